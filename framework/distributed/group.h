@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "framework/distributed/mesh.h"
+#include "framework/distributed/peer_buffers.h"
 #include "framework/distributed/transport.h"
 #include "framework/storage.h"
 
@@ -34,7 +36,9 @@ struct Group {
   // Made by the first collective on a device, which is then this rank's device.
   std::unique_ptr<DeviceTransport> device;
   std::optional<Place> device_place;
+  std::atomic<bool> fell_back_to_nccl = false;  // The ranks' devices cannot share memory.
   std::uint64_t rendezvous_count = 0;
+  RendezvousList rendezvous;
   std::map<std::vector<int>, int> subgroup_counts;
   std::map<std::uint64_t, std::shared_ptr<Storage>> persistent;
   std::array<std::shared_ptr<FusedWorkspace>, 2> fused_workspaces;  // The CPU's and the device's.
@@ -67,6 +71,9 @@ void Agree(Group& group, const Announcement& announcement);
 std::unique_ptr<HostTransport> MakeSharedMemoryTransport(std::shared_ptr<Mesh> mesh);
 
 // Collective, after the ranks have agreed on a call. If a rank fails, all throw.
+// ConnectDevice gives the group its device transport, unless it has one, and so settles what
+// ProcessGroup::backend says of `place`.
+void ConnectDevice(const ProcessGroup& group, Place place);
 std::unique_ptr<DeviceTransport> MakeIpcTransport(Group& group, Place place);
 std::unique_ptr<DeviceTransport> MakeNcclTransport(Group& group, Place place);
 

@@ -11,6 +11,7 @@
 #include "framework/distributed/mesh.h"
 #include "framework/storage.h"
 #include "memory/detail/system_allocator.h"
+#include "platform/fork.h"
 
 namespace paddle_lite::distributed {
 
@@ -50,10 +51,32 @@ std::shared_ptr<SymmetricSource> MakeHostSource();
 std::shared_ptr<SymmetricSource> MakeDeviceSource(int device);
 
 // What makes a Storage symmetric.
-struct SymmetricState {
+struct SymmetricState : std::enable_shared_from_this<SymmetricState> {
   std::shared_ptr<SymmetricSource> source;
   std::mutex mutex;
   std::map<const Mesh*, std::shared_ptr<PeerBuffers>> by_group;
+};
+
+// A group's record of the storages that it has met. A rendezvous ends with its storage or its
+// group, whichever goes first, unless a SymmetricMemory still has it.
+class RendezvousList {
+ public:
+  RendezvousList() = default;
+  ~RendezvousList();
+  RendezvousList(const RendezvousList&) = delete;
+  RendezvousList& operator=(const RendezvousList&) = delete;
+
+  // Lets FindRendezvous find `peers`.
+  void Add(SymmetricState& state, std::shared_ptr<PeerBuffers> peers);
+
+ private:
+  struct Entry {
+    std::weak_ptr<SymmetricState> state;
+    const Mesh* mesh;
+  };
+
+  const int fork_depth_ = ForkDepth();
+  std::vector<Entry> entries_;
 };
 
 // The rendezvous of `storage` among `mesh`, or null.

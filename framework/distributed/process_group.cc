@@ -107,6 +107,7 @@ CollectiveBackend ProcessGroup::backend(Place place) const {
   const CollectiveBackend wanted = group_->options.backend;
   // Each of MPI and NCCL serves one side, and leaves the other as it would be.
   if (!is_gpu_place(place)) return group_->host_backend;
+  if (group_->fell_back_to_nccl) return kNccl;
   if (wanted != kNccl && group_->on_one_machine()) return kSymmetric;
   if (wanted == kSymmetric) {
     Fail(ErrorCode::kUnavailable,
