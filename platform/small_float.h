@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 
 namespace paddle_lite {
@@ -48,6 +49,7 @@ class SmallFloat {
  private:
   template <typename>
   friend struct SmallFloatFormat;
+  friend struct std::numeric_limits<SmallFloat>;
 
   static constexpr int kSignBit = kExponent + kMantissa;
   static constexpr int kDropped = 23 - kMantissa;
@@ -104,3 +106,38 @@ using Float8E4M3 = SmallFloat<std::uint8_t, 4, 3, false>;  // The "fn" variant: 
 using Float8E5M2 = SmallFloat<std::uint8_t, 5, 2, true>;
 
 }  // namespace paddle_lite
+
+// The members that are not given here are float's.
+template <typename Bits, int kExponent, int kMantissa, bool kHasInfinity>
+struct std::numeric_limits<paddle_lite::SmallFloat<Bits, kExponent, kMantissa, kHasInfinity>>
+    : std::numeric_limits<float> {
+ private:
+  using T = paddle_lite::SmallFloat<Bits, kExponent, kMantissa, kHasInfinity>;
+  static constexpr int kBias = (1 << (kExponent - 1)) - 1;
+  static constexpr double kLog10Of2 = 0.30102999566398120;
+
+ public:
+  // NOLINTBEGIN(readability-identifier-naming): the standard names these.
+  static constexpr bool is_iec559 = kExponent == 5 && kMantissa == 10;
+  static constexpr bool has_infinity = kHasInfinity;
+  static constexpr bool has_signaling_NaN = kHasInfinity;
+  static constexpr int digits = kMantissa + 1;
+  static constexpr int digits10 = static_cast<int>(kMantissa * kLog10Of2);
+  static constexpr int max_digits10 = static_cast<int>(digits * kLog10Of2) + 2;
+  static constexpr int min_exponent = 2 - kBias;
+  static constexpr int min_exponent10 = static_cast<int>((min_exponent - 1) * kLog10Of2);
+  static constexpr int max_exponent = kHasInfinity ? kBias + 1 : kBias + 2;
+  static constexpr int max_exponent10 = static_cast<int>(max_exponent * kLog10Of2);
+
+  static constexpr T min() noexcept { return T::FromBits(1U << kMantissa); }
+  static constexpr T max() noexcept { return T::FromBits(T::kOverflow - 1); }
+  static constexpr T lowest() noexcept { return T::FromBits(1U << T::kSignBit | max().bits()); }
+  static constexpr T denorm_min() noexcept { return T::FromBits(1); }
+  static constexpr T epsilon() noexcept { return T::FromBits((kBias - kMantissa) << kMantissa); }
+  static constexpr T round_error() noexcept { return T::FromBits((kBias - 1) << kMantissa); }
+  // What infinity converts to: max(), for a type that has none.
+  static constexpr T infinity() noexcept { return T::FromBits(T::kMost); }
+  static constexpr T quiet_NaN() noexcept { return T::FromBits(T::kNaN); }
+  static constexpr T signaling_NaN() noexcept { return T::FromBits(T::kOverflow | 1); }
+  // NOLINTEND(readability-identifier-naming)
+};

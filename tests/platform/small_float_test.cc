@@ -10,6 +10,7 @@ namespace {
 template <typename Type, int kExponentBits, int kMantissaBits, bool kInfinite>
 struct Format {
   using T = Type;
+  static constexpr unsigned kLeastNormal = 1U << kMantissaBits;
   static constexpr unsigned kSign = 1U << (kExponentBits + kMantissaBits);
   static constexpr unsigned kLargest = kInfinite ? kSign - 1 - (1U << kMantissaBits) : kSign - 2;
 
@@ -59,6 +60,55 @@ TYPED_TEST(SmallFloats, RoundsToNearestEvenAroundEveryMidpoint) {
     ASSERT_EQ(T(std::nextafter(middle, 0.0)).bits(), low);
     ASSERT_EQ(T(-std::nextafter(middle, HUGE_VAL)).bits(), F::kSign + low + 1);
   }
+}
+
+TYPED_TEST(SmallFloats, NumericLimitsFollowFromTheFormat) {
+  using F = TypeParam;
+  using T = typename F::T;
+  using Limits = std::numeric_limits<const T>;
+  const double largest = F::Magnitude(F::kLargest);
+  const double least_normal = F::Magnitude(F::kLeastNormal);
+  const double epsilon = F::Magnitude(T(1).bits() + 1U) - 1;
+  const int digits = 1 - std::ilogb(epsilon);
+
+  EXPECT_EQ(Limits::max(), largest);
+  EXPECT_EQ(Limits::lowest(), -largest);
+  EXPECT_EQ(Limits::min(), least_normal);
+  EXPECT_EQ(Limits::denorm_min(), F::Magnitude(1));
+  EXPECT_EQ(Limits::epsilon(), epsilon);
+  EXPECT_EQ(Limits::round_error(), 0.5);
+  EXPECT_EQ(Limits::has_infinity, F::IsInfinity(F::kLargest + 1));
+  EXPECT_EQ(Limits::infinity(), Limits::has_infinity ? HUGE_VAL : largest);
+  EXPECT_TRUE(std::isnan(static_cast<float>(Limits::quiet_NaN())));
+  EXPECT_TRUE(std::isnan(static_cast<float>(Limits::signaling_NaN())));
+  const unsigned quiet_bit = F::kLeastNormal / 2;
+  EXPECT_NE(Limits::quiet_NaN().bits() & quiet_bit, 0U);
+  EXPECT_EQ((Limits::signaling_NaN().bits() & quiet_bit) == 0, Limits::has_signaling_NaN);
+
+  EXPECT_EQ(Limits::digits, digits);
+  EXPECT_EQ(Limits::digits10, std::floor((digits - 1) * std::log10(2)));
+  EXPECT_EQ(Limits::max_digits10, std::ceil(1 + digits * std::log10(2)));
+  EXPECT_EQ(Limits::min_exponent, std::ilogb(least_normal) + 1);
+  EXPECT_EQ(Limits::max_exponent, std::ilogb(largest) + 1);
+  EXPECT_EQ(Limits::min_exponent10, std::ceil(std::log10(least_normal)));
+  EXPECT_EQ(Limits::max_exponent10, std::floor(std::log10(largest)));
+
+  EXPECT_TRUE(Limits::is_specialized && Limits::is_signed && Limits::is_bounded);
+  EXPECT_TRUE(Limits::has_quiet_NaN);
+  EXPECT_FALSE(Limits::is_integer || Limits::is_exact || Limits::is_modulo || Limits::traps);
+  EXPECT_EQ(Limits::radix, 2);
+  EXPECT_EQ(Limits::has_denorm, std::denorm_present);
+  EXPECT_EQ(Limits::round_style, std::round_to_nearest);
+  EXPECT_EQ(Limits::is_iec559, (std::is_same_v<T, Float16>));
+}
+
+TEST(SmallFloat, NumericLimitsAreConstantsAndMatchTorchFinfo) {
+  constexpr float kLargestHalf = std::numeric_limits<Float16>::max();
+  EXPECT_EQ(kLargestHalf, 65504);
+  EXPECT_EQ(std::numeric_limits<Float16>::epsilon(), 0x1p-10F);
+  EXPECT_EQ(std::numeric_limits<BFloat16>::max(), 0x1.FEp127F);
+  EXPECT_EQ(std::numeric_limits<Float8E4M3>::lowest(), -448);
+  EXPECT_EQ(std::numeric_limits<Float8E5M2>::max(), 57344);
 }
 
 TEST(SmallFloat, OutOfRange) {
