@@ -11,6 +11,7 @@
 #include "platform/fail.h"
 #include "platform/fork.h"
 #include "platform/machine.h"
+#include "platform/wait_timer.h"
 
 namespace paddle_lite::distributed {
 namespace {
@@ -129,7 +130,9 @@ std::optional<Error> Watchdog::WhyBroken() const {
 
 void Watchdog::Watch(Patrol& patrol) {
   std::unique_lock lock(patrol.mutex);
+  WaitTimer running;
   while (!patrol.wake.wait_for(lock, kPatrolInterval, [&] { return patrol.done; })) {
+    std::atomic_ref(status_->host_time_ns).store(running.Elapsed().count());
     const bool broken = BreakIfFailed() || WhyBroken().has_value();
     for (int rank = 0; rank < mesh_->size(); ++rank) {
       if (broken || mesh_->IsGone(rank)) std::atomic_ref(status_->stop[rank]).store(1);

@@ -18,10 +18,6 @@ constexpr milliseconds kGrace(1000);
 // Ranks need not drop a group together, so finalising waits no longer than this for them.
 constexpr milliseconds kFinalizeTimeout(5000);
 
-milliseconds Since(std::chrono::steady_clock::time_point start) {
-  return duration_cast<milliseconds>(std::chrono::steady_clock::now() - start);
-}
-
 }  // namespace
 
 WatchedNccl::WatchedNccl(std::shared_ptr<Mesh> mesh, const cuda::NcclId& id, int rank, int size,
@@ -103,14 +99,14 @@ void WatchedNccl::Watch() {
 }
 
 void WatchedNccl::AwaitReady(const char* what, milliseconds timeout) {
-  const Clock::time_point start = Clock::now();
+  WaitTimer timer;
   while (!communicator_->IsReady()) {
     mesh_->CheckUsable();
-    if (Since(start) >= timeout) {
+    if (timer.Reached(timeout)) {
       Fail(ErrorCode::kExecutionTimeout, "Rank ", rank_, " waited ", timeout.count(), " ms in ",
            what, ". Set NCCL_DEBUG=INFO to see for what, or raise GroupOptions::timeout.");
     }
-    Since(start) < kPeriod ? std::this_thread::yield() : std::this_thread::sleep_for(kPeriod);
+    timer.Reached(kPeriod) ? std::this_thread::sleep_for(kPeriod) : std::this_thread::yield();
   }
 }
 
@@ -122,16 +118,16 @@ void WatchedNccl::Inspect() {
   // The time that it spends behind the stream's other work does not count.
   Work& work = works_.front();
   if (!work.begun && !work.begin.IsDone()) return;
-  if (!work.begun) work.begun = Clock::now();
+  if (!work.begun) work.begun.emplace();
   mesh_->CheckUsable();
   for (int rank = 0; rank < mesh_->size(); ++rank) {
     if (rank == mesh_->rank() || !mesh_->IsGone(rank)) continue;
-    if (!work.deserted) work.deserted = Clock::now();
-    if (Since(*work.deserted) < kGrace) break;
+    if (!work.deserted) work.deserted.emplace();
+    if (!work.deserted->Reached(kGrace)) break;
     Fail(ErrorCode::kUnavailable, "The group lost rank ", mesh_->name(rank), " while rank ", rank_,
          " was in ", work.what, ". It ended, or dropped the group.");
   }
-  if (Since(*work.begun) >= mesh_->timeout()) {
+  if (work.begun->Reached(mesh_->timeout())) {
     Fail(ErrorCode::kExecutionTimeout, "Rank ", rank_, " waited ", mesh_->timeout().count(),
          " ms in ", work.what,
          " for a device that NCCL does not name. Check that no rank's stream "

@@ -15,6 +15,7 @@
 #include "platform/deferred_failure.h"
 #include "platform/function_ref.h"
 #include "platform/stream.h"
+#include "platform/wait_timer.h"
 
 namespace paddle_lite::distributed {
 
@@ -32,13 +33,12 @@ class WatchedNccl final : FailureProbe {
              FunctionRef<void(cuda::NcclCommunicator&)> queue);
 
  private:
-  using Clock = std::chrono::steady_clock;
   struct Work {
     const char* what;
     Event begin;
     Event end;
-    std::optional<Clock::time_point> begun = std::nullopt;
-    std::optional<Clock::time_point> deserted = std::nullopt;  // When a rank was seen to be gone.
+    std::optional<WaitTimer> begun = std::nullopt;
+    std::optional<WaitTimer> deserted = std::nullopt;  // Since a rank was seen to be gone.
   };
 
   std::optional<Error> Take() override;

@@ -30,15 +30,20 @@ __device__ __forceinline__ std::uint64_t Nanoseconds() {
   return now;
 }
 
+__device__ __forceinline__ bool Reached(const std::uint32_t* counter, std::uint32_t value) {
+  return static_cast<std::int32_t>(LoadAcquire(counter) - value) >= 0;
+}
+
 // Whether the counter reached `value`. If not, the failure has been recorded.
 __device__ __forceinline__ bool Await(const SignalPlan& plan, const std::uint32_t* counter,
                                       std::uint32_t value) {
-  if (counter == nullptr) return true;
+  if (counter == nullptr || Reached(counter, value)) return true;
   const std::uint64_t start = Nanoseconds();
+  const std::uint64_t host_start = Volatile(plan.status->host_time_ns);
   // A rank may signal and then leave, so the counter gets one more look after a reason to stop.
   bool stopped = false;
   bool late = false;
-  while (static_cast<std::int32_t>(LoadAcquire(counter) - value) < 0) {
+  while (!Reached(counter, value)) {
     if (stopped || late) {
       if (Volatile(plan.status->failure) == 0) {
         Volatile(plan.status->failure) = plan.label | threadIdx.x | (stopped ? 0 : kTimedOut);
@@ -47,7 +52,8 @@ __device__ __forceinline__ bool Await(const SignalPlan& plan, const std::uint32_
     }
     stopped = Volatile(plan.status->stop[threadIdx.x]) != 0;
     late = static_cast<std::int64_t>(Nanoseconds() - start) >
-           static_cast<std::int64_t>(plan.timeout_ns);
+               static_cast<std::int64_t>(plan.timeout_ns) &&
+           Volatile(plan.status->host_time_ns) - host_start >= plan.timeout_ns;
     asm volatile("nanosleep.u32 64;");
   }
   return true;

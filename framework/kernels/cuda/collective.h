@@ -18,6 +18,9 @@ struct SignalStatus {
   std::uint32_t stop[kMaxRanks];  // The host sets it to end waits for that rank.
   // Set by the first kernel to give up. Later ones then signal nothing, so no rank trusts this one.
   std::uint64_t failure;
+  // The host advances it while its process runs. A device does not stop with a suspended process,
+  // so a wait times out only when it has lasted long enough by this clock too.
+  std::uint64_t host_time_ns;
 };
 
 // Counters only go up, and may wrap.
