@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Checks the public names against docs/interface.txt. A released name is never taken away."""
+"""Checks the public names against docs/interface.txt, or updates that list.
+
+A name may go or change once the newest section of CHANGELOG.md gives its upgrade step.
+"""
 
 import argparse
 import ast
@@ -16,6 +19,7 @@ from check_layers import public_headers
 
 ROOT = Path(__file__).resolve().parent.parent
 LISTING = ROOT / "docs/interface.txt"
+CHANGELOG = ROOT / "CHANGELOG.md"
 NAMESPACE = "paddle_lite::"
 COMMANDS = ("pl_bandwidth", "pl_info", "pl_launch", "pl_load", "pl_replay")
 
@@ -75,14 +79,6 @@ def cpp_names(build: Path) -> Iterator[str]:
             yield f"{name} is field {fields[tag['scope']]}{default[0] if default else ''}"
 
 
-def ever_listed() -> set[str]:
-    """The listing's lines in every commit, so that taking one out does not hide a removal."""
-    if not (ROOT / ".git").exists():
-        return set()
-    patches = output_of("git", "log", "--patch", "--no-color", "--format=", "--", LISTING)
-    return set(re.findall(r"(?m)^\+(\w.*)", patches))
-
-
 def defined_in(prefix: str, body: list[ast.stmt]) -> Iterator[str]:
     """A parameter has a line of its own, so that a function can gain optional ones."""
     for node in body:
@@ -125,26 +121,55 @@ def command_names(build: Path) -> Iterator[str]:
         yield from (f"flag {name}" for name in re.findall(r"(?m)^  --(\w+)", flags))
 
 
+def name_in(line: str) -> str:
+    """The name that a line of the list is about, as the changelog has to give it."""
+    kind, _, rest = line.partition(" ")
+    if kind == "command":
+        return rest
+    if rest.startswith("<"):
+        return rest.strip("<>")
+    end = re.search(r"(?<!operator)\(| (->|is|extends) | #", rest)
+    return rest[: end.start() if end else None].removeprefix("paddle_lite.")
+
+
+def is_explained(line: str, changelog: str) -> bool:
+    """Whether the newest section has the line's name as code."""
+    newest = "".join(re.split(r"(?m)^## ", changelog)[1:2])
+    name = r"\s*".join(re.escape(word) for word in name_in(line).split())
+    pattern = rf"(<|--|(paddle_lite|pl)(::|\.))?{name}($|[(<>=\s])"
+    return any(re.match(pattern, code) for code in re.findall(r"`([^`]+)`", newest))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build/default")
     parser.add_argument("--python", type=Path, help="check only this installed package's names")
-    parser.add_argument("--add", action="store_true", help="list the new names; removes none")
+    parser.add_argument(
+        "--update",
+        action="store_true",
+        help="list the new names, and drop those that the changelog explains",
+    )
     arguments = parser.parse_args()
     if arguments.python:
         present = set(python_names(arguments.python))
     else:
         build = arguments.build.resolve()
         present = {*cpp_names(build), *command_names(build)}
-    lines = set(LISTING.read_text().splitlines()) | ever_listed()
-    if arguments.add:
-        lines |= present
-        LISTING.write_text("".join(f"{line}\n" for line in sorted(lines)))
+    lines = set(LISTING.read_text().splitlines())
     listed = {line for line in lines if line.startswith("python ") == bool(arguments.python)}
+    others = lines - listed
+    changelog = CHANGELOG.read_text()
+    explained = {line for line in listed - present if is_explained(line, changelog)}
+    if arguments.update:
+        listed = (listed - explained) | present
+        LISTING.write_text("".join(f"{line}\n" for line in sorted(listed | others)))
     for line in sorted(listed - present):
         print(f"Gone or changed, which breaks hosts: {line}", file=sys.stderr)
+        step = f"give `{name_in(line)}` an upgrade step in CHANGELOG.md and "
+        missing = "" if line in explained else step
+        print(f"  Put it back, or {missing}run with --update.", file=sys.stderr)
     for line in sorted(present - listed):
-        print(f"New; make it private, or publish it for good with --add: {line}", file=sys.stderr)
+        print(f"New; make it private, or publish it with --update: {line}", file=sys.stderr)
     return 0 if listed == present else 1
 
 
