@@ -72,6 +72,28 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   });
 }
 
+cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
+  return Call(__func__, Needs::kDriver, [&](Runtime& runtime) {
+    runtime.CheckDevice(device);
+    runtime.CheckDevice(peer);
+    Out(can) = runtime.config.peer_access && device != peer ? 1 : 0;
+  });
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
+  return Call(__func__, Needs::kContext, [&](Runtime& runtime) {
+    const int device = ThisThread().device;
+    runtime.streams.CheckUnsafeCall();
+    runtime.CheckDevice(peer);
+    Require(flags == 0, cudaErrorInvalidValue, "the flags must be 0");
+    Require(peer != device, cudaErrorInvalidDevice, "a device is not its own peer");
+    Require(runtime.config.peer_access, cudaErrorPeerAccessUnsupported, "--no_peer_access is set");
+    runtime.has_context[peer] = true;
+    Require(!std::exchange(runtime.accesses_peer[device][peer], true),
+            cudaErrorPeerAccessAlreadyEnabled, "it was enabled before");
+  });
+}
+
 cudaError_t cudaDeviceSynchronize() {
   return Call(__func__, Needs::kContext, [](Runtime& runtime) {
     runtime.streams.CheckUnsafeCall();

@@ -16,6 +16,7 @@ cudaError_t cudaIpcOpenMemHandle(void** pointer, cudaIpcMemHandle_t handle, unsi
     runtime.streams.CheckUnsafeCall();
     Require(flags == cudaIpcMemLazyEnablePeerAccess, cudaErrorInvalidValue,
             "the flags must be cudaIpcMemLazyEnablePeerAccess");
+    Require(runtime.config.peer_access, cudaErrorPeerAccessUnsupported, "--no_peer_access is set");
     void*& result = Out(pointer);
     result = runtime.memory.Import(ThisThread().device, handle);
   });
@@ -25,6 +26,7 @@ cudaError_t cudaIpcCloseMemHandle(void* pointer) {
   const char* name = __func__;
   return Call(name, Needs::kContext, [&](Runtime& runtime) {
     runtime.streams.CheckUnsafeCall();
+    runtime.scheduler.AwaitSpinningWork();
     const Range allocation = runtime.memory.AllocationAt(pointer, MemoryKind::kDevice);
     if (int& opens = runtime.memory.Opens(allocation); opens > 1) {
       --opens;

@@ -13,10 +13,12 @@ namespace {
 constexpr std::size_t kStagedBytes = 1 << 20;
 
 // A real free may wait for queued work but does not promise to, so relying on it is an error.
+// This one waits only where that can deadlock.
 cudaError_t Free(const char* name, void* pointer, MemoryKind kind) {
   return Call(name, Needs::kContext, [&](Runtime& runtime) {
     runtime.streams.CheckUnsafeCall();
     if (pointer == nullptr) return;
+    runtime.scheduler.AwaitSpinningWork();
     const Range allocation = runtime.memory.AllocationAt(pointer, kind);
     Require(!runtime.memory.IsRegistered(pointer), cudaErrorInvalidValue,
             "the memory is from cudaHostRegister");

@@ -17,6 +17,8 @@ constexpr std::string_view kCalls[] = {
     "cublasSetMathMode",
     "cublasSetStream_v2",
     "cublasSetWorkspace_v2",
+    "cudaDeviceCanAccessPeer",
+    "cudaDeviceEnablePeerAccess",
     "cudaDeviceGetDefaultMemPool",
     "cudaDeviceSynchronize",
     "cudaEventCreateWithFlags",
@@ -119,6 +121,8 @@ void ApplyOption(std::string_view option, Config& config) {
     config.seed = ParseNumber(name, value, 0, kUnbounded);
   } else if (name == "--fail") {
     config.faults.push_back(ParseFault(value));
+  } else if (option == "--no_peer_access") {
+    config.peer_access = false;
   } else if (option == "--verbose") {
     config.verbose = true;
   } else {

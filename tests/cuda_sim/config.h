@@ -27,6 +27,7 @@ struct Config {
   std::size_t device_bytes = std::size_t{4096} << 20;
   std::uint64_t seed = 1;
   std::vector<Fault> faults;
+  bool peer_access = true;
   bool verbose = false;
 };
 

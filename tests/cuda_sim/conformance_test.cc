@@ -361,6 +361,17 @@ TEST_F(TwoDeviceConformance, AStreamOfOneDeviceMayCopyToAndFromTheOthersMemory) 
   EXPECT_EQ(Download(remote, stream), Bytes(kSize, 9));
 }
 
+TEST_F(TwoDeviceConformance, PeerAccessIsEnabledOnceInEachDirection) {
+  for (const int device : {0, 1}) {
+    int can = 0;
+    EXPECT_OK(cudaDeviceCanAccessPeer(&can, device, 1 - device));
+    if (can == 0) GTEST_SKIP() << "the devices have no peer access";
+    EXPECT_OK(cudaSetDevice(device));
+    EXPECT_OK(cudaDeviceEnablePeerAccess(1 - device, 0));
+    EXPECT_STATUS(cudaDeviceEnablePeerAccess(1 - device, 0), cudaErrorPeerAccessAlreadyEnabled);
+  }
+}
+
 TEST_F(TwoDeviceConformance, TheCurrentDeviceIsPerThreadAndStartsAtZero) {
   int device = -1;
   EXPECT_OK(cudaSetDevice(1));

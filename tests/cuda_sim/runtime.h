@@ -66,6 +66,7 @@ class Runtime {
   Streams streams{scheduler};
   KernelRegistry kernels;
   std::array<bool, kMaxDevices> has_context{};
+  std::array<std::array<bool, kMaxDevices>, kMaxDevices> accesses_peer{};
 
  private:
   enum class Phase { kUnused, kRunning, kForked, kUnloading };

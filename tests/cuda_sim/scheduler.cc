@@ -56,6 +56,11 @@ void Scheduler::Wait(Clock clock) {
   Require(halted_ == cudaSuccess, halted_, "the device failed during the wait");
 }
 
+void Scheduler::AwaitSpinningWork() {
+  const Clock spinning = turns_;
+  while (halted_ == cudaSuccess && !Reached(spinning)) progress_.wait(mutex_);
+}
+
 bool Scheduler::Poll(const Clock& clock) {
   if (Reached(clock)) {
     Observe(clock);

@@ -46,6 +46,10 @@ class Scheduler {
   // Returns once `clock` is reached. It may release the mutex meanwhile, hence the copy.
   void Wait(Clock clock);
 
+  // Returns once the work that takes turns is over, but orders nothing after it. It may release
+  // the mutex meanwhile.
+  void AwaitSpinningWork();
+
   // Whether `clock` was reached. If not, it runs a little of the work, so that polling ends.
   bool Poll(const Clock& clock);
 
