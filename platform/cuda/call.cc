@@ -12,10 +12,27 @@
 namespace paddle_lite::cuda {
 namespace {
 
+// The errors after which CUDA fails every call of the process.
 bool IsSticky(cudaError_t status) {
-  return status == cudaErrorIllegalAddress || status == cudaErrorMisalignedAddress ||
-         status == cudaErrorIllegalInstruction || status == cudaErrorLaunchFailure ||
-         status == cudaErrorAssert || status == cudaErrorECCUncorrectable;
+  switch (status) {
+    case cudaErrorECCUncorrectable:
+    case cudaErrorContained:
+    case cudaErrorIllegalAddress:
+    case cudaErrorLaunchTimeout:
+    case cudaErrorAssert:
+    case cudaErrorHardwareStackError:
+    case cudaErrorIllegalInstruction:
+    case cudaErrorMisalignedAddress:
+    case cudaErrorInvalidAddressSpace:
+    case cudaErrorInvalidPc:
+    case cudaErrorLaunchFailure:
+    case cudaErrorTensorMemoryLeak:
+    case cudaErrorMpsClientTerminated:
+    case cudaErrorExternalDevice:
+      return true;
+    default:
+      return false;
+  }
 }
 
 // For a call that puts the caller's state back, and is harmless to repeat.

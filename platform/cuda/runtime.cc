@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "platform/cuda/call.h"
+#include "platform/cuda/peer_access.h"
 #include "platform/fail.h"
 #include "platform/fork.h"
 #include "platform/log.h"
@@ -145,6 +146,11 @@ void* HostAlloc(std::size_t bytes) {
   const DeviceScope scope(device);
   void* pointer = nullptr;
   const cudaError_t status = cudaHostAlloc(&pointer, bytes, cudaHostAllocPortable);
+  // The arguments are good, so these too mean that the system would not pin so much.
+  if (status == cudaErrorInvalidValue || status == cudaErrorOperatingSystem) {
+    cudaGetLastError();
+    return nullptr;
+  }
   return IsOutOfMemory(status, "cudaHostAlloc", device) ? nullptr : pointer;
 }
 
@@ -259,6 +265,8 @@ void QueueCopy(StreamRef stream, Place dst_place, void* dst, Place src_place, co
   const bool to_device = is_gpu_place(dst_place);
   const bool from_device = is_gpu_place(src_place);
   if (to_device && from_device && dst_place != src_place) {
+    EnablePeerAccess(src_place.device(), dst_place.device());
+    EnablePeerAccess(dst_place.device(), src_place.device());
     Check(
         cudaMemcpyPeerAsync(dst, dst_place.device(), src, src_place.device(), bytes, stream.handle),
         "cudaMemcpyPeerAsync", stream.device);

@@ -1,6 +1,6 @@
 paddle_lite_add_test(guest_test fork_test.cc lifetime_test.cc)
 if(PADDLE_LITE_HAS_CUDA)
-  target_sources(guest_test PRIVATE host_cuda_test.cc)
+  target_sources(guest_test PRIVATE cuda_errors_test.cc host_cuda_test.cc peer_access_test.cc)
 endif()
 
 # A host built with AddressSanitizer, whether or not the library is.

@@ -1,0 +1,41 @@
+#include "platform/cuda/peer_access.h"
+
+#include <array>
+#include <atomic>
+
+#include "platform/cuda/call.h"
+#include "platform/cuda/runtime.h"
+
+namespace paddle_lite::cuda {
+namespace {
+
+// By device and peer. Threads that race both ask, and one hears that access is enabled already.
+constinit std::array<std::array<std::atomic<bool>, kMaxDevices>, kMaxDevices> settled = {};
+
+// The host may have enabled it, and a device has room for only so many peers and their mappings.
+bool IsHarmless(cudaError_t status) {
+  return status == cudaErrorPeerAccessAlreadyEnabled || status == cudaErrorTooManyPeers ||
+         status == cudaErrorPeerAccessUnsupported || status == cudaErrorMemoryAllocation;
+}
+
+}  // namespace
+
+void EnablePeerAccess(int device, int peer) {
+  RequireDevice(device);
+  RequireDevice(peer);
+  if (settled[device][peer]) return;
+  int possible = 0;
+  Check(cudaDeviceCanAccessPeer(&possible, device, peer), "cudaDeviceCanAccessPeer", device);
+  if (possible != 0) {
+    const DeviceScope scope(device);
+    const cudaError_t status = cudaDeviceEnablePeerAccess(peer, 0);
+    if (IsHarmless(status)) {
+      cudaGetLastError();
+    } else {
+      Check(status, "cudaDeviceEnablePeerAccess", device);
+    }
+  }
+  settled[device][peer] = true;
+}
+
+}  // namespace paddle_lite::cuda

@@ -1,0 +1,10 @@
+// Only CUDA builds include this.
+#pragma once
+
+namespace paddle_lite::cuda {
+
+// Lets `device` reach the memory of `peer`, without which a copy between them goes through the
+// host. It does nothing where the hardware cannot, and asks CUDA only once for a pair.
+void EnablePeerAccess(int device, int peer);
+
+}  // namespace paddle_lite::cuda

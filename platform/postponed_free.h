@@ -1,0 +1,37 @@
+// Note [Frees and ranks]: cudaFree and its kin may wait for all the work on a device. A kernel that
+// waits for another rank may in turn need a signal that this host has yet to queue. So while there
+// is such a kernel, memory goes back to CUDA only on request, or where an allocation would fail.
+#pragma once
+
+#include <memory>
+
+#include "platform/stream.h"
+
+namespace paddle_lite {
+
+// Says that the work on a CUDA stream so far may wait for another rank. The caller keeps the
+// stream's timeline until that work is done.
+void NoteWaitForRanks(const Stream& stream);
+// Whether such work may be unfinished, on any device. Never blocks.
+bool IsWaitingForRanks() noexcept;
+
+// Its destructor gives something back to CUDA.
+class PostponedFree {
+ public:
+  virtual ~PostponedFree() = default;
+
+  // Whether it must stay even if an allocation would fail.
+  virtual bool IsInUse() const noexcept { return false; }
+
+  // Takes `free` over. Unless a device is waiting for ranks, it then calls RunAll.
+  static void Add(std::unique_ptr<PostponedFree> free) noexcept;
+  // Destroys those that are not in use, and says whether there were any.
+  static bool RunAll() noexcept;
+
+ private:
+  static void Keep(PostponedFree* free) noexcept;
+
+  PostponedFree* next_ = nullptr;  // An intrusive list, so that freeing allocates nothing.
+};
+
+}  // namespace paddle_lite
