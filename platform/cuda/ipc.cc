@@ -20,27 +20,37 @@ void Undo(cudaError_t (*call)(void*), const char* name, int device, void* pointe
   }
 }
 
+// As Check, but kUnavailable where the machine or the way that the ranks were started rules IPC
+// out.
+void CheckSharing(cudaError_t status, const char* call, int device) {
+  const bool unsupported = status == cudaErrorPeerAccessUnsupported ||
+                           status == cudaErrorTooManyPeers || status == cudaErrorNotSupported ||
+                           status == cudaErrorInvalidDevice || status == cudaErrorInvalidValue;
+  try {
+    Check(status, call, device);
+  } catch (const Error& error) {
+    if (!unsupported) throw;
+    Fail(ErrorCode::kUnavailable, error.what(),
+         " Symmetric memory needs devices that are visible to each other and allow peer access. "
+         "Without that, collectives need libnccl.so.2 and the auto or nccl backend.");
+  }
+}
+
 }  // namespace
 
 IpcHandle Export(int device, void* base) {
   const DeviceScope scope(device);
   cudaIpcMemHandle_t handle = {};
-  Check(cudaIpcGetMemHandle(&handle, base), "cudaIpcGetMemHandle", device);
+  CheckSharing(cudaIpcGetMemHandle(&handle, base), "cudaIpcGetMemHandle", device);
   return std::bit_cast<IpcHandle>(handle);
 }
 
 void* Import(int device, const IpcHandle& handle) {
   const DeviceScope scope(device);
   void* base = nullptr;
-  try {
-    Check(cudaIpcOpenMemHandle(&base, std::bit_cast<cudaIpcMemHandle_t>(handle),
-                               cudaIpcMemLazyEnablePeerAccess),
-          "cudaIpcOpenMemHandle", device);
-  } catch (const Error& error) {
-    Fail(error.code(), error.what(),
-         " The ranks' devices must be visible to each other and allow peer access. Where they do "
-         "not, use --collective_backend=nccl.");
-  }
+  CheckSharing(cudaIpcOpenMemHandle(&base, std::bit_cast<cudaIpcMemHandle_t>(handle),
+                                    cudaIpcMemLazyEnablePeerAccess),
+               "cudaIpcOpenMemHandle", device);
   return base;
 }
 

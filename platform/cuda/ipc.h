@@ -5,10 +5,16 @@
 #include <array>
 #include <cstddef>
 
+#include "platform/bytes.h"
+
 namespace paddle_lite::cuda {
 
 using IpcHandle = std::array<char, 64>;
 
+// The driver packs smaller allocations into blocks of this size, and a handle opens a whole block.
+inline constexpr std::size_t kIpcGranule = 2 * kMiB;
+
+// These two throw kUnavailable where the devices cannot share memory.
 // `base` is what Malloc returned. It may not be freed while another process has it open.
 IpcHandle Export(int device, void* base);
 // Maps another process's allocation for `device`, enabling peer access if it lies on another.

@@ -1,6 +1,7 @@
 #include "framework/distributed/ipc/shared_block.h"
 #include "framework/distributed/ipc/signal_pads.h"
 #include "framework/distributed/peer_buffers.h"
+#include "platform/cuda/ipc.h"
 #include "platform/cuda/runtime.h"
 #include "platform/text.h"
 
@@ -16,7 +17,7 @@ class DeviceSource final : public SymmetricSource {
     return block_ ? block_->data() : nullptr;
   }
   void Free(memory::Region /*region*/) noexcept override { block_.reset(); }
-  std::size_t granule() const override { return 256; }
+  std::size_t granule() const override { return cuda::kIpcGranule; }
 
   std::string ExplainRefusal() const override {
     return StrCat("cudaMalloc refused: the device has ", FormatBytes(cuda::FreeMemory(device_)),

@@ -6,13 +6,12 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
-#include <list>
 
 #include "framework/kernels/cuda/collective.h"
 #include "platform/cuda/ipc.h"
 #include "platform/cuda/runtime.h"
 #include "platform/fail.h"
-#include "platform/fork.h"
+#include "platform/postponed_free.h"
 
 namespace paddle_lite::distributed {
 namespace {
@@ -30,10 +29,10 @@ struct Offer {
 using Returns = std::array<std::atomic<bool>, kMaxRanks>;
 
 // This rank's right to map another's block.
-struct Borrowing {
+struct Borrowing final : PostponedFree {
   Borrowing(SharedSegment segment, int own_rank, int own_device)
       : returns(std::move(segment)), rank(own_rank), device(own_device) {}
-  ~Borrowing() {
+  ~Borrowing() override {
     if (cuda::IsGone()) return;  // The end of the process that has the mapping returns it.
     if (base != nullptr) cuda::CloseImport(device, base);
     returns.As<Returns>()[rank] = true;
@@ -45,9 +44,7 @@ struct Borrowing {
   void* base = nullptr;
 };
 
-}  // namespace
-
-struct SharedBlock::Loan {
+struct Loan {
   // A rank that has dropped the group may still hold a view, so only the end of its process counts.
   bool IsOver() const {
     for (std::size_t rank = 0; rank < processes.size(); ++rank) {
@@ -61,45 +58,54 @@ struct SharedBlock::Loan {
   std::vector<pid_t> processes;
 };
 
+void Postpone(Borrowing* borrowing) { PostponedFree::Add(std::unique_ptr<Borrowing>(borrowing)); }
+
+}  // namespace
+
+struct SharedBlock::Memory final : PostponedFree {
+  explicit Memory(int own_device) : device(own_device) {}
+  ~Memory() override {
+    if (base != nullptr) cuda::Free(device, base);
+  }
+
+  bool IsInUse() const noexcept override { return !std::ranges::all_of(loans, &Loan::IsOver); }
+
+  const int device;
+  void* base = nullptr;
+  std::vector<std::shared_ptr<const Loan>> loans;
+};
+
+SharedBlock::SharedBlock(int device) : memory_(std::make_unique<Memory>(device)) {}
+
 std::unique_ptr<SharedBlock> SharedBlock::TryMake(int device, std::size_t bytes) {
-  Sweep(nullptr);
-  auto* base = static_cast<std::byte*>(cuda::Malloc(device, bytes));
-  return std::unique_ptr<SharedBlock>(base != nullptr ? new SharedBlock({device, base, {}})
-                                                      : nullptr);
+  if (!IsWaitingForRanks()) PostponedFree::RunAll();
+  std::unique_ptr<SharedBlock> block(new SharedBlock(device));
+  void*& base = block->memory_->base;
+  const std::size_t whole = RoundUp(bytes, cuda::kIpcGranule);
+  base = cuda::Malloc(device, whole);
+  if (base == nullptr && PostponedFree::RunAll()) base = cuda::Malloc(device, whole);
+  if (base == nullptr) return nullptr;
+  return block;
 }
 
 std::unique_ptr<SharedBlock> SharedBlock::Make(int device, std::size_t bytes) {
   std::unique_ptr<SharedBlock> block = TryMake(device, bytes);
   if (block == nullptr) {
-    Fail(ErrorCode::kResourceExhausted, "A group needs ", FormatBytes(bytes), " on cuda:", device,
+    Fail(ErrorCode::kResourceExhausted, "A group needs ",
+         FormatBytes(RoundUp(bytes, cuda::kIpcGranule)), " on cuda:", device,
          " outside the pool, and the device has ", FormatBytes(cuda::FreeMemory(device)),
          " free. Call memory::Release, or lower the pool's limit.");
   }
   return block;
 }
 
-SharedBlock::~SharedBlock() { Sweep(&memory_); }
+SharedBlock::~SharedBlock() { PostponedFree::Add(std::move(memory_)); }
 
-void SharedBlock::Sweep(Memory* dropped) {
-  static constinit Lazy<std::list<Memory>> lazy;
-  std::list<Memory>& waiting = lazy.Get([] { return new std::list<Memory>; });
-  std::list<Memory> unused;
-  {
-    const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
-    if (dropped != nullptr) waiting.push_back(std::move(*dropped));
-    for (auto next = waiting.begin(); next != waiting.end();) {
-      const auto memory = next++;
-      if (std::ranges::all_of(memory->loans, &Loan::IsOver)) {
-        unused.splice(unused.end(), waiting, memory);
-      }
-    }
-  }
-  for (const Memory& memory : unused) cuda::Free(memory.device, memory.base);
-}
+std::byte* SharedBlock::data() const { return static_cast<std::byte*>(memory_->base); }
 
 std::vector<std::shared_ptr<Storage>> SharedBlock::Share(Mesh& mesh, std::byte* start,
                                                          std::size_t bytes) {
-  const int device = memory_.device;
+  const int device = memory_->device;
   Offer mine = {{}, static_cast<std::size_t>(start - data()), getpid()};
   mesh.Together([&] { mine.handle = cuda::Export(device, data()); });
 
@@ -109,7 +115,7 @@ std::vector<std::shared_ptr<Storage>> SharedBlock::Share(Mesh& mesh, std::byte* 
   std::vector<std::shared_ptr<Borrowing>> borrowings(mesh.size());
   for (int rank = 0; rank < mesh.size(); ++rank) {
     if (rank == mesh.rank()) continue;
-    borrowings[rank] = std::make_shared<Borrowing>(std::move(segments[rank]), mesh.rank(), device);
+    borrowings[rank].reset(new Borrowing(std::move(segments[rank]), mesh.rank(), device), Postpone);
   }
 
   std::vector<Offer> offers;
@@ -120,8 +126,8 @@ std::vector<std::shared_ptr<Storage>> SharedBlock::Share(Mesh& mesh, std::byte* 
   }
   {
     const std::lock_guard lock(mutex_);
-    std::erase_if(memory_.loans, [](const auto& earlier) { return earlier->IsOver(); });
-    memory_.loans.push_back(loan);
+    std::erase_if(memory_->loans, [](const auto& earlier) { return earlier->IsOver(); });
+    memory_->loans.push_back(loan);
   }
 
   std::vector<std::shared_ptr<Storage>> storages(mesh.size());

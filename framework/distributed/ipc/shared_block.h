@@ -10,11 +10,10 @@
 
 namespace paddle_lite::distributed {
 
-// One cudaMalloc that other ranks may map. Thread-safe.
+// One cudaMalloc that other ranks may map, rounded up so that they see nothing else. Thread-safe.
 //
 // CUDA forbids freeing it while they do, and waiting for them could last for ever. So a block that
-// is still mapped outlives this object. It is freed when a block is next made or dropped after the
-// last of them has closed it or ended.
+// is still mapped outlives this object, as a PostponedFree.
 class SharedBlock {
  public:
   // Null if the device has no room.
@@ -24,26 +23,19 @@ class SharedBlock {
   // This process's own work on it must be done.
   ~SharedBlock();
 
-  std::byte* data() const { return memory_.base; }
+  std::byte* data() const;
 
   // Collective. Lends `bytes` at `start`, which lie in this block, and returns what the others
   // lent, by rank and null for this one. If a rank fails, all throw.
   std::vector<std::shared_ptr<Storage>> Share(Mesh& mesh, std::byte* start, std::size_t bytes);
 
  private:
-  struct Loan;
-  struct Memory {
-    int device;
-    std::byte* base;
-    std::vector<std::shared_ptr<const Loan>> loans;
-  };
+  struct Memory;
 
-  explicit SharedBlock(Memory memory) : memory_(std::move(memory)) {}
-  // Takes `dropped` over, if there is one, and frees all that no rank maps any more.
-  static void Sweep(Memory* dropped);
+  explicit SharedBlock(int device);
 
   std::mutex mutex_;
-  Memory memory_;
+  std::unique_ptr<Memory> memory_;
 };
 
 }  // namespace paddle_lite::distributed

@@ -2,6 +2,7 @@
 
 #include "platform/fail.h"
 #include "platform/log.h"
+#include "platform/postponed_free.h"
 #include "platform/stream_access.h"
 
 namespace paddle_lite::distributed {
@@ -100,6 +101,7 @@ void SignalPads::Outlast(const Stream& stream) {
     return point.timeline == timeline || point.KnownDone();
   });
   in_flight_.push_back({timeline, timeline->Now()});
+  NoteWaitForRanks(stream);
 }
 
 }  // namespace paddle_lite::distributed

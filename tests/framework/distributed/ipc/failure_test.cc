@@ -81,8 +81,8 @@ TEST(IpcFailure, ARankThatCannotOpenAHandleFailsTheRendezvousOnAll) {
   OnDevices(2, [](const ProcessGroup& group, Place place) {
     const Tensor own = Symmetric(group, place, 4, group.rank());
     for (const int nth : {1, 2}) {
-      if (group.rank() == 1) cuda_sim::FailNth("cudaIpcOpenMemHandle", nth, /*error=*/999);
-      EXPECT_TRUE(Throws(ErrorCode::kExternal, {"cudaIpcOpenMemHandle", "peer access"},
+      if (group.rank() == 1) cuda_sim::FailNth("cudaIpcOpenMemHandle", nth, /*error=*/217);
+      EXPECT_TRUE(Throws(ErrorCode::kUnavailable, {"cudaIpcOpenMemHandle", "peer access"},
                          [&] { Rendezvous(own, group); }));
     }
     const SymmetricMemory peers = Rendezvous(own, group);

@@ -120,7 +120,7 @@ TEST(IpcFrees, AnOwnerFreesOnlyAfterTheOthersHaveClosed) {
     }
     view.reset();
     group.Barrier();
-    const Tensor next = SymmetricEmpty({1}, DType::kFloat32, place, group);
+    SymmetricEmpty({1}, DType::kFloat32, place, group);
     if (group.rank() == 0) {
       EXPECT_LT(held() + kCount * sizeof(float) / 2, while_lent);
     }
