@@ -9,6 +9,7 @@
 #include "memory/detail/buddy_allocator.h"
 #include "memory/detail/pages.h"
 #include "platform/fail.h"
+#include "platform/file_size_limit.h"
 #include "platform/machine.h"
 
 namespace paddle_lite::distributed {
@@ -18,13 +19,15 @@ Descriptor::~Descriptor() {
 }
 
 Descriptor MakeMemoryFile(std::size_t bytes) {
+  const std::string failure = "Cannot make " + FormatBytes(bytes) + " of shared memory";
+  CheckFileSizeLimit(bytes, failure);
   Descriptor file(memfd_create("paddle_lite", MFD_CLOEXEC));
   // Taking the pages now turns a shortage into an error rather than a SIGBUS later.
   int error = file.get() < 0 ? errno : EINTR;
   while (error == EINTR) error = posix_fallocate(file.get(), 0, static_cast<off_t>(bytes));
   if (error == EMFILE)
     FailWithErrno(error, "Each symmetric buffer holds a file, so raise `ulimit -n`");
-  if (error != 0) FailWithErrno(error, "Cannot make " + FormatBytes(bytes) + " of shared memory");
+  if (error != 0) FailWithErrno(error, failure);
   return file;
 }
 
