@@ -91,6 +91,8 @@ class NcclTransport final : public DeviceTransport {
     nccl_ = std::make_unique<WatchedNccl>(mesh_, id, rank_, size_, scratch_.place().device());
   }
 
+  bool PollConnection() { return nccl_->PollConnection(); }
+
   void Run(const Collective& collective, const Stream& stream) override {
     try {
       stream.WaitFor(last_);  // They share the scratch, and every rank must keep one order.
@@ -105,15 +107,29 @@ class NcclTransport final : public DeviceTransport {
  private:
   void Queue(const Collective& c, const Stream& stream) {
     const cuda::StreamRef on = TimelineOf(stream)->stream();
-    const NcclCommunicator::Buffers bytes = {c.out, c.in, c.count * SizeOf(c.dtype), DType::kUInt8};
     if (c.operation == Operation::kAllGather) {
+      const NcclCommunicator::Buffers bytes = {c.out, c.in, c.count * SizeOf(c.dtype),
+                                               DType::kUInt8};
       nccl_->Queue("ncclAllGather", stream, [&](auto& nccl) { nccl.AllGather(bytes, on); });
     } else if (c.operation == Operation::kBroadcast) {
-      nccl_->Queue("ncclBroadcast", stream, [&](auto& nccl) { nccl.Broadcast(bytes, c.root, on); });
+      Broadcast(c, stream);
     } else if (c.operation != Operation::kBarrier) {
       const Plan plan(c.dtype, c.op);
       plan.sent == c.dtype ? Reduce(c, plan, c.out, c.in, c.count, stream)
                            : ReduceInScratch(c, plan, stream);
+    }
+  }
+
+  // NCCL's root receives too, and may write what it receives in place. Other streams may be reading
+  // the root's tensor, so its copy goes to the scratch.
+  void Broadcast(const Collective& c, const Stream& stream) {
+    const cuda::StreamRef on = TimelineOf(stream)->stream();
+    const std::size_t total = c.count * SizeOf(c.dtype);
+    for (std::size_t done = 0; done < total; done += kScratchBytes) {
+      const NcclCommunicator::Buffers piece = {c.root == rank_ ? scratch_.ptr() : c.out + done,
+                                               c.in + done, std::min(kScratchBytes, total - done),
+                                               DType::kUInt8};
+      nccl_->Queue("ncclBroadcast", stream, [&](auto& nccl) { nccl.Broadcast(piece, c.root, on); });
     }
   }
 
@@ -124,7 +140,8 @@ class NcclTransport final : public DeviceTransport {
   void Reduce(const Collective& c, const Plan& plan, void* out, const void* in, std::int64_t count,
               const Stream& stream) {
     const cuda::StreamRef on = TimelineOf(stream)->stream();
-    const NcclCommunicator::Buffers buffers = {out, in, static_cast<std::size_t>(count), plan.sent};
+    const NcclCommunicator::Buffers buffers = {Receives(c) ? out : nullptr, in,
+                                               static_cast<std::size_t>(count), plan.sent};
     if (c.operation == Operation::kAllReduce) {
       nccl_->Queue("ncclAllReduce", stream,
                    [&](auto& nccl) { nccl.AllReduce(buffers, plan.op, on); });
@@ -168,6 +185,18 @@ class NcclTransport final : public DeviceTransport {
   std::unique_ptr<WatchedNccl> nccl_;
 };
 
+// NCCL would wait for ever for a rank whose set-up has failed, so the ranks keep asking each other.
+void AwaitConnection(Group& group, NcclTransport& transport) {
+  std::int32_t connected = 0;
+  auto* const bytes = reinterpret_cast<std::byte*>(&connected);
+  while (connected == 0) {
+    PrepareOrRefuse(group, [&] { connected = transport.PollConnection() ? 1 : 0; });
+    Agree(group, Announcement());
+    group.host->Run({Operation::kAllReduce, bytes, bytes, 1, DType::kInt32, ReduceOp::kMin},
+                    nullptr, nullptr);
+  }
+}
+
 }  // namespace
 
 bool HasNccl() { return cuda::DeviceCount() > 0 && cuda::CanLoadNccl(); }
@@ -185,6 +214,7 @@ std::unique_ptr<DeviceTransport> MakeNcclTransport(Group& group, Place place) {
   group.host->Run({Operation::kBroadcast, bytes, bytes, sizeof(id)}, nullptr, nullptr);
   PrepareOrRefuse(group, [&] { transport->Connect(id); });
   Agree(group, Announcement());
+  AwaitConnection(group, *transport);
   return transport;
 }
 

@@ -1,11 +1,14 @@
 #include "framework/distributed/wide/watched_nccl.h"
 
-#include <algorithm>
 #include <csignal>
+#include <cstdlib>
+#include <ctime>
 #include <thread>
 #include <utility>
 
+#include "framework/distributed/interrupt.h"
 #include "platform/fail.h"
+#include "platform/postponed_free.h"
 
 namespace paddle_lite::distributed {
 namespace {
@@ -15,48 +18,76 @@ using std::chrono::milliseconds;
 constexpr milliseconds kPeriod(1);
 // A rank may finish its part and leave while the end of ours is still on its way.
 constexpr milliseconds kGrace(1000);
-// Ranks need not drop a group together, so finalising waits no longer than this for them.
+// Ranks need not drop a group together, so a drop waits no longer than this for NCCL to end.
+constexpr std::time_t kDropSeconds = 1;
+// How long finalising may take, in the background, before the communicator is aborted. The
+// process's exit waits as long.
 constexpr milliseconds kFinalizeTimeout(5000);
+
+// The threads that are finalising or destroying a communicator that worked.
+constinit std::atomic<int> flushing{0};
+
+// At exit, before CUDA shuts down under them.
+void AwaitFlushing() {
+  WaitTimer timer;
+  while (flushing > 0 && !cuda::IsGone() && !timer.Reached(kFinalizeTimeout)) {
+    std::this_thread::sleep_for(kPeriod);
+  }
+}
+
+// Flushes what other ranks have yet to receive. If that fails, the destructor aborts instead.
+void TryToFinalize(cuda::NcclCommunicator& communicator) {
+  try {
+    communicator.Finalize();
+    WaitTimer timer;
+    while (!cuda::IsGone() && !communicator.IsReady() && !timer.Reached(kFinalizeTimeout)) {
+      std::this_thread::sleep_for(kPeriod);
+    }
+  } catch (const std::exception&) {
+    // The communicator is at its end either way.
+  }
+}
+
+bool IsUsable(const Mesh& mesh) {
+  try {
+    mesh.CheckUsable();
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
 
 }  // namespace
 
 WatchedNccl::WatchedNccl(std::shared_ptr<Mesh> mesh, const cuda::NcclId& id, int rank, int size,
                          int device)
-    : mesh_(std::move(mesh)), rank_(rank) {
-  communicator_.emplace(id, rank, size, device);
-  AwaitReady("ncclCommInitRankConfig", mesh_->timeout());
-
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const auto watch = [](void* self) -> void* {
-    static_cast<WatchedNccl*>(self)->Watch();
-    return nullptr;
-  };
-  const int status = pthread_create(&watcher_, nullptr, watch, this);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (status != 0) FailWithErrno(status, "Cannot start the thread that watches NCCL");
+    : mesh_(std::move(mesh)),
+      rank_(rank),
+      communicator_(std::make_unique<cuda::NcclCommunicator>(id, rank, size, device)) {
+  StartWatcher();
   AddFailureProbe(*this);
 }
 
 WatchedNccl::~WatchedNccl() {
-  {
-    const std::lock_guard lock(mutex_);
-    closing_ = true;
-  }
-  changed_.notify_one();
-  pthread_join(watcher_, nullptr);
+  std::unique_lock lock(mutex_);
+  closing_ = true;
+  changed_.notify_all();
+  changed_.wait(lock, [&] { return communicator_ == nullptr; });
+  lock.unlock();
   RemoveFailureProbe(*this);
-  if (!communicator_ || cuda::IsGone()) return;
-  try {
-    mesh_->CheckUsable();
-    communicator_->Finalize();
-    AwaitReady("ncclCommFinalize", std::min(kFinalizeTimeout, mesh_->timeout()));
-  } catch (const Error&) {
-    // Its destructor aborts it instead.
-  }
+
+  timespec deadline = {};
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  deadline.tv_sec += kDropSeconds;
+  if (pthread_timedjoin_np(watcher_, nullptr, &deadline) == 0) return;
+  pthread_detach(watcher_);
+  static constinit std::atomic<bool> registered{false};
+  if (!registered.exchange(true)) std::atexit(AwaitFlushing);
+}
+
+bool WatchedNccl::PollConnection() {
+  const std::lock_guard lock(mutex_);
+  return PollReady("ncclCommInitRankConfig", connecting_);
 }
 
 void WatchedNccl::Queue(const char* what, const Stream& stream,
@@ -65,25 +96,57 @@ void WatchedNccl::Queue(const char* what, const Stream& stream,
   try {
     mesh_->CheckUsable();  // So there is a communicator.
     const Event begin = stream.Record();
+    used_ = true;
     queue(*communicator_);
-    AwaitReady(what, mesh_->timeout());
+    WaitTimer timer;
+    std::optional<WaitTimer> deserted;
+    while (!PollReady(what, timer)) FailIfDeserted(what, deserted);
     works_.push_back({what, begin, stream.Record()});
+    NoteWaitForRanks(stream);
   } catch (const Error& error) {
     Abort(error);
+    mesh_->CheckUsable();  // It throws the group's first failure, which may have caused this one.
     throw;
   }
-  changed_.notify_one();
+  changed_.notify_all();
 }
 
 std::optional<Error> WatchedNccl::Take() {
   return unreported_.exchange(false) ? failure_ : std::nullopt;
 }
 
-void WatchedNccl::Watch() {
+void WatchedNccl::StartWatcher() {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const auto run = [](void* self) -> void* {
+    WatchAndEnd(*static_cast<WatchedNccl*>(self));
+    return nullptr;
+  };
+  const int status = pthread_create(&watcher_, nullptr, run, this);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (status != 0) FailWithErrno(status, "Cannot start the thread that watches NCCL");
+}
+
+void WatchedNccl::WatchAndEnd(WatchedNccl& self) {
   pthread_setname_np(pthread_self(), "paddle_lite");
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock(self.mutex_);
+  self.Watch(lock);
+  std::unique_ptr<cuda::NcclCommunicator> communicator = std::move(self.communicator_);
+  const bool flush = self.used_ && IsUsable(*self.mesh_) && !cuda::IsGone();
+  if (flush) ++flushing;
+  self.changed_.notify_all();
+  lock.unlock();  // From here on, `self` may be gone.
+  if (flush) TryToFinalize(*communicator);
+  communicator.reset();
+  if (flush) --flushing;
+}
+
+void WatchedNccl::Watch(std::unique_lock<std::mutex>& lock) {
   while (true) {
-    changed_.wait(lock, [&] { return closing_ || !works_.empty(); });
+    changed_.wait(lock, [&] { return closing_ || aborted_ || !works_.empty(); });
     if (works_.empty() || cuda::IsGone()) return;
     try {
       Inspect();
@@ -98,15 +161,35 @@ void WatchedNccl::Watch() {
   }
 }
 
-void WatchedNccl::AwaitReady(const char* what, milliseconds timeout) {
-  WaitTimer timer;
+bool WatchedNccl::PollReady(const char* what, WaitTimer& timer) {
+  WaitTimer moment;
   while (!communicator_->IsReady()) {
     mesh_->CheckUsable();
-    if (timer.Reached(timeout)) {
-      Fail(ErrorCode::kExecutionTimeout, "Rank ", rank_, " waited ", timeout.count(), " ms in ",
-           what, ". Set NCCL_DEBUG=INFO to see for what, or raise GroupOptions::timeout.");
+    if (timer.Reached(mesh_->timeout())) {
+      Fail(ErrorCode::kExecutionTimeout, "Rank ", rank_, " waited ", mesh_->timeout().count(),
+           " ms in ", what,
+           ". Set NCCL_DEBUG=INFO to see for what, or raise GroupOptions::timeout.");
     }
-    timer.Reached(kPeriod) ? std::this_thread::sleep_for(kPeriod) : std::this_thread::yield();
+    if (moment.Reached(WaitTimer::kPollInterval)) {
+      if (!Interrupted()) return false;
+      Fail(ErrorCode::kUnavailable, "Rank ", rank_, " was interrupted in ", what, ".");
+    }
+    if (timer.Reached(kPeriod)) {
+      std::this_thread::sleep_for(kPeriod);
+    } else {
+      std::this_thread::yield();
+    }
+  }
+  return true;
+}
+
+void WatchedNccl::FailIfDeserted(const char* what, std::optional<WaitTimer>& deserted) const {
+  for (int rank = 0; rank < mesh_->size(); ++rank) {
+    if (rank == mesh_->rank() || !mesh_->IsGone(rank)) continue;
+    if (!deserted) deserted.emplace();
+    if (!deserted->Reached(kGrace)) return;
+    Fail(ErrorCode::kUnavailable, "The group lost rank ", mesh_->name(rank), " while rank ", rank_,
+         " was in ", what, ". It ended, or dropped the group.");
   }
 }
 
@@ -120,13 +203,7 @@ void WatchedNccl::Inspect() {
   if (!work.begun && !work.begin.IsDone()) return;
   if (!work.begun) work.begun.emplace();
   mesh_->CheckUsable();
-  for (int rank = 0; rank < mesh_->size(); ++rank) {
-    if (rank == mesh_->rank() || !mesh_->IsGone(rank)) continue;
-    if (!work.deserted) work.deserted.emplace();
-    if (!work.deserted->Reached(kGrace)) break;
-    Fail(ErrorCode::kUnavailable, "The group lost rank ", mesh_->name(rank), " while rank ", rank_,
-         " was in ", work.what, ". It ended, or dropped the group.");
-  }
+  FailIfDeserted(work.what, work.deserted);
   if (work.begun->Reached(mesh_->timeout())) {
     Fail(ErrorCode::kExecutionTimeout, "Rank ", rank_, " waited ", mesh_->timeout().count(),
          " ms in ", work.what,
@@ -136,15 +213,19 @@ void WatchedNccl::Inspect() {
 }
 
 void WatchedNccl::Abort(const Error& error) {
-  mesh_->Break(error.code(), error.what());
+  // The errors of CUDA and NCCL do not say whose they are.
+  const bool anonymous = error.code() == ErrorCode::kExternal;
+  mesh_->Break(error.code(),
+               anonymous ? StrCat("Rank ", rank_, " failed: ", error.what()) : error.what());
   try {
     if (!works_.empty()) mesh_->CheckUsable();
   } catch (const Error& first) {  // This may be another rank's, and the cause of `error`.
     failure_ = first;
     unreported_ = true;
   }
-  communicator_.reset();
   works_.clear();
+  aborted_ = true;
+  changed_.notify_all();
 }
 
 }  // namespace paddle_lite::distributed

@@ -21,12 +21,19 @@ namespace paddle_lite::distributed {
 
 // A communicator that cannot hang. NCCL's kernels wait for a missing rank for ever, so a thread
 // watches them. On any failure it breaks the mesh and aborts the communicator, which ends them.
+//
+// Finalising, destroying and even aborting may wait for the machine's other ranks. So these are the
+// last things that the thread does, by which time it needs nothing of this object.
 class WatchedNccl final : FailureProbe {
  public:
-  // Collective.
+  // Starts to connect to the other ranks, and does not wait for them.
   WatchedNccl(std::shared_ptr<Mesh> mesh, const cuda::NcclId& id, int rank, int size, int device);
-  // Waits for the queued work. It must not run in a forked child.
+  // Waits for the queued work, and briefly for NCCL's end. It must not run in a forked child.
   ~WatchedNccl();
+
+  // Waits for a moment, and says whether the connection is made. Throws if it has failed, has taken
+  // the group's timeout, or is interrupted.
+  bool PollConnection();
 
   // Calls `queue`, which makes one NCCL call on `stream`, and watches that work. `what` lasts.
   void Queue(const char* what, const Stream& stream,
@@ -42,9 +49,13 @@ class WatchedNccl final : FailureProbe {
   };
 
   std::optional<Error> Take() override;
-  void Watch();
+  void StartWatcher();
+  // The thread's work.
+  static void WatchAndEnd(WatchedNccl& self);
   // These need mutex_.
-  void AwaitReady(const char* what, std::chrono::milliseconds timeout);
+  void Watch(std::unique_lock<std::mutex>& lock);
+  bool PollReady(const char* what, WaitTimer& timer);
+  void FailIfDeserted(const char* what, std::optional<WaitTimer>& deserted) const;
   void Inspect();
   void Abort(const Error& error);
 
@@ -52,11 +63,14 @@ class WatchedNccl final : FailureProbe {
   const int rank_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::optional<cuda::NcclCommunicator> communicator_;  // Empty once aborted.
+  std::unique_ptr<cuda::NcclCommunicator> communicator_;  // Null once the thread has taken it.
+  WaitTimer connecting_;
   std::deque<Work> works_;
   std::optional<Error> failure_;  // Of work that was cut short. It is set once, before the flag.
   std::atomic<bool> unreported_ = false;
+  bool used_ = false;  // Whether there may be anything to flush.
   bool closing_ = false;
+  bool aborted_ = false;
   pthread_t watcher_{};
 };
 

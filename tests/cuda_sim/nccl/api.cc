@@ -35,6 +35,7 @@ struct Failure {
 };
 
 std::atomic<const char*> last_error = "";
+std::atomic<bool> held = false;
 
 void Require(bool condition, ncclResult_t result, const char* why) {
   if (!condition) throw Failure{result, why};
@@ -182,19 +183,21 @@ ncclResult_t Collective(Kind kind, const void* send, void* receive, std::size_t 
 }
 
 ncclResult_t Poll(ncclComm& comm) {
+  if (held) return ncclInProgress;
+  if (comm.deferred && !std::exchange(comm.polled, true)) return ncclInProgress;
+  if (comm.deferred) std::exchange(comm.deferred, nullptr)();
   const Clique::State state = comm.clique->state();
   Require(state != Clique::State::kSharedDevice, ncclInvalidUsage, "Duplicate GPU detected");
   Require(state != Clique::State::kPeerAborted, ncclRemoteError, "a peer closed its connection");
-  if (state == Clique::State::kJoining) return ncclInProgress;
-  if (comm.deferred && !std::exchange(comm.polled, true)) return ncclInProgress;
-  if (comm.deferred) std::exchange(comm.deferred, nullptr)();
-  return ncclSuccess;
+  return state == Clique::State::kJoining ? ncclInProgress : ncclSuccess;
 }
 
 }  // namespace
 
 // C linkage makes these the functions that nccl.h declares, whatever the namespace.
 extern "C" {
+
+void ncclSimHold(bool hold) { held = hold; }
 
 const char* ncclGetErrorString(ncclResult_t result) {
   constexpr const char* kNames[] = {"no error",
@@ -238,7 +241,12 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id,
     Cuda(cudaGetDevice(&device));
     id.internal[sizeof(id.internal) - 1] = '\0';
     *comm = new ncclComm{std::make_shared<Clique>(id.internal, rank, size, device), device};
-    return Defer(**comm, [] {});
+    // A rank whose own set-up fails in the background leaves the others waiting for it.
+    return Defer(**comm, [clique = (*comm)->clique] {
+      int devices = 0;
+      Cuda(cudaGetDeviceCount(&devices));
+      clique->Join();
+    });
   });
 }
 
@@ -257,14 +265,14 @@ ncclResult_t ncclCommFinalize(ncclComm_t comm) {
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  if (comm != nullptr) comm->clique->Leave();
   delete comm;
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   if (comm != nullptr) comm->clique->Abort();
-  delete comm;
-  return ncclSuccess;
+  return ncclCommDestroy(comm);
 }
 
 ncclResult_t ncclAllReduce(const void* send, void* receive, size_t count, ncclDataType_t type,

@@ -24,6 +24,7 @@ struct Clique::Shared {
     int device;
     std::atomic<std::uint64_t> steps;  // Joining is the first.
     std::atomic<bool> aborted;
+    std::atomic<bool> left;
     std::array<std::byte, kSlotBytes> slot;
   };
   std::array<Rank, kMaxRanks> ranks;
@@ -47,10 +48,11 @@ Clique::Clique(const std::string& path, int own_rank, int ranks, int device)
   Shared::Rank& mine = shared_->ranks[rank];
   gethostname(mine.host.data(), mine.host.size());
   mine.device = device;
-  mine.steps = 1;
 }
 
 Clique::~Clique() { munmap(shared_, sizeof(Shared)); }
+
+void Clique::Join() { shared_->ranks[rank].steps = 1; }
 
 Clique::State Clique::state() const {
   const auto& ranks = shared_->ranks;
@@ -87,6 +89,17 @@ std::vector<std::byte> Clique::Gather(const std::vector<std::byte>& mine) {
 void Clique::Abort() {
   aborted_ = true;
   shared_->ranks[rank].aborted = true;
+}
+
+void Clique::Leave() {
+  Shared::Rank& mine = shared_->ranks[rank];
+  mine.left = true;
+  for (int peer = 0; peer < size; ++peer) {
+    const Shared::Rank& other = shared_->ranks[peer];
+    while (other.steps > 0 && other.host == mine.host && !other.left) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
 }
 
 bool Clique::Barrier() {

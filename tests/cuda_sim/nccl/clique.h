@@ -24,6 +24,8 @@ class Clique {
   Clique(const Clique&) = delete;
   Clique& operator=(const Clique&) = delete;
 
+  // The state is kJoining until every rank has called this.
+  void Join();
   State state() const;
 
   // Every rank's bytes, in rank order. As NCCL's kernels do, it waits for a missing rank until this
@@ -32,6 +34,10 @@ class Clique {
 
   // Thread-safe.
   void Abort();
+
+  // Returns once every rank of this host that has joined has called it too, which a dead one never
+  // does. NCCL documents ncclCommDestroy and ncclCommAbort as collective within a node.
+  void Leave();
 
   const int rank;
   const int size;

@@ -2,7 +2,7 @@ add_library(paddle_lite_test_ranks STATIC ../../support/ranks.cc)
 target_link_libraries(paddle_lite_test_ranks PUBLIC paddle_lite_test_reference)
 
 # Objects, so that other backends can run the same suite.
-add_library(paddle_lite_collectives_suite OBJECT collectives_test.cc)
+add_library(paddle_lite_collectives_suite OBJECT collectives_test.cc inputs_test.cc)
 target_compile_options(paddle_lite_collectives_suite PRIVATE -O0)
 target_link_libraries(paddle_lite_collectives_suite PUBLIC paddle_lite_test_ranks)
 

@@ -1,4 +1,4 @@
-add_executable(wide_test callbacks_test.cc nccl_test.cc)
+add_executable(wide_test callbacks_test.cc nccl_lifetime_test.cc nccl_test.cc)
 target_compile_options(wide_test PRIVATE -O0)
 target_link_libraries(wide_test PRIVATE paddle_lite_collectives_suite paddle_lite_test_ranks)
 add_test(NAME wide_test COMMAND wide_test --gtest_filter=Callbacks.*:NoMpi.*)
@@ -16,7 +16,7 @@ endforeach()
 
 if(TARGET nccl_sim)
   add_test(NAME collectives_on_nccl
-    COMMAND pl_cuda_sim --devices=4 -- $<TARGET_FILE:wide_test> --gtest_filter=Nccl.*:*/cuda_1:*/cuda_3)
+    COMMAND pl_cuda_sim --devices=4 -- $<TARGET_FILE:wide_test> --gtest_filter=Nccl.*:DeviceInputs.*:*/cuda_1:*/cuda_3)
   set_tests_properties(collectives_on_nccl PROPERTIES
     ENVIRONMENT "FLAGS_collective_backend=nccl;PADDLE_LITE_EXPECT_SIM=1")
 endif()

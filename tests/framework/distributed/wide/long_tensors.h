@@ -29,7 +29,13 @@ inline void CheckLongTensors(const ProcessGroup& group, Place place, std::int64_
   EXPECT_TRUE(same(mine, sums.Slice(group.rank() * part, (group.rank() + 1) * part)));
   group.AllReduce(whole);
   EXPECT_TRUE(same(whole, sums));
-  if (is_gpu_place(place)) return;  // NCCL takes the rest whole.
+  if (is_gpu_place(place)) {
+    // NCCL gathers a tensor whole, and the simulator is slow to cast this many elements.
+    const Tensor bytes = FromVector(RandomBytes(piece * sizeof(float) + 5, group.rank()), place);
+    group.Broadcast(bytes, 1);
+    EXPECT_TRUE(ToVector<std::uint8_t>(bytes) == RandomBytes(bytes.nbytes(), 1));
+    return;
+  }
 
   const Tensor wide = mine.To(DType::kFloat64);
   const Tensor all = Empty({part * size}, DType::kFloat64, place);
