@@ -1,9 +1,11 @@
 #include "platform/error.h"
 
 #include <cerrno>
+#include <cstdint>
 #include <system_error>
 
 #include "platform/fail.h"
+#include "platform/file_size_limit.h"
 
 namespace paddle_lite {
 namespace {
@@ -33,7 +35,12 @@ Error::Error(ErrorCode code, const std::string& message)
     : std::runtime_error(message), code_(code) {}
 
 void FailWithErrno(int error_number, std::string_view what) {
-  Fail(CodeOfErrno(error_number), what, ": ", std::generic_category().message(error_number), ".");
+  std::string limit;
+  if (error_number == EFBIG && FileSizeLimit() != SIZE_MAX) {
+    limit = StrCat(" (`ulimit -f` allows ", FileSizeLimit(), " bytes)");
+  }
+  Fail(CodeOfErrno(error_number), what, limit, ": ", std::generic_category().message(error_number),
+       ".");
 }
 
 }  // namespace paddle_lite

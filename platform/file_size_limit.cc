@@ -2,16 +2,22 @@
 
 #include <sys/resource.h>
 
+#include <cerrno>
+#include <cstdint>
+
 #include "platform/fail.h"
 
 namespace paddle_lite {
 
-void CheckFileSizeLimit(std::size_t bytes, std::string_view what) {
+std::size_t FileSizeLimit() {
   rlimit limit = {};
-  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur) return;
-  Fail(ErrorCode::kResourceExhausted, what, ": a file of ", bytes,
-       " bytes is too large for this process, whose limit is ", limit.rlim_cur,
-       " bytes. Raise `ulimit -f`.");
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return SIZE_MAX;
+  return limit.rlim_cur;
+}
+
+void CheckFileSizeLimit(std::size_t bytes, std::string_view what) {
+  if (bytes <= FileSizeLimit()) return;
+  FailWithErrno(EFBIG, StrCat(what, ": it needs a file of ", bytes, " bytes"));
 }
 
 }  // namespace paddle_lite

@@ -5,8 +5,11 @@
 
 namespace paddle_lite {
 
-// Call it before a file, or a memfd, grows to `bytes`: past `ulimit -f` the kernel ends the process
-// with SIGXFSZ. Throws kResourceExhausted as "<what>: <the size, the limit and the way out>."
+// `ulimit -f` in bytes, or SIZE_MAX.
+std::size_t FileSizeLimit();
+
+// Call it before a file, or a memfd, grows to `bytes`: past the limit the kernel ends the process
+// with SIGXFSZ. Throws kResourceExhausted with `what`, the size and the limit.
 void CheckFileSizeLimit(std::size_t bytes, std::string_view what);
 
 }  // namespace paddle_lite

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include <utility>
 
 #include "platform/fail.h"
+#include "platform/file_size_limit.h"
 
 namespace paddle_lite::memory {
 namespace {
@@ -57,9 +57,6 @@ std::string PathForThisRank(const std::string& path) {
 
 RecordingFile::RecordingFile(const std::string& path, bool inherited) {
   if ((inherited || !Open(path)) && !Open(TaggedPath(path, "pid", getpid()))) Refuse(EBUSY);
-  // Writing past `ulimit -f` would end the process with SIGXFSZ.
-  rlimit limit{};
-  most_ = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
 }
 
 RecordingFile::~RecordingFile() { Close(); }
@@ -84,7 +81,7 @@ bool RecordingFile::Open(const std::string& path) {
 
 void RecordingFile::Write(std::string_view text) {
   if (size_ == 0 && ftruncate(descriptor_, 0) != 0) Refuse(errno);
-  if (size_ + text.size() > most_) Refuse(EFBIG);
+  if (size_ + text.size() > FileSizeLimit()) Refuse(EFBIG);  // The write would raise SIGXFSZ.
   while (!text.empty()) {
     const ssize_t count = write(descriptor_, text.data(), text.size());
     if (count < 0 && errno == EINTR) continue;

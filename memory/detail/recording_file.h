@@ -39,7 +39,6 @@ class RecordingFile {
   std::string path_;
   int descriptor_ = -1;
   std::size_t size_ = 0;
-  std::size_t most_ = 0;
 };
 
 }  // namespace paddle_lite::memory

@@ -256,10 +256,11 @@ TEST_F(Recorder, AFullDiskStopsTheRecordingButNotTheJob) {
     EXPECT_EQ(Books(path, kCpu).counts["free"], 200);
 
     const rlimit limit = {4096, RLIM_INFINITY};
-    setrlimit(RLIMIT_FSIZE, &limit);
     SetFlag(kFlag, path + "2");
+    memory::Alloc(kCpu, 100);
+    setrlimit(RLIMIT_FSIZE, &limit);
     work();
-    EXPECT_NE(warnings.find("File too large"), std::string::npos);
+    EXPECT_NE(warnings.find("`ulimit -f` allows 4096 bytes"), std::string::npos);
     SetLogCallback(nullptr);
   });
 }

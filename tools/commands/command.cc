@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -54,10 +55,17 @@ void RefuseMissingValues(const Help& help) {
   }
 }
 
+// Past `ulimit -f`, a write to stdout then fails instead of ending the process. Unlike SIG_IGN, a
+// handler does not pass to the programs that a command starts.
+void CatchFileSizeSignal() {
+  if (std::signal(SIGXFSZ, [](int /*signal*/) {}) == SIG_IGN) std::signal(SIGXFSZ, SIG_IGN);
+}
+
 }  // namespace
 
 int RunCommand(int argc, char** argv, const Help& help, FunctionRef<void()> body) {
   const std::string name(help.usage.substr(0, help.usage.find(' ')));
+  CatchFileSizeSignal();
   SetLogCallback([name](LogLevel level, std::string_view message) {
     if (level == LogLevel::kDebug && FLAGS_v < 1) return;
     std::fputs(StrCat(name, ": ", message, "\n").c_str(), stderr);
@@ -74,7 +82,9 @@ int RunCommand(int argc, char** argv, const Help& help, FunctionRef<void()> body
     RefuseMissingValues(help);
     for (const FlagInfo& flag : ListFlags()) GetFlag(flag.name);  // Refuses a bad variable now.
     body();
-    if (std::fflush(stdout) != 0) FailWithErrno(errno, "Cannot write the report");
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      FailWithErrno(errno, "Cannot write the report");
+    }
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s: %s\n", name.c_str(), error.what());

@@ -1,6 +1,5 @@
 #include <gflags/gflags.h>
 
-#include <csignal>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
@@ -49,7 +48,6 @@ void Run() {
 }  // namespace paddle_lite::tools
 
 int main(int argc, char** argv) {
-  std::signal(SIGXFSZ, SIG_IGN);  // Past `ulimit -f`, a write then fails with a message.
   return paddle_lite::tools::RunCommand(
       argc, argv,
       {"pl_make_checkpoint --out=FILE [--seed=N]",
