@@ -3,9 +3,14 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <map>
 #include <utility>
 
+#include "framework/io/file_name.h"
 #include "framework/io/folder.h"
+#include "framework/io/hub_cache.h"
+#include "framework/io/path_hint.h"
+#include "framework/io/quantised.h"
 #include "framework/io/shard_index.h"
 #include "framework/io/sniff.h"
 #include "platform/fail.h"
@@ -16,6 +21,9 @@ namespace {
 
 namespace fs = std::filesystem;
 using enum ErrorCode;
+
+// The file of each tensor.
+using Index = std::map<std::string, std::string>;
 
 // Runs `check`, and completes the clause that it may throw.
 void Checking(const std::string& path, FunctionRef<void()> check) {
@@ -57,12 +65,13 @@ Shard ReadShard(const std::string& path) {
   std::size_t length = 0;
   Checking(path, [&] { length = HeaderLength(start, size); });
   const std::string json = file.ReadText(kLengthBytes, length);
+  file.CheckUnchanged();
   Shard shard = {file.version(), kLengthBytes + length, {}};
   Checking(path, [&] { shard.header = ParseHeader(json, size - shard.data_start); });
   return shard;
 }
 
-std::map<std::string, std::string> ReadIndex(const std::string& path) {
+Index ReadIndex(const std::string& path) {
   const InputFile file(path);
   const std::size_t size = file.version().size;
   if (size > kMaxHeaderBytes) {
@@ -70,7 +79,8 @@ std::map<std::string, std::string> ReadIndex(const std::string& path) {
          " bytes, and a shard index may have ", kMaxHeaderBytes, ".");
   }
   const std::string json = file.ReadText(0, size);
-  std::map<std::string, std::string> index;
+  file.CheckUnchanged();
+  Index index;
   Checking(path, [&] {
     RefuseOtherFormats(json.substr(0, kSniffBytes));
     index = ParseShardIndex(json);
@@ -92,64 +102,71 @@ Checkpoint OpenFile(const std::string& path) {
   return checkpoint;
 }
 
-Checkpoint OpenIndex(const fs::path& path) {
+FileNames FilesOf(const Index& index) {
+  FileNames files;
+  for (const auto& [tensor, file] : index) files.insert(file);
+  return files;
+}
+
+// Every tensor of `files`, which are in `folder`. The index picks among those of one name.
+Checkpoint OpenShards(const std::string& path, const fs::path& folder, const FileNames& files,
+                      const Index& index) {
+  const auto refuse = [&](ErrorCode code, const auto&... parts) {
+    Fail(code, "Cannot load ", Quote(path), ": ", parts...);
+  };
   Checkpoint checkpoint = {path};
-  std::map<std::string, std::vector<std::size_t>> tensors_of_file;
-  for (const auto& [name, file] : ReadIndex(path)) {
-    tensors_of_file[file].push_back(checkpoint.names.size());
-    checkpoint.names.push_back(name);
-  }
-  checkpoint.tensors.resize(checkpoint.names.size());
+  std::map<std::string, StoredTensor> tensors;
   std::size_t header_bytes = 0;
-  for (const auto& [file, tensors] : tensors_of_file) {
-    const fs::path shard_path = path.parent_path() / file;
-    if (std::error_code error; !fs::exists(shard_path, error) && !error) {
-      Fail(kNotFound, "Cannot load ", Quote(checkpoint.path), ": its shard ", Quote(file),
-           " is missing. Download it into the same folder.");
-    }
-    Shard shard = ReadShard(shard_path);
-    const std::vector<Entry>& entries = shard.header.entries;
-    auto entry = entries.begin();  // Both lists are sorted by name.
-    for (const std::size_t tensor : tensors) {
-      const std::string& name = checkpoint.names[tensor];
-      while (entry != entries.end() && entry->name < name) ++entry;
-      if (entry == entries.end() || entry->name != name) {
-        Fail(kInvalidArgument, "Cannot load ", Quote(checkpoint.path), ": the index puts tensor ",
-             Quote(name), " in ", Quote(file),
-             ", which lacks it. Take the index and the shards from one revision of the model.");
-      }
-      checkpoint.tensors[tensor] = Locate(*entry, shard, checkpoint.files.size());
+  for (const std::string& file : files) {
+    Shard shard = ReadShard(folder / file);
+    for (Entry& entry : shard.header.entries) {
+      const auto listed = index.find(entry.name);
+      if (listed != index.end() && listed->second != file) continue;
+      const StoredTensor stored = Locate(entry, shard, checkpoint.files.size());
+      const auto [other, is_new] = tensors.emplace(std::move(entry.name), stored);
+      if (is_new) continue;
+      const fs::path other_path = checkpoint.files[other->second.file].path;
+      refuse(kInvalidArgument, "tensor ", Quote(other->first), " is in both ",
+             Quote(other_path.lexically_relative(folder).native()), " and ", Quote(file),
+             ". Name the right one in the weight_map of an index.");
     }
     checkpoint.files.push_back(std::move(shard.file));
     checkpoint.metadata.merge(shard.header.metadata);
     header_bytes += shard.data_start;
-    if (header_bytes > kMaxShardedHeaderBytes || checkpoint.metadata.size() > kMaxTensors) {
-      Fail(kOutOfRange, "Cannot load ", Quote(checkpoint.path),
-           ": all its shards together may have ", kMaxShardedHeaderBytes, " bytes of headers and ",
-           kMaxTensors, " metadata entries.");
+    if (header_bytes > kMaxShardedHeaderBytes || checkpoint.metadata.size() > kMaxTensors ||
+        tensors.size() > kMaxTensors) {
+      refuse(kOutOfRange, "all its shards together may have ", kMaxShardedHeaderBytes,
+             " bytes of headers, ", kMaxTensors, " tensors and as many metadata entries.");
     }
   }
+  for (const auto& [name, file] : index) {
+    if (tensors.contains(name)) continue;
+    refuse(kInvalidArgument, "the index puts tensor ", Quote(name), " in ", Quote(file),
+           ", which lacks it. Take the index and the shards from one revision of the model.");
+  }
+  while (!tensors.empty()) {
+    auto tensor = tensors.extract(tensors.begin());
+    checkpoint.names.push_back(std::move(tensor.key()));
+    checkpoint.tensors.push_back(tensor.mapped());
+  }
   return checkpoint;
+}
+
+Checkpoint OpenIndex(const fs::path& path) {
+  const Index index = ReadIndex(path);
+  return OpenShards(path, path.parent_path(), FindShards(path, FilesOf(index)), index);
 }
 
 Checkpoint OpenFileOrIndex(const std::string& path) {
   return IsIndexName(path) ? OpenIndex(path) : OpenFile(path);
 }
 
-Checkpoint OpenFolder(const fs::path& folder) {
-  const std::string name = FindCheckpoint(folder);
-  Checkpoint checkpoint = OpenFileOrIndex(folder / name);
-  // Saving into a folder both with and without shards leaves one of the two stale.
-  const std::string single = folder / kUsualFile;
-  const auto is_single = [&](const FileVersion& file) { return file.path == single; };
-  if (std::error_code ignored;
-      fs::exists(single, ignored) &&
-      std::none_of(checkpoint.files.begin(), checkpoint.files.end(), is_single)) {
-    Fail(kInvalidArgument, "Cannot load ", Quote(folder.native()),
-         ": the folder has several checkpoints (", Quote(kUsualFile), ", ", Quote(name),
-         "). Give the path of the one to load.");
-  }
-  return checkpoint;
+Checkpoint OpenFolder(const fs::path& given) {
+  const fs::path folder = IsHubCache(given) ? FindSnapshot(given) : given;
+  const FileNames files = FindCheckpoint(
+      folder, [&](const std::string& index) { return FilesOf(ReadIndex(folder / index)); });
+  if (files.size() == 1) return OpenFileOrIndex(folder / *files.begin());
+  return OpenShards(folder, folder, files, {});
 }
 
 }  // namespace
@@ -162,7 +179,15 @@ Checkpoint OpenCheckpoint(const std::string& path) {
   std::error_code error;
   const fs::path absolute = fs::absolute(path, error);
   if (error) FailWithErrno(error.value(), StrCat("Cannot load ", Quote(path)));
-  return fs::is_directory(absolute, error) ? OpenFolder(absolute) : OpenFileOrIndex(absolute);
+  const bool is_folder = fs::is_directory(absolute, error);
+  if (error == std::errc::no_such_file_or_directory) {
+    if (const std::string hint = ModelPathHint(path); !hint.empty()) {
+      Fail(kNotFound, "Cannot load ", Quote(path), ": No such file or directory.", hint);
+    }
+  }
+  Checkpoint checkpoint = is_folder ? OpenFolder(absolute) : OpenFileOrIndex(absolute);
+  MarkQuantised(checkpoint);
+  return checkpoint;
 }
 
 }  // namespace paddle_lite::io

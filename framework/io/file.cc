@@ -5,6 +5,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
+#include <ctime>
+#include <thread>
 
 #include "platform/fail.h"
 
@@ -31,7 +34,48 @@ FileVersion VersionOf(const Descriptor& fd, const std::string& path) {
           status.st_dev,
           status.st_ino,
           static_cast<std::size_t>(status.st_size),
-          {status.st_mtim.tv_sec, status.st_mtim.tv_nsec}};
+          {status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
+          {status.st_ctim.tv_sec, status.st_ctim.tv_nsec}};
+}
+
+bool SameContent(const FileVersion& a, const FileVersion& b) {
+  return a.size == b.size && a.modified == b.modified;
+}
+
+// FUSE renumbers an inode that the kernel has dropped from its cache, and a remount renumbers the
+// device. A file that has taken another's place has a later status change, which no call can set.
+bool SameFile(const FileVersion& a, const FileVersion& b) {
+  return (a.device == b.device && a.inode == b.inode) || a.status_changed == b.status_changed;
+}
+
+// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+Descriptor OpenToRead(const std::string& path) {
+  Descriptor fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  if (!fd.is_open() || fcntl(fd.get(), F_SETFL, 0) != 0) FailToRead(errno, path);
+  return fd;
+}
+
+// File times come from a clock that ticks every few milliseconds, so a change within the tick of
+// the last one would leave them as they are.
+void WaitForNextTick(const FileVersion& version) {
+  // A tick takes at most 10 ms. A time that is further ahead comes from another machine's clock.
+  constexpr std::int64_t kLongestWaitNs = 20'000'000;
+  constexpr std::int64_t kSecondNs = 1'000'000'000;
+  const auto [seconds, nanoseconds] = version.status_changed;
+  while (true) {
+    timespec now = {};
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    if (seconds < now.tv_sec || seconds > now.tv_sec + 1) return;
+    const std::int64_t ahead = (seconds - now.tv_sec) * kSecondNs + nanoseconds - now.tv_nsec;
+    if (ahead < 0 || ahead > kLongestWaitNs) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+// A write sets the file's times as it starts, and holds the inode's lock until it ends. A read does
+// not take that lock, but a search for data does. From the end, there is nothing to search.
+void WaitForWrite(const Descriptor& fd, const FileVersion& version) {
+  lseek(fd.get(), static_cast<off_t>(version.size), SEEK_DATA);
 }
 
 }  // namespace
@@ -40,15 +84,18 @@ Descriptor::~Descriptor() {
   if (is_open()) close(fd_);
 }
 
-// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+bool Descriptor::Close() { return close(std::exchange(fd_, -1)) == 0; }
+
 InputFile::InputFile(const std::string& path)
-    : fd_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)) {
-  if (!fd_.is_open() || fcntl(fd_.get(), F_SETFL, 0) != 0) FailToRead(errno, path);
-  version_ = VersionOf(fd_, path);
+    : fd_(OpenToRead(path)), version_(VersionOf(fd_, path)) {
+  // After these, every write that `version_` reflects is over, and any other will change it.
+  WaitForNextTick(version_);
+  WaitForWrite(fd_, version_);
 }
 
-InputFile::InputFile(const FileVersion& version) : InputFile(version.path) {
-  if (version_ != version) FailAsChanged(version.path);
+InputFile::InputFile(const FileVersion& version)
+    : fd_(OpenToRead(version.path)), version_(VersionOf(fd_, version.path)) {
+  if (!SameFile(version_, version) || !SameContent(version_, version)) FailAsChanged(version.path);
 }
 
 void InputFile::Read(std::size_t offset, std::span<iovec> buffers) const {
@@ -81,7 +128,7 @@ std::string InputFile::ReadText(std::size_t offset, std::size_t bytes) const {
 }
 
 void InputFile::CheckUnchanged() const {
-  if (VersionOf(fd_, version_.path) != version_) FailAsChanged(version_.path);
+  if (!SameContent(VersionOf(fd_, version_.path), version_)) FailAsChanged(version_.path);
 }
 
 }  // namespace paddle_lite::io

@@ -23,6 +23,8 @@ class Descriptor {
 
   int get() const { return fd_; }
   bool is_open() const { return fd_ >= 0; }
+  // For a file that was written. False, with errno set, if its data may be lost.
+  [[nodiscard]] bool Close();
 
  private:
   int fd_;
@@ -34,14 +36,15 @@ struct FileVersion {
   std::uint64_t device = 0;
   std::uint64_t inode = 0;
   std::size_t size = 0;
-  std::pair<std::int64_t, std::int64_t> modified = {};  // Seconds and nanoseconds.
-
-  friend bool operator==(const FileVersion&, const FileVersion&) = default;
+  // Seconds and nanoseconds.
+  std::pair<std::int64_t, std::int64_t> modified = {};
+  std::pair<std::int64_t, std::int64_t> status_changed = {};
 };
 
 // A regular file, open for reading. Thread-safe.
 class InputFile {
  public:
+  // Waits for a write that is under way, where the file system shows one.
   explicit InputFile(const std::string& path);
   // Throws if the file is no longer that version.
   explicit InputFile(const FileVersion& version);

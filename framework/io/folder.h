@@ -1,20 +1,29 @@
-// Which file a folder stands for.
+// Which files of a folder make up its checkpoint.
 #pragma once
 
+#include <filesystem>
+#include <set>
 #include <string>
-#include <string_view>
+
+#include "platform/function_ref.h"
 
 namespace paddle_lite::io {
 
-// The names that model hubs use. They win over any others in a folder.
-inline constexpr std::string_view kUsualFile = "model.safetensors";
-inline constexpr std::string_view kUsualIndex = "model.safetensors.index.json";
+using FileNames = std::set<std::string, std::less<>>;
 
-// Whether a file of this name is read as a shard index.
-bool IsIndexName(std::string_view path);
+// The folder's shard index, its safetensors file, or its complete set of numbered shards. If it has
+// none, or several, the error says what is there. `files_of` gives the files that an index names.
+FileNames FindCheckpoint(const std::filesystem::path& folder,
+                         FunctionRef<FileNames(const std::string& index)> files_of);
 
-// The name of the folder's shard index or safetensors file. If it has none, or several, the error
-// says what is there.
-std::string FindCheckpoint(const std::string& folder);
+// The files that the index at `path` names, and those beside it that are numbered with them.
+// Throws if a named one is missing.
+FileNames FindShards(const std::filesystem::path& path, FileNames named);
+
+bool HasSafetensors(const std::filesystem::path& folder);
+FileNames ListSubfolders(const std::filesystem::path& folder);
+
+// The first few, for a message.
+std::string QuoteAll(const FileNames& names);
 
 }  // namespace paddle_lite::io

@@ -24,8 +24,9 @@ struct LoadOptions {
   // Called now and then on the calling thread with bytes of tensor data, and last with `done` equal
   // to `total`. Throwing from it cancels the load.
   std::function<void(std::size_t done, std::size_t total)> progress = {};
-  // A floating dtype that floating tensors are cast to as they are read. The others keep theirs.
-  // Progress and limits count the bytes after the cast.
+  // A floating dtype that floating tensors are cast to as they are read. The others keep theirs,
+  // and so do a float8 tensor that has scales, and the scales of any quantised tensor. Progress and
+  // limits count the bytes after the cast.
   std::optional<DType> dtype = std::nullopt;
 };
 
@@ -46,8 +47,8 @@ struct SaveOptions {
 // that has changed since the constructor saw it throws kPreconditionNotMet. Thread-safe.
 class PADDLE_LITE_API SafetensorsReader {
  public:
-  // `path` is a safetensors file, a shard index (*.json), or a folder that holds one of them.
-  // Validates every shard's header, and reads no tensor.
+  // `path` is a safetensors file, a shard index (*.json), a folder that holds one checkpoint, or a
+  // model's folder in a hub's cache. Validates every shard's header, and reads no tensor.
   explicit SafetensorsReader(const std::string& path);
 
   // There is no empty reader: moving copies.
@@ -79,8 +80,9 @@ PADDLE_LITE_API std::map<std::string, Tensor> LoadSafetensors(const std::string&
                                                               const LoadOptions& options = {});
 
 // Writes tensors of any strides from any places to one file, after the work pending on them. The
-// file is replaced atomically and keeps its mode: a failure or a kill leaves the old one whole. A
-// symbolic link at `path` is itself replaced, and the file that it pointed to is untouched.
+// file is replaced atomically and grants the same access: a failure or a kill leaves the old one
+// whole. A symbolic link at `path` is itself replaced, and the file that it pointed to is
+// untouched. On a mount that cannot rename, replacing a file throws kUnimplemented.
 PADDLE_LITE_API void SaveSafetensors(const std::string& path,
                                      const std::map<std::string, Tensor>& tensors,
                                      const SaveOptions& options = {});

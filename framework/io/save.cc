@@ -4,7 +4,7 @@
 #include "framework/factories.h"
 #include "framework/in_use.h"
 #include "framework/io/atomic_file.h"
-#include "framework/io/folder.h"
+#include "framework/io/file_name.h"
 #include "framework/io/header.h"
 #include "framework/io/safetensors.h"
 #include "memory/copy.h"
@@ -117,6 +117,7 @@ void SaveSafetensors(const std::string& path, const std::map<std::string, Tensor
   }
   const InUse in_use(plan.tensors);
   io::AtomicFile file(path);
+  file.CheckSize(plan.header.size() + plan.data_bytes);
   file.Write(plan.header.data(), plan.header.size());
   WriteData(plan, file, options);
   file.Commit();

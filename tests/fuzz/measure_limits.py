@@ -57,7 +57,8 @@ def linked_shards(folder: Path) -> Path:
     big = write(folder / "m.safetensors", "{" + members(f'"%d":{EMPTY}', range(500_000)) + "}")
     for i in range(5):
         (folder / str(i)).symlink_to(big)
-    return write(folder / "index.json", json.dumps({"weight_map": {i: str(i) for i in range(5)}}))
+    weight_map = {i: str(i % 5) for i in range(500_000)}
+    return write(folder / "index.json", json.dumps({"weight_map": weight_map}))
 
 
 def file(name: str, text: Callable[[], str]) -> Callable[[Path], Path]:

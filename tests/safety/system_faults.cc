@@ -2,9 +2,11 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 
 namespace paddle_lite::test {
@@ -15,11 +17,19 @@ bool lasts = false;
 std::atomic<int> countdown = 0;
 std::atomic<bool> fired = false;
 
-bool Fails(const char* call) {
+bool Fails(const char* call, int error = ENOMEM) {
   if (countdown <= 0 || chosen != call || --countdown != 0) return false;
   if (lasts) countdown = 1;
-  errno = ENOMEM;
+  errno = error;
   return fired = true;
+}
+
+// A sync or a close that fails has not stored what was written.
+bool FailsAndLosesData(const char* call, int file) {
+  if (!Fails(call, EIO)) return false;
+  [[maybe_unused]] const bool was_written = ftruncate(file, 0) == 0;
+  errno = EIO;
+  return true;
 }
 
 }  // namespace
@@ -42,6 +52,10 @@ decltype(mprotect) __real_mprotect;
 decltype(mlock2) __real_mlock2;
 decltype(posix_memalign) __real_posix_memalign;
 decltype(pthread_create) __real_pthread_create;
+decltype(close) __real_close;
+decltype(fsync) __real_fsync;
+decltype(linkat) __real_linkat;
+decltype(renameat) __real_renameat;
 
 void* __wrap_mmap(void* at, size_t bytes, int protection, int flags, int file, off_t offset) {
   return Fails("mmap") ? MAP_FAILED : __real_mmap(at, bytes, protection, flags, file, offset);
@@ -63,6 +77,24 @@ int __wrap_pthread_create(pthread_t* thread, const pthread_attr_t* attributes, v
                           void* argument) {
   return Fails("pthread_create") ? EAGAIN
                                  : __real_pthread_create(thread, attributes, run, argument);
+}
+
+// Linux frees the descriptor even when close fails.
+int __wrap_close(int file) {
+  if (!FailsAndLosesData("close", file)) return __real_close(file);
+  __real_close(file);
+  errno = EIO;
+  return -1;
+}
+
+int __wrap_fsync(int file) { return FailsAndLosesData("fsync", file) ? -1 : __real_fsync(file); }
+
+int __wrap_linkat(int from_folder, const char* from, int to_folder, const char* to, int flags) {
+  return Fails("linkat", EIO) ? -1 : __real_linkat(from_folder, from, to_folder, to, flags);
+}
+
+int __wrap_renameat(int from_folder, const char* from, int to_folder, const char* to) {
+  return Fails("renameat", EIO) ? -1 : __real_renameat(from_folder, from, to_folder, to);
 }
 
 }  // extern "C"

@@ -1,5 +1,6 @@
-// Makes mmap, mprotect, mlock2, posix_memalign or pthread_create fail for lack of resources. The
-// linker's --wrap sends the calls of this program and of the library here, but no shared library's.
+// Makes mmap, mprotect, mlock2, posix_memalign or pthread_create fail for lack of resources, and
+// close, fsync, linkat or renameat with an I/O error. The linker's --wrap sends the calls of this
+// program and of the library here, but no shared library's.
 #pragma once
 
 #include <string>

@@ -91,9 +91,8 @@ TEST_F(Checkpoint, IndexPicksAmongDuplicatesAndMetadataMerges) {
   folder_.Write("part-0.safetensors",
                 Encode({model_[0], Random("layer.bias", "U8", {1}), model_[2]},
                        R"({"both":"0","first":"0"})"));
-  folder_.Write("part-1.safetensors",
-                Encode({Random("embed", "F32", {13, 9}), model_[1], Random("unlisted", "U8", {2})},
-                       R"({"both":"1","second":"1"})"));
+  folder_.Write("part-1.safetensors", Encode({Random("embed", "F32", {13, 9}), model_[1]},
+                                             R"({"both":"1","second":"1"})"));
   EXPECT_TRUE(Loads(index));
   EXPECT_EQ(SafetensorsReader(index).metadata(),
             (std::map<std::string, std::string>{{"both", "0"}, {"first", "0"}, {"second", "1"}}));
@@ -137,7 +136,7 @@ TEST_F(Checkpoint, FolderTakesItsOnlyFileOrTheUsualName) {
 TEST_F(Checkpoint, FolderTakesItsOnlyIndex) {
   fs::rename(WriteShards(folder_, model_, 2), root_ / "unet.safetensors.index.fp16.json");
   EXPECT_TRUE(Loads(root_));
-  folder_.Write("unet.safetensors.index.json", "{}");
+  fs::copy(root_ / "unet.safetensors.index.fp16.json", root_ / "vae.safetensors.index.json");
   EXPECT_TRUE(Refuses(root_, kInvalidArgument, {"several", "index.fp16.json"}));
 }
 

@@ -1,7 +1,13 @@
 // Bringing tensors to each place.
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
 #include <filesystem>
 #include <thread>
 
+#include "framework/io/file.h"
 #include "tests/framework/io/files.h"
 
 namespace paddle_lite::test {
@@ -57,7 +63,8 @@ TEST_P(Load, ThousandsOfTinyTensors) { EXPECT_TRUE(Loads(TinyTensors(2500))); }
 TEST_P(Load, ShardsWithBytesToSkip) {
   Model model = TinyTensors(40);
   const std::string index = WriteShards(folder_, model, 20);
-  folder_.Write("part-1.safetensors", Encode({model[1], Random("skip", "U8", {9}), model[21]}));
+  folder_.Write("part-1.safetensors",
+                Encode({model[1], Random(model[0].name, "U8", {9}), model[21]}));
   EXPECT_TRUE(Holds(LoadSafetensors(index, place_), model, place_));
 }
 
@@ -124,6 +131,31 @@ TEST_P(Load, FileChangedWhileBeingReadIsAnError) {
     EXPECT_TRUE(Throws(kPreconditionNotMet, {"changed"},
                        [&] { LoadSafetensors(path, place_, {.progress = change}); }));
   }
+}
+
+// The write sets the modification time as it starts, which is before the header is read.
+TEST(LoadDuringOneLargeWrite, GivesOneVersion) {
+  const TempFolder folder;
+  struct statfs system = {};
+  ASSERT_EQ(statfs(folder.path().c_str(), &system), 0);
+  if (system.f_type != EXT4_SUPER_MAGIC && system.f_type != TMPFS_MAGIC &&
+      system.f_type != OVERLAYFS_SUPER_MAGIC) {
+    GTEST_SKIP() << "this file system may not show a write in progress";
+  }
+  constexpr std::int64_t kBytes = 48 * kMiB;
+  const auto filled = [](char byte) {
+    return Encode({{"w", "U8", {kBytes}, std::string(kBytes, byte)}});
+  };
+  const std::string path = folder.Write("m", filled('o'));
+  const std::string next = filled('n');
+  const io::Descriptor file(open(path.c_str(), O_RDWR));
+  const std::jthread writer(
+      [&] { EXPECT_EQ(pwrite(file.get(), next.data(), next.size(), 0), std::ssize(next)); });
+  for (char first = 'o'; first == 'o';) {
+    ASSERT_EQ(pread(file.get(), &first, 1, std::ssize(next) - kBytes), 1);
+  }
+  const Tensor last = SafetensorsReader(path).ReadSlice("w", {kBytes - 1, kBytes}, kCpu);
+  EXPECT_EQ(last.item<std::uint8_t>(), 'n');
 }
 
 TEST_P(Load, ProgressRisesToTheTotalOnTheCallingThread) {

@@ -67,7 +67,11 @@ expect 1 'truncated' --model=short --place=cpu --save=saved
 test ! -e saved
 (
   ulimit -f 100
-  expect 1 'Cannot save.*too large' --model=model --place=cpu --save=model/model.safetensors
+  expect 1 'Cannot save.*ulimit -f. allows 102400 bytes' --model=model --place=cpu \
+    --save=model/model.safetensors
+  status=0
+  "$pl_load" --model=model --place=cpu >>original 2>err || status=$?
+  [[ $status == 1 && $(<err) =~ 'Cannot write the report'.*'ulimit -f' ]] || exit 1
 )
 cmp original model/model.safetensors
 test "$(ls -A model)" = model.safetensors

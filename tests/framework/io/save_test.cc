@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <optional>
 
 #include "framework/io/atomic_file.h"
 #include "framework/io/file.h"
@@ -62,21 +63,17 @@ TEST_P(SaveFrom, NeedsNoRoomInAnyHostPool) {
   EXPECT_TRUE(Content(path_) == Encode(model, "", 8));
 }
 
-// Makes writes fail as on a full disk, until the end of the scope.
-class FullDisk {
+// Sets `ulimit -f` until the end of the scope. SIGXFSZ stays fatal.
+class SmallFiles {
  public:
-  explicit FullDisk(rlim_t bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
+  explicit SmallFiles(rlim_t bytes) {
     getrlimit(RLIMIT_FSIZE, &before_);
     const rlimit limit = {bytes, before_.rlim_max};
     setrlimit(RLIMIT_FSIZE, &limit);
   }
-  ~FullDisk() {
-    setrlimit(RLIMIT_FSIZE, &before_);
-    std::signal(SIGXFSZ, handler_);
-  }
+  ~SmallFiles() { setrlimit(RLIMIT_FSIZE, &before_); }
 
  private:
-  sighandler_t handler_;
   rlimit before_{};
 };
 
@@ -102,15 +99,29 @@ TEST_F(Save, WaitsForPendingWork) {
   EXPECT_EQ(Content(path_), small_);
 }
 
-TEST_F(Save, FullDiskLeavesTheOldFile) {
+TEST_F(Save, PastTheFileSizeLimitIsRefusedBeforeAnyWrite) {
   const Tensors tensors = Large();
   for (const rlim_t room : {std::size_t{5}, 5 * kMiB, 9 * kMiB}) {
-    EXPECT_TRUE(Throws(kResourceExhausted, {"Cannot save", path_}, [&] {
-      const FullDisk full(room);
-      SaveSafetensors(path_, tensors);
+    int reports = 0;
+    EXPECT_TRUE(Throws(kResourceExhausted, {path_, "ulimit -f", std::to_string(room)}, [&] {
+      const SmallFiles limit(room);
+      SaveSafetensors(path_, tensors, {.progress = [&](std::size_t, std::size_t) { ++reports; }});
     }));
+    EXPECT_EQ(reports, 0);
     ExpectUntouched();
   }
+  const SmallFiles exact(small_.size());
+  SaveSafetensors(path_, Small());
+  EXPECT_EQ(Content(path_), small_);
+}
+
+TEST_F(Save, FileSizeLimitMayFallMidway) {
+  std::optional<SmallFiles> limit;
+  const auto lower = [&](std::size_t, std::size_t) { limit.emplace(kMiB); };
+  EXPECT_TRUE(Throws(kResourceExhausted, {path_, "ulimit -f"},
+                     [&] { SaveSafetensors(path_, Large(), {.progress = lower}); }));
+  limit.reset();
+  ExpectUntouched();
 }
 
 TEST_F(Save, KillLeavesTheOldFileAndNoLitter) {

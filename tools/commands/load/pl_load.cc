@@ -1,6 +1,5 @@
 #include <gflags/gflags.h>
 
-#include <csignal>
 #include <cstdio>
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -30,6 +29,7 @@ struct Report {
   std::string device = {};  // A GPU's name.
   std::size_t tensors = 0;
   std::size_t bytes = 0;
+  std::size_t not_cast = 0;  // Floating tensors that are quantised, or scales.
   double seconds = 0;
   // Right after the load.
   memory::Stats pool = {};
@@ -78,7 +78,11 @@ Report Measure(const std::string& model, Place place) {
     tensors = reader.ReadAll(place, {.progress = progress, .dtype = report.dtype});
   });
   report.tensors = tensors.size();
-  for (const auto& [name, tensor] : tensors) report.bytes += tensor.nbytes();
+  for (const auto& [name, tensor] : tensors) {
+    report.bytes += tensor.nbytes();
+    if (report.dtype && IsFloating(tensor.dtype()) && tensor.dtype() != *report.dtype)
+      ++report.not_cast;
+  }
   report.pool = memory::GetStats(place);
   if (!is_cpu_place(place)) report.pinned = memory::GetStats(CUDAPinnedPlace());
 
@@ -129,6 +133,7 @@ void PrintAsText(const Report& report) {
         report.simulated() ? ": this is the simulator, and its times say nothing of a GPU's" : "");
   }
   if (report.dtype) row("Cast", "floating tensors to ", *report.dtype);
+  if (report.not_cast > 0) row("Not cast", report.not_cast, " quantised tensors and scales");
   row("Peak pool", FormatBytes(report.pool.peak_allocated), " allocated, ",
       FormatBytes(report.pool.peak_reserved), " reserved, limit ", FormatBytes(report.pool.limit));
   if (is_gpu_place(report.place)) {
@@ -159,7 +164,6 @@ void Run() {
 }  // namespace paddle_lite::tools
 
 int main(int argc, char** argv) {
-  std::signal(SIGXFSZ, SIG_IGN);  // Past `ulimit -f`, a write then fails with a message.
   return paddle_lite::tools::RunCommand(
       argc, argv,
       {"pl_load --model=PATH --place=P [--dtype=T] [--verify] [--save=FILE]",

@@ -1,0 +1,140 @@
+// Mounts that are not a local disk. The linker's --wrap sends the library's calls here.
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdarg>
+#include <cstdio>
+#include <filesystem>
+
+#include "framework/io/atomic_file.h"
+#include "tests/framework/io/files.h"
+
+namespace paddle_lite::test {
+namespace {
+
+struct Quirks {
+  bool no_unnamed_files = false;
+  int rename_error = 0;
+  bool upload_fails = false;  // Closing a file that was written loses it.
+  ino_t inode_shift = 0;
+};
+Quirks quirks;
+
+int FailWith(int error) {
+  errno = error;
+  return -1;
+}
+
+}  // namespace
+
+extern "C" {
+
+decltype(close) __real_close;
+decltype(fstat) __real_fstat;
+decltype(openat) __real_openat;
+decltype(renameat) __real_renameat;
+
+int __wrap_close(int file) {
+  const bool lost = quirks.upload_fails && lseek(file, 0, SEEK_CUR) > 0 && ftruncate(file, 0) == 0;
+  const int result = __real_close(file);
+  return lost ? FailWith(EIO) : result;
+}
+
+int __wrap_fstat(int file, struct stat* status) {
+  const int result = __real_fstat(file, status);
+  if (result == 0) status->st_ino += quirks.inode_shift;
+  return result;
+}
+
+int __wrap_openat(int folder, const char* name, int flags, ...) {
+  const bool unnamed = (flags & O_TMPFILE) == O_TMPFILE;
+  if (unnamed && quirks.no_unnamed_files) return FailWith(EOPNOTSUPP);
+  std::va_list rest;
+  va_start(rest, flags);
+  const mode_t mode = unnamed || (flags & O_CREAT) != 0 ? va_arg(rest, mode_t) : 0;
+  va_end(rest);
+  return __real_openat(folder, name, flags, mode);
+}
+
+int __wrap_renameat(int from_folder, const char* from, int to_folder, const char* to) {
+  if (quirks.rename_error != 0) return FailWith(quirks.rename_error);
+  return __real_renameat(from_folder, from, to_folder, to);
+}
+
+}  // extern "C"
+
+namespace {
+
+using enum ErrorCode;
+using Names = std::vector<std::string>;
+
+class Mount : public testing::Test {
+ protected:
+  void TearDown() override { quirks = {}; }
+  void Save(const SaveOptions& options = {}) const {
+    SaveSafetensors(path_, Upload(model_, kCpu), options);
+  }
+
+  const TempFolder folder_;
+  const std::string path_ = folder_.path() + "/m";
+  const Model model_ = {Random("w", "F32", {5})};
+};
+
+TEST_F(Mount, FailedCloseLeavesTheOldFile) {
+  for (const bool no_unnamed_files : {false, true}) {
+    folder_.Write("m", "old");
+    quirks = {.no_unnamed_files = no_unnamed_files, .upload_fails = true};
+    EXPECT_TRUE(Throws(kExternal, {path_, "closing", "Input/output"}, [&] { Save(); }));
+    quirks = {};
+    EXPECT_EQ(Content(path_), "old");
+    EXPECT_EQ(Listing(folder_), Names{"m"});
+  }
+}
+
+TEST_F(Mount, WithoutRenameSavesANewFileAndRefusesToReplaceIt) {
+  for (const int error : {ENOSYS, EOPNOTSUPP, EPERM}) {
+    quirks = {.no_unnamed_files = error != EPERM, .rename_error = error};
+    Save();
+    EXPECT_EQ(Content(path_), Encode(model_, "", 8));
+    const auto never = [](std::size_t, std::size_t) { ADD_FAILURE() << "it wrote first"; };
+    EXPECT_TRUE(Throws(kUnimplemented, {path_, "rename", "another name"},
+                       [&] { SaveSafetensors(path_, {}, {.progress = never}); }));
+    EXPECT_EQ(Content(path_), Encode(model_, "", 8));
+    EXPECT_EQ(Listing(folder_), Names{"m"});
+    std::filesystem::remove(path_);
+  }
+}
+
+TEST_F(Mount, WithoutRenameAFailedSaveLeavesNothing) {
+  quirks = {.no_unnamed_files = true, .rename_error = ENOSYS, .upload_fails = true};
+  EXPECT_TRUE(Throws(kExternal, {"closing"}, [&] { Save(); }));
+  EXPECT_EQ(Listing(folder_), Names{});
+}
+
+TEST_F(Mount, WithoutRenameAFileThatAppearsMeanwhileIsSpared) {
+  quirks = {.no_unnamed_files = true, .rename_error = ENOSYS};
+  {
+    io::AtomicFile file(path_);
+    EXPECT_EQ(Listing(folder_), Names{});
+    folder_.Write("m", "theirs");
+    EXPECT_TRUE(Throws(kAlreadyExists, {path_}, [&] { file.Write("ours", 4); }));
+  }
+  EXPECT_EQ(Content(path_), "theirs");
+}
+
+TEST_F(Mount, RenumberedInodeIsStillTheSameFile) {
+  folder_.Write("m", Encode(model_));
+  const SafetensorsReader reader(path_);
+  quirks.inode_shift = 1000;
+  EXPECT_TRUE(Holds(reader.ReadAll(kCpu), model_));
+
+  const auto time = std::filesystem::last_write_time(path_);
+  std::filesystem::rename(folder_.Write("next", Encode({Random("w", "F32", {5})})), path_);
+  std::filesystem::last_write_time(path_, time);
+  EXPECT_TRUE(Throws(kPreconditionNotMet, {"changed"}, [&] { reader.ReadAll(kCpu); }));
+}
+
+}  // namespace
+}  // namespace paddle_lite::test
