@@ -14,6 +14,15 @@ if (($# > 1)); then
 fi
 if (($# == 1)) && [[ ! -e $1 ]]; then
   echo "quickstart: there is no file or folder '$1'." >&2
+  if [[ $1 == *://* ]]; then
+    echo "It is a URL. Download the checkpoint, and give its path." >&2
+  elif [[ $1 == \~* ]]; then
+    echo "The shell does not expand '~' in quotes. Write \$HOME there, or give the full path." >&2
+  elif [[ $1 =~ ^[[:alnum:]][[:alnum:]._-]*(/[[:alnum:]._-]+)?$ && ! -e ${1%%/*} &&
+    $1 != *.safetensors && $1 != *.json ]]; then
+    echo "If it names a model on the Hugging Face hub, run \`hf download $1\`" \
+      "and give the folder that it prints." >&2
+  fi
   exit 1
 fi
 

@@ -8,6 +8,9 @@ if(PADDLE_LITE_BUILD_TOOLS)
     COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/pl_launch_test.sh $<TARGET_FILE:pl_launch>)
 endif()
 
+add_test(NAME quickstart_test
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/quickstart_test.sh ${PROJECT_SOURCE_DIR}/tools/quickstart.sh)
+
 if(TARGET pl_gpu_bench AND PADDLE_LITE_BUILD_TOOLS AND NOT PADDLE_LITE_SANITIZE)
   add_test(NAME gpu_bundle_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/gpu_bundle_test.sh
     ${PROJECT_SOURCE_DIR}/tools/gpu_bundle.sh ${PROJECT_BINARY_DIR})
