@@ -312,6 +312,30 @@ TEST(ExampleInput, SpellingsOfATableTrainAlike) {
   }
 }
 
+// The last feature has few values, so it would pass for the label.
+TEST(ExampleInput, AnEmptyLabelColumnIsNamed) {
+  SKIP_ON_SIMULATOR();
+  const TempFolder folder;
+  std::string rows;
+  for (int i = 0; i < 20; ++i) rows += std::to_string(i) + ",5," + std::to_string(i % 2) + ",\n";
+  for (const auto& [text, words] : std::map<std::string, std::string>{
+           {"x,y,z,kind\n" + rows, "line 2 has no label in column 4, 'kind'"},
+           {"x,y,z,kind\n1,5,0,a\n" + rows, "line 3 has no label in column 4, 'kind'"},
+           {",y,z,kind\n" + rows, "line 2 has no label in column 4, 'kind'"},
+           {rows, "column 4 is empty"},
+           {"1,2,\n" + Table(), "line 1 has no label in column 3"},
+           {"x,kind\n" + Table(), "line 1 has 2 columns, and others have 3"}}) {
+    ExpectRefusal("train_classifier", {"--data=" + folder.Write("bad.csv", text), "--steps=1"},
+                  words);
+  }
+  // These have only a comma too many.
+  for (const std::string& text : {"x,y,kind,\n" + rows, Table(",", ",\n")}) {
+    const Output output =
+        Launch("train_classifier", {"--data=" + folder.Write("good.csv", text), "--steps=1"});
+    EXPECT_TRUE(output.Has("2 features in 2 classes")) << output.text;
+  }
+}
+
 TEST(ExampleInput, IsRefusedWithItsCause) {
   SKIP_ON_SIMULATOR();
   const TempFolder folder;
@@ -325,7 +349,7 @@ TEST(ExampleInput, IsRefusedWithItsCause) {
            {Table(" "), "one column"},
            {Table() + "1,2,\"low\n", "line 21 opens a quote"},
            {"1,low\n" + Table(), "line 1 has 2 columns, and others have 3"},
-           {Table() + "1,2,\n", "line 21 has 2 columns"},
+           {Table() + "1,2,\n", "line 21 has no label in column 3"},
            {Table() + "1,2,Low\n", "line 21 alone has the label 'Low'"},
            {Table() + "1,,low\n", "line 21, column 2 holds ''"},
            {Table() + "nan,2,low\n", "line 21, column 1 holds 'nan'"},
