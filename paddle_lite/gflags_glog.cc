@@ -1,13 +1,15 @@
 // What paddle_lite::paddle_lite adds to paddle_lite::core: a gflag for each of the library's flags,
-// and logging through glog. It uses only the public interface.
+// and logging through glog. See Note [Flag mirror].
 #include <gflags/gflags.h>
 #include <glog/logging.h>
 
+#include <cstdint>
 #include <cstdio>
 #include <deque>
 #include <exception>
 #include <string>
 
+#include "platform/flag_mirror.h"
 #include "platform/flags.h"
 #include "platform/logging.h"
 
@@ -17,10 +19,8 @@ namespace {
 // All but the booleans are string gflags, so that a bad value gets our message with its range.
 struct Definition {
   FlagInfo info;
-  std::string text;
-  std::string default_text;
-  bool value = false;
-  bool default_value = false;
+  FlagVariable& current;
+  FlagVariable initial;
 };
 
 // gflags keeps pointers into these until the process ends.
@@ -46,34 +46,36 @@ bool Apply(const char* name, const std::string& text) {
 }
 
 // gflags validates a new value before it stores it, and also validates the stored values of the
-// flags that the command line left alone. Those must not override a variable or a SetFlag.
+// flags that the command line left alone. Those must not count as set.
 bool OnText(const char* name, const std::string& text) {
-  return &text == &Find(name).text || Apply(name, text);
+  return &text == &Find(name).current.text || Apply(name, text);
 }
 
 bool OnBool(const char* name, bool value) {
-  return value == Find(name).value || Apply(name, value ? "true" : "false");
+  return value == Find(name).current.truth || Apply(name, value ? "true" : "false");
 }
 
 void Define(const FlagInfo& info) {
-  Definition& flag = Definitions().emplace_back(Definition{info});
+  FlagVariable& variable = MirrorFlag(info.name);
+  Definition& flag = Definitions().emplace_back(Definition{info, variable, variable});
   const char* name = flag.info.name.c_str();
   const char* help = flag.info.help.c_str();
-  if (info.default_value != "true" && info.default_value != "false") {
-    flag.text = flag.default_text = info.default_value;
-    const gflags::FlagRegisterer registerer(name, help, "paddle_lite", &flag.text,
-                                            &flag.default_text);
-    gflags::RegisterFlagValidator(&flag.text, OnText);
-    return;
+  if (info.default_value == "true" || info.default_value == "false") {
+    const gflags::FlagRegisterer registerer(name, help, "paddle_lite", &variable.truth,
+                                            &flag.initial.truth);
+    gflags::RegisterFlagValidator(&variable.truth, OnBool);
+  } else {
+    const gflags::FlagRegisterer registerer(name, help, "paddle_lite", &variable.text,
+                                            &flag.initial.text);
+    gflags::RegisterFlagValidator(&variable.text, OnText);
   }
-  try {
-    flag.value = flag.default_value = GetFlag(name) == "true";
-  } catch (const std::exception&) {
-    // The library reports a bad variable when it reads the flag.
-  }
-  const gflags::FlagRegisterer registerer(name, help, "paddle_lite", &flag.value,
-                                          &flag.default_value);
-  gflags::RegisterFlagValidator(&flag.value, OnBool);
+}
+
+void DefineVersion() {
+  static constinit std::int64_t initial = 0;
+  const gflags::FlagRegisterer registerer(
+      kFlagVersionName, "Not an option: it shows paddle_lite that a FlagSaver has ended",
+      "paddle_lite", &MirrorFlagVersion(), &initial);
 }
 
 void WriteToGlog(LogLevel level, std::string_view message) {
@@ -92,7 +94,9 @@ void WriteToGlog(LogLevel level, std::string_view message) {
     std::string value;
     if (!gflags::GetCommandLineOption(info.name.c_str(), &value)) Define(info);
   }
-  if (!Definitions().empty()) SetLogCallback(WriteToGlog);
+  if (Definitions().empty()) return;
+  DefineVersion();
+  SetLogCallback(WriteToGlog);
 }
 
 }  // namespace

@@ -10,8 +10,10 @@
 #include <utility>
 
 #include "platform/fail.h"
+#include "platform/flag_mirror.h"
 #include "platform/flag_table.h"
 #include "platform/fork.h"
+#include "platform/log.h"
 
 namespace paddle_lite {
 namespace {
@@ -57,6 +59,8 @@ constexpr std::array kTable = {
          "Record every allocation in this file, for pl_replay; empty records nothing"},
 };
 
+static_assert(std::ranges::max(kTable, {}, &Spec::name).name < kFlagVersionName);
+
 enum class Source { kUnread, kDefault, kVariable, kCall };
 
 struct Value {
@@ -64,14 +68,24 @@ struct Value {
   std::string path = {};
 };
 
+// See Note [Flag mirror].
+struct Mirror {
+  FlagVariable variable;
+  std::optional<std::string> at_start;  // What stands for the variable or the default.
+  std::string written;                  // What the variable holds, unless it has been restored.
+};
+
 struct State {
   std::atomic<double> value{0};
   std::atomic<Source> source{Source::kUnread};
   std::string* path = nullptr;  // Under ProcessLock::kLeaf. It outlives static destructors.
+  Mirror* mirror = nullptr;     // Under ProcessLock::kConfig.
 };
 
 constinit std::array<State, kTable.size()> states;
 constinit std::atomic<void (*)(Flag)> flag_listener{nullptr};
+// The listener may reach the host's log callback, and that may allocate.
+constinit thread_local bool in_listener = false;
 
 const Spec& SpecOf(Flag flag) { return kTable[static_cast<std::size_t>(flag)]; }
 State& StateOf(Flag flag) { return states[static_cast<std::size_t>(flag)]; }
@@ -144,14 +158,145 @@ void Store(State& state, const Value& value, Source source) {
   state.source = source;
 }
 
+// Null if the variable is unset or empty.
+const char* VariableOf(const Spec& spec) {
+  const char* text = std::getenv(StrCat("FLAGS_", spec.name).c_str());
+  return text != nullptr && *text != '\0' ? text : nullptr;
+}
+
+// From here on they need ProcessLock::kConfig.
+
+void Notify(Flag flag) {
+  const auto listener = flag_listener.load();
+  if (listener == nullptr) return;
+  in_listener = true;
+  try {
+    listener(flag);
+  } catch (...) {
+    in_listener = false;
+    throw;
+  }
+  in_listener = false;
+}
+
+struct Setting {
+  Value value;
+  Source source;
+};
+
+Setting Exchange(Flag flag, const Setting& setting) {
+  State& state = StateOf(flag);
+  const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
+  Setting old = {Load(state), state.source};
+  Store(state, setting.value, setting.source);
+  return old;
+}
+
+std::string ReadMirror(Flag flag) {
+  const FlagVariable& variable = StateOf(flag).mirror->variable;
+  if (SpecOf(flag).type != Type::kBool) return variable.text;
+  return variable.truth ? "true" : "false";
+}
+
+// gflags stores a value that it has passed to SetFlag once more, so `text` is spelled as given.
+void WriteMirror(Flag flag, std::string_view text) {
+  Mirror& mirror = *StateOf(flag).mirror;
+  if (SpecOf(flag).type == Type::kBool) {
+    mirror.variable.truth = Parse(SpecOf(flag), "--", text).number != 0;
+  } else {
+    mirror.variable.text = text;
+  }
+  mirror.written = ReadMirror(flag);
+}
+
+void AdvanceVersion() {
+  const std::int64_t next = flag_versions.applied + 1;
+  std::atomic_ref(flag_versions.mirrored) = next;
+  flag_versions.applied = next;
+}
+
+// Returns why some could not be applied. Those keep the value in force.
+std::vector<std::string> ApplyMirrors() {
+  // A limit may follow from two flags, so all are stored before any is applied.
+  std::vector<std::pair<Flag, Setting>> replaced;
+  std::vector<std::string> refusals;
+  const auto refuse = [&](Flag flag, const Error& error) {
+    WriteMirror(flag, StateOf(flag).mirror->written);
+    refusals.push_back(StrCat("A gflags::FlagSaver could not restore --", SpecOf(flag).name,
+                              ", which stays ", Quote(ReadMirror(flag)), ". ", error.what()));
+  };
+  for (std::size_t i = 0; i < kTable.size(); ++i) {
+    const auto flag = static_cast<Flag>(i);
+    const Mirror* mirror = StateOf(flag).mirror;
+    if (mirror == nullptr || ReadMirror(flag) == mirror->written) continue;
+    const std::string text = ReadMirror(flag);
+    try {
+      const Setting restored = text == mirror->at_start
+                                   ? Setting{{}, Source::kUnread}
+                                   : Setting{Parse(SpecOf(flag), "--", text), Source::kCall};
+      replaced.emplace_back(flag, Exchange(flag, restored));
+    } catch (const Error& error) {
+      refuse(flag, error);
+    }
+  }
+  for (const auto& [flag, old] : replaced) {
+    try {
+      Notify(flag);
+      StateOf(flag).mirror->written = ReadMirror(flag);
+    } catch (const Error& error) {
+      Exchange(flag, old);
+      refuse(flag, error);
+    }
+  }
+  return refusals;
+}
+
 }  // namespace
+
+constinit FlagVersions flag_versions;
+
+FlagVariable& MirrorFlag(std::string_view name) {
+  const Flag flag = Find(name);
+  const Spec& spec = SpecOf(flag);
+  const std::lock_guard lock(ProcessMutex(ProcessLock::kConfig));
+  State& state = StateOf(flag);
+  // Reading any other flag now would hide a variable that the host sets before its first use.
+  const bool read = spec.type == Type::kBool || state.source != Source::kUnread;
+  std::string text = Format(spec, {spec.default_value});
+  try {
+    if (read) {
+      text = FlagText(flag);
+    } else if (const char* variable = VariableOf(spec)) {
+      text = variable;
+    }
+  } catch (const Error&) {
+    // The first call that needs the flag reports its bad variable.
+  }
+  state.mirror = new Mirror;
+  WriteMirror(flag, text);
+  // A value from SetFlag cannot be read again from the environment.
+  if (state.source != Source::kCall) state.mirror->at_start = text;
+  return state.mirror->variable;
+}
+
+std::int64_t& MirrorFlagVersion() { return flag_versions.mirrored; }
+
+void ApplyRestoredFlags() {
+  if (in_listener) return;
+  std::unique_lock lock(ProcessMutex(ProcessLock::kConfig));
+  if (!FlagsWereRestored()) return;
+  const std::vector<std::string> refusals = ApplyMirrors();
+  AdvanceVersion();
+  lock.unlock();
+  for (const std::string& refusal : refusals) Log(LogLevel::kError, refusal);
+}
 
 double FlagValue(Flag flag) {
   State& state = StateOf(flag);
   if (state.source == Source::kUnread) {
     const Spec& spec = SpecOf(flag);
-    const char* text = std::getenv(StrCat("FLAGS_", spec.name).c_str());
-    const bool given = text != nullptr && *text != '\0';
+    const char* text = VariableOf(spec);
+    const bool given = text != nullptr;
     const Value value = given ? Parse(spec, "FLAGS_", text) : Value{spec.default_value};
     const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
     if (state.source == Source::kUnread) {
@@ -178,24 +323,25 @@ void SetFlagListener(void (*listener)(Flag)) { flag_listener = listener; }
 void SetFlag(std::string_view name, std::string_view value) {
   const Flag flag = Find(name);
   const Value parsed = Parse(SpecOf(flag), "--", value);
-  State& state = StateOf(flag);
+  RefreshFlags();
 
-  const std::lock_guard serial(ProcessMutex(ProcessLock::kConfig));
-  std::unique_lock lock(ProcessMutex(ProcessLock::kLeaf));
-  const Value old_value = Load(state);
-  const Source old_source = state.source;
-  Store(state, parsed, Source::kCall);
-  lock.unlock();
+  const std::lock_guard lock(ProcessMutex(ProcessLock::kConfig));
+  const Setting old = Exchange(flag, {parsed, Source::kCall});
   try {
-    if (const auto listener = flag_listener.load()) listener(flag);
+    Notify(flag);
   } catch (...) {
-    lock.lock();
-    Store(state, old_value, old_source);
+    Exchange(flag, old);
     throw;
   }
+  if (StateOf(flag).mirror == nullptr) return;
+  WriteMirror(flag, value);
+  AdvanceVersion();
 }
 
-std::string GetFlag(std::string_view name) { return FlagText(Find(name)); }
+std::string GetFlag(std::string_view name) {
+  RefreshFlags();
+  return FlagText(Find(name));
+}
 
 std::vector<FlagInfo> ListFlags() {
   std::vector<FlagInfo> flags;

@@ -10,6 +10,7 @@
 #include <exception>
 #include <mutex>
 
+#include "platform/flag_mirror.h"
 #include "platform/flag_table.h"
 #include "platform/fork.h"
 #include "platform/machine.h"
@@ -142,16 +143,22 @@ Workers& GetWorkers() {
   return current.compare_exchange_strong(workers, made.get()) ? *made.release() : *workers;
 }
 
-}  // namespace
-
-int ThreadCount() {
+// ParallelFor also runs on CUDA's thread, which must not wait for restored flags to be applied.
+int ThreadsInForce() {
   const auto threads = static_cast<int>(FlagValue(Flag::kNumThreads));
   return threads > 0 ? threads : std::max(1, ThisMachine().cores / ThisMachine().local_ranks);
 }
 
+}  // namespace
+
+int ThreadCount() {
+  RefreshFlags();
+  return ThreadsInForce();
+}
+
 void ParallelFor(std::size_t count, FunctionRef<void(std::size_t)> task) {
   if (count == 1) return task(0);
-  const auto threads = static_cast<int>(std::min<std::size_t>(count, ThreadCount()));
+  const auto threads = static_cast<int>(std::min<std::size_t>(count, ThreadsInForce()));
   Job job(count, task);
   threads > 1 ? GetWorkers().Run(job, threads - 1) : job.Work();
   job.Rethrow();

@@ -7,6 +7,7 @@
 #include "framework/distributed/group.h"
 #include "framework/distributed/launch.h"
 #include "platform/fail.h"
+#include "platform/flag_mirror.h"
 #include "platform/flag_table.h"
 
 namespace paddle_lite {
@@ -39,6 +40,7 @@ GroupOptions ResolveOptions(GroupOptions options) {
          options.timeout.count(), " ms.");
   }
   if (options.backend == CollectiveBackend::kAuto) {
+    RefreshFlags();
     options.backend =
         static_cast<CollectiveBackend>(static_cast<int>(FlagValue(Flag::kCollectiveBackend)));
   }

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "memory/detail/pool.h"
+#include "platform/flag_mirror.h"
 
 namespace paddle_lite::memory {
 
@@ -13,6 +14,7 @@ Pool& MakePool(Place place);
 
 // The process's pool for `place`, made at first use and never destroyed.
 inline Pool& PoolOf(Place place) {
+  RefreshFlags();
   const bool exists = place.device() < cuda::kMaxDevices;
   Pool* pool = exists ? pools[SlotOf(place)].load(std::memory_order_acquire) : nullptr;
   return pool != nullptr ? *pool : MakePool(place);
