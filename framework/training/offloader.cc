@@ -32,6 +32,20 @@ std::shared_ptr<Storage> Allocate(const Member& member, Place place, const Strea
                                                       : Empty(dims, DType::kUInt8, place, *stream));
 }
 
+// Frees the buffers on `place` that storages at home keep for later. False if there were none.
+bool DropSpares(const offload::Registry& registry, Place place) {
+  bool dropped = false;
+  for (const Member& member : registry.All()) {
+    offload::Moves reservation;
+    offload::Residence& residence = member.residence();
+    if (!reservation.TryReserve(member) || residence.walk != nullptr) continue;
+    if (residence.spare == nullptr || residence.spare->place() != place) continue;
+    residence.spare = nullptr;
+    dropped = true;
+  }
+  return dropped;
+}
+
 std::shared_ptr<Storage> TargetFor(offload::Registry& registry, const Member& member,
                                    const Request& request) {
   const std::shared_ptr<Storage>& spare = member.residence().spare;
@@ -43,7 +57,7 @@ std::shared_ptr<Storage> TargetFor(offload::Registry& registry, const Member& me
     if (error.code() != ErrorCode::kResourceExhausted) throw;
     const bool could_spill = request.to && is_cuda_pinned_place(place);
     if (!could_spill || !request.spill) {
-      if (registry.DropSpares(place)) return TargetFor(registry, member, request);
+      if (DropSpares(registry, place)) return TargetFor(registry, member, request);
       Fail(error.code(), offload::CannotMove(member, place), ", so nothing was moved. ",
            error.what(), could_spill ? " Or allow pageable memory with the spill option." : "");
     }
@@ -61,6 +75,7 @@ void Move(offload::Registry& registry, const std::vector<std::string>& kinds,
   offload::Moves moves;
   for (const Member& member : registry.Find(kinds)) {
     if (request.stream != nullptr) CheckStreamReaches(*request.stream, member.residence().home);
+    moves.Reserve(member, request.PlaceFor(member));
     // A walk is about to offload what it has, so finding that at home is not enough.
     const bool settled = member.residence().walk == nullptr;
     if (settled && request.Accepts(member, member.storage->place())) {

@@ -33,8 +33,8 @@ struct OffloadOptions {
 // place() changes, and dims and strides do not. A move invalidates the pointers that data() gave,
 // and the Eigen views.
 //
-// A call that throws moves nothing, and a call that is repeated does nothing. During a call, no
-// other thread may use the Offloader or the tensors that move.
+// A call that throws moves nothing, and a call that is repeated does nothing. Threads may share
+// an Offloader, but during a call no other thread may use the tensors that it adds or moves.
 class PADDLE_LITE_API Offloader {
  public:
   Offloader();
@@ -43,8 +43,8 @@ class PADDLE_LITE_API Offloader {
   Offloader& operator=(const Offloader&) = default;
 
   // Registers the whole storage of each tensor under `kind`, any name, without keeping it alive. A
-  // storage may have several kinds, and moves with any of them. Throws for storage that is wrapped,
-  // exported, symmetric or another Offloader's.
+  // storage may have several kinds, and moves with any of them. Once it dies, nothing of it is
+  // kept. Throws for storage that is wrapped, exported, symmetric or another Offloader's.
   void Add(const std::string& kind, const TensorList& tensors, const KindOptions& options = {});
   void Add(const std::string& kind, const Tensor& tensor, const KindOptions& options = {}) {
     Add(kind, TensorList{tensor}, options);

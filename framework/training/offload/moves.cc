@@ -25,12 +25,32 @@ std::string CannotMove(const Member& member, Place to) {
 }
 
 Moves::~Moves() {
-  for (const Move& move : moves_) move.member.residence().moving = false;
-  for (const Member& member : kept_) member.residence().moving = false;
+  for (const Member& member : reserved_) {
+    member.residence().moves = nullptr;
+    member.residence().mover = std::thread::id();
+  }
+}
+
+bool Moves::TryReserve(const Member& member) {
+  reserved_.push_back(member);
+  std::thread::id nobody;
+  if (!member.residence().mover.compare_exchange_strong(nobody, std::this_thread::get_id())) {
+    reserved_.pop_back();
+    return false;
+  }
+  member.residence().moves = this;
+  return true;
+}
+
+void Moves::Reserve(const Member& member, Place to) {
+  if (TryReserve(member) || member.residence().mover == std::this_thread::get_id()) return;
+  Fail(ErrorCode::kPreconditionNotMet, CannotMove(member, to),
+       ": another thread is moving it. Move a tensor from one thread at a time.");
 }
 
 Moves::Move& Moves::Claim(const Member& member, Place to) {
-  Residence& residence = member.residence();
+  Reserve(member, to);
+  const Residence& residence = member.residence();
   const auto refuse = [&](const char* why) {
     Fail(ErrorCode::kPreconditionNotMet, CannotMove(member, to), ": ", why);
   };
@@ -43,17 +63,13 @@ Moves::Move& Moves::Claim(const Member& member, Place to) {
   if (residence.walk != nullptr && residence.walk != walk_) {
     refuse("a Prefetcher has it. Finish that walk, or destroy the Prefetcher, first.");
   }
-  if (residence.moving) refuse("the call that ran out of memory is moving it.");
+  if (residence.moves != this) refuse("the call that ran out of memory is moving it.");
   if (InUse::Has(*member.storage)) refuse("the call that this callback interrupted is using it.");
-  Move& move = moves_.emplace_back(Move{member});
-  residence.moving = true;
-  return move;
+  return moves_.emplace_back(Move{member});
 }
 
 void Moves::Keep(const Member& member) {
-  if (member.residence().moving) return;
-  kept_.push_back(member);
-  member.residence().moving = true;
+  if (member.residence().moves == this) kept_.push_back(member);
 }
 
 void Moves::Copy(const Stream* stream) {

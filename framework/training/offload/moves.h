@@ -30,10 +30,15 @@ class Moves {
   Moves& operator=(const Moves&) = delete;
   ~Moves();
 
+  // Keeps other calls from moving the member until this object is gone, so that where it is can be
+  // read. False if a call has it already: this one, one that it interrupted, or another thread's.
+  bool TryReserve(const Member& member);
+  // The same, but it throws if another thread has the member.
+  void Reserve(const Member& member, Place to);
   // Throws, naming the member, if it cannot move to `to` now. The result lasts until the next
   // Claim.
   Move& Claim(const Member& member, Place to);
-  // For a member that is where it should be, or on its way: no callback may move it meanwhile.
+  // For a reserved member that is where it should be, or on its way.
   void Keep(const Member& member);
   std::vector<Move>& all() { return moves_; }
 
@@ -44,6 +49,7 @@ class Moves {
 
  private:
   const void* walk_;
+  std::vector<Member> reserved_;
   std::vector<Move> moves_;
   std::vector<Member> kept_;
 };

@@ -1,11 +1,14 @@
 #include "framework/training/offload/registry.h"
 
+#include <algorithm>
+#include <mutex>
 #include <unordered_set>
 #include <utility>
 
 #include "framework/tensor_access.h"
 #include "platform/cuda/runtime.h"
 #include "platform/fail.h"
+#include "platform/fork.h"
 
 namespace paddle_lite::offload {
 namespace {
@@ -22,7 +25,41 @@ std::string ListKeys(const Map& map) {
   return map.empty() ? "none" : list;
 }
 
+std::mutex& Mutex() { return ProcessMutex(ProcessLock::kLeaf); }
+
+// `members` has to outlive the lock, since it may hold a storage's last reference.
+void AppendMembers(const Kind& kind, std::vector<Member>& members) {
+  for (const Entry& entry : kind.entries) {
+    Member& member = members.emplace_back();
+    member = {entry.storage.lock(), entry.name};
+    if (member.storage == nullptr) members.pop_back();
+  }
+}
+
+// Undoes an Add that failed halfway: takes the entries after the first `count` off the kind.
+void Truncate(Kinds& kinds, Kinds::iterator kind, std::size_t count) noexcept {
+  std::list<Entry>& entries = kind->second.entries;
+  for (; entries.size() > count; entries.pop_back()) {
+    const std::shared_ptr<Storage> storage = entries.back().storage.lock();  // Add's caller has it.
+    storage->residence()->listings.erase(kind->first);
+    if (!storage->residence()->listings.empty()) continue;
+    storage->set_residence(nullptr);
+    GuardWrites(*storage);
+  }
+  if (entries.empty()) kinds.erase(kind);
+}
+
 }  // namespace
+
+Residence::~Residence() {
+  if (listings.empty()) return;  // An Add is being undone, and holds the lock.
+  const std::lock_guard lock(Mutex());
+  for (const auto& [name, listing] : listings) {
+    std::list<Entry>& entries = listing.kind->second.entries;
+    entries.erase(listing.entry);
+    if (entries.empty()) kinds->erase(listing.kind);
+  }
+}
 
 std::string ToString(const Name& name) {
   return StrCat("tensor ", name.position, " of ", Quote(name.kind), " (", name.dtype, " ",
@@ -35,15 +72,34 @@ void GuardWrites(Storage& storage) {
   storage.set_read_only(guard ? ReadOnly::kByOffloader : ReadOnly::kNo);
 }
 
+std::array<std::size_t, 3> Registry::KnownNames::BitsOf(std::string_view name) {
+  const std::size_t hash = std::hash<std::string_view>()(name);
+  return {hash % kBits, hash / kBits % kBits, hash / kBits / kBits % kBits};
+}
+
+void Registry::KnownNames::Add(std::string_view name) {
+  for (const std::size_t bit : BitsOf(name)) bits_.set(bit);
+}
+
+bool Registry::KnownNames::MayHave(std::string_view name) const {
+  return std::ranges::all_of(BitsOf(name), [&](std::size_t bit) { return bits_[bit]; });
+}
+
 Registry::~Registry() {
-  for (const auto& [name, kind] : kinds_) {
+  while (const std::shared_ptr<Storage> storage = AnyStorage()) {
+    storage->set_residence(nullptr);
+    GuardWrites(*storage);
+  }
+}
+
+std::shared_ptr<Storage> Registry::AnyStorage() const {
+  const std::lock_guard lock(Mutex());
+  for (const auto& [name, kind] : *kinds_) {
     for (const Entry& entry : kind.entries) {
-      const std::shared_ptr<Storage> storage = entry.storage.lock();
-      if (storage == nullptr) continue;
-      storage->set_residence(nullptr);
-      GuardWrites(*storage);
+      if (std::shared_ptr<Storage> storage = entry.storage.lock()) return storage;
     }
   }
+  return nullptr;
 }
 
 std::string Registry::Objection(const Tensor& tensor, const KindOptions& options) const {
@@ -57,12 +113,12 @@ std::string Registry::Objection(const Tensor& tensor, const KindOptions& options
     return "it is exported through DLPack. Drop the consumer's tensor first";
   }
   if (const Residence* residence = storage->residence()) {
-    if (residence->registry != this) return "another Offloader has its storage";
+    if (residence->kinds != kinds_) return "another Offloader has its storage";
     if (residence->read_only == options.read_only &&
         residence->home == options.home.value_or(residence->home)) {
       return "";
     }
-    return StrCat("its storage is in ", Quote(*residence->kinds.begin()), " as ",
+    return StrCat("its storage is in ", Quote(residence->listings.begin()->first), " as ",
                   residence->read_only ? "read-only" : "writable", " with its home on ",
                   residence->home, ". Give it the same options");
   }
@@ -79,9 +135,31 @@ std::string Registry::Objection(const Tensor& tensor, const KindOptions& options
   return "";
 }
 
+void Registry::List(const Tensor& tensor, Kinds::iterator kind, std::size_t position,
+                    const KindOptions& options) {
+  const std::shared_ptr<Storage> storage = TensorAccess::ShareStorage(tensor);
+  Residence* residence = storage->residence();
+  if (residence != nullptr && residence->listings.contains(kind->first)) return;
+  // Whatever allocates comes first, so that a failure changes nothing.
+  std::shared_ptr<Residence> made;
+  if (residence == nullptr) {
+    made = std::make_shared<Residence>(kinds_, options.home.value_or(storage->place()),
+                                       options.read_only);
+    residence = made.get();
+  }
+  std::list<Entry> entry = {{storage, std::make_shared<Name>(Name{kind->first, position,
+                                                                  tensor.dtype(), tensor.dims()})}};
+  residence->listings.emplace(kind->first, Residence::Listing{kind, entry.begin()});
+  kind->second.entries.splice(kind->second.entries.end(), entry);
+  if (made == nullptr) return;
+  storage->set_residence(std::move(made));
+  GuardWrites(*storage);
+}
+
 void Registry::Add(const std::string& kind_name, std::span<const Tensor> tensors,
                    const KindOptions& options) {
   if (options.home && is_gpu_place(*options.home)) cuda::RequireDevice(options.home->device());
+  const std::lock_guard lock(Mutex());
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const std::string objection = Objection(tensors[i], options);
     if (objection.empty()) continue;
@@ -89,54 +167,45 @@ void Registry::Add(const std::string& kind_name, std::span<const Tensor> tensors
          tensors[i].dims(), ") to ", Quote(kind_name), ": ", objection, ".");
   }
 
-  Kind& kind = kinds_[kind_name];
-  for (const Tensor& tensor : tensors) {
-    const std::shared_ptr<Storage> storage = TensorAccess::ShareStorage(tensor);
-    const std::size_t position = kind.added++;
-    if (storage->residence() && storage->residence()->kinds.contains(kind_name)) continue;
-    kind.entries.push_back({storage, std::make_shared<Name>(Name{kind_name, position,
-                                                                 tensor.dtype(), tensor.dims()})});
-    if (storage->residence() == nullptr) {
-      storage->set_residence(std::make_shared<Residence>(
-          Residence{this, options.home.value_or(storage->place()), options.read_only}));
-      GuardWrites(*storage);
+  if (!tensors.empty()) {
+    const auto kind = kinds_->try_emplace(kind_name).first;
+    const std::size_t listed = kind->second.entries.size();
+    try {
+      for (std::size_t i = 0; i < tensors.size(); ++i) {
+        List(tensors[i], kind, kind->second.added + i, options);
+      }
+    } catch (...) {
+      Truncate(*kinds_, kind, listed);
+      throw;
     }
-    storage->residence()->kinds.insert(kind_name);
+    kind->second.added += tensors.size();
   }
+  known_.Add(kind_name);
 }
 
-std::vector<Member> Registry::Find(std::span<const std::string> kinds) {
+std::vector<Member> Registry::Find(std::span<const std::string> kinds) const {
   std::vector<Member> members;
-  std::unordered_set<const Storage*> seen;
+  std::unique_lock lock(Mutex());
   for (const std::string& name : kinds) {
-    const auto found = kinds_.find(name);
-    if (found == kinds_.end()) {
+    if (const auto found = kinds_->find(name); found != kinds_->end()) {
+      AppendMembers(found->second, members);
+    } else if (!known_.MayHave(name)) {
       Fail(ErrorCode::kNotFound, "The Offloader has no kind ", Quote(name), ". It has ",
-           ListKeys(kinds_), ".");
-    }
-    std::vector<Entry>& entries = found->second.entries;
-    std::erase_if(entries, [](const Entry& entry) { return entry.storage.expired(); });
-    for (const Entry& entry : entries) {
-      std::shared_ptr<Storage> storage = entry.storage.lock();
-      if (storage == nullptr || !seen.insert(storage.get()).second) continue;
-      members.push_back({std::move(storage), entry.name});
+           ListKeys(*kinds_), ".");
     }
   }
+  lock.unlock();
+  std::unordered_set<const Storage*> seen;
+  std::erase_if(members,
+                [&](const Member& member) { return !seen.insert(member.storage.get()).second; });
   return members;
 }
 
-bool Registry::DropSpares(Place place) {
-  bool dropped = false;
-  for (const auto& [name, kind] : kinds_) {
-    for (const Member& member : Find({&name, 1})) {
-      Residence& residence = member.residence();
-      if (residence.moving || residence.walk != nullptr) continue;
-      if (residence.spare == nullptr || residence.spare->place() != place) continue;
-      residence.spare = nullptr;
-      dropped = true;
-    }
-  }
-  return dropped;
+std::vector<Member> Registry::All() const {
+  std::vector<Member> members;
+  const std::lock_guard lock(Mutex());
+  for (const auto& [name, kind] : *kinds_) AppendMembers(kind, members);
+  return members;
 }
 
 }  // namespace paddle_lite::offload

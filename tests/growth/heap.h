@@ -1,0 +1,14 @@
+// The program's use of operator new, on all its threads. heap.cc replaces that operator.
+#pragma once
+
+#include <cstdint>
+
+namespace paddle_lite::test {
+
+// The calls so far. Unlike time, this measures work alike on a busy machine and an idle one.
+std::int64_t HeapAllocations();
+
+// The bytes that have not been deleted.
+std::int64_t HeapBytes();
+
+}  // namespace paddle_lite::test
