@@ -9,6 +9,7 @@
 #include "framework/operand.h"
 #include "framework/tensor_access.h"
 #include "platform/fail.h"
+#include "platform/log.h"
 #include "platform/stream_access.h"
 
 namespace paddle_lite::dlpack {
@@ -49,8 +50,8 @@ DType ToDType(DataType type) {
 // The host will touch pinned memory, and should then wait for no later work of the stream.
 Ticket TicketFor(Timeline& consumer, const Storage& storage) noexcept {
   try {
-    if (is_cuda_pinned_place(storage.place()) && !consumer.given_back()) return consumer.Mark();
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): an unmarked ticket is as safe.
+    if (is_cuda_pinned_place(storage.place())) return consumer.Mark();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): an unmarked ticket is as safe.
   }
   return consumer.Now();
 }
@@ -67,7 +68,11 @@ struct Exported {
     if (self->consumer == nullptr || cuda::LostToFork()) return;
     // Our own work may have ended the use declared at the export, and the consumer gone on after.
     Storage& storage = *TensorAccess::StorageOf(self->tensor);
-    storage.uses().Record({self->consumer, TicketFor(*self->consumer, storage)}, self->access);
+    try {
+      storage.uses().Record({self->consumer, TicketFor(*self->consumer, storage)}, self->access);
+    } catch (const std::exception& error) {
+      Log(LogLevel::kError, error.what());
+    }
   }
 };
 
@@ -87,9 +92,8 @@ Place PlaceOf(Device device) {
 
 template <typename Managed>
 Managed* Export(const Tensor& tensor, std::shared_ptr<Timeline> consumer) {
-  Operand operand(tensor, false);
-  const bool read_only = operand.storage->read_only() != ReadOnly::kNo;
-  operand.access.write = !read_only;
+  const bool read_only = Operand::Read(tensor).storage->read_only() != ReadOnly::kNo;
+  const Operand operand = read_only ? Operand::Read(tensor) : Operand::WriteByHost(tensor);
   Managed managed = {.deleter = Exported<Managed>::Delete};
   if constexpr (std::is_same_v<Managed, Versioned>) {
     managed.flags = read_only ? kReadOnlyFlag : 0;
@@ -98,7 +102,7 @@ Managed* Export(const Tensor& tensor, std::shared_ptr<Timeline> consumer) {
          "The tensor is read-only, which DLPack cannot say before version 1.0. Export a copy.");
   }
   auto* exported = new Exported<Managed>{managed, TensorAccess::WithHold(tensor, Hold::kExport),
-                                         std::move(consumer), operand.access};
+                                         std::move(consumer), operand.access()};
   exported->managed.context = exported;
   // Some consumers ignore byte_offset.
   exported->managed.view = {.data = tensor.numel() == 0 ? nullptr : operand.data,
@@ -142,9 +146,9 @@ Tensor Import(Managed* managed, void (*release)(Managed*)) {
 }
 
 void FollowStream(const Tensor& tensor, const Stream& stream) {
-  Operand operand(tensor, false);
-  operand.access.write = true;
-  operand.storage->uses().Record({TimelineOf(stream), TimelineOf(stream)->Now()}, operand.access);
+  const Access access = AccessByOwner(tensor);
+  const StreamPoint point = {TimelineOf(stream), TimelineOf(stream)->Now()};
+  TensorAccess::StorageOf(tensor)->uses().Record(point, access);
 }
 
 template Legacy* Export(const Tensor&, std::shared_ptr<Timeline>);

@@ -8,7 +8,6 @@
 #include "framework/kernels/convert.h"
 #include "framework/kernels/cpu/kernels.h"
 #include "framework/kernels/cuda/kernels.h"
-#include "framework/overlap.h"
 #include "platform/fail.h"
 #include "platform/stream_access.h"
 
@@ -62,11 +61,10 @@ std::uint64_t ElementBits(Scalar scalar, DType dtype) {
 }  // namespace
 
 void Tensor::Fill(Scalar value, const std::optional<Stream>& stream) const {
-  const Operand operand(*this, true);
+  const Operand operand = Operand::Write(*this, "The tensor to fill");
   const Stream& runner = KernelStream(place(), stream);
   const std::uint64_t bits = ElementBits(value, dtype_);
   if (numel() == 0) return;
-  RefuseSelfOverlap(*this, "The tensor to fill");
   const kernels::Elements elements = ElementsOf(*this, operand);
   RunOnStream(runner, {&operand, 1}, [&] {
     IsHostStream(runner) ? kernels::cpu::Fill(elements, bits)

@@ -33,7 +33,7 @@ void CheckOperand(const Tensor& tensor, std::string_view what, const Tensor& a) 
   if (!tensor.IsInitialized()) {
     Fail(ErrorCode::kPreconditionNotMet, what, " has no memory. Make it with Empty.");
   }
-  static_cast<void>(Operand(tensor, false));  // Throws if it has too little.
+  CheckReadable(tensor);
   RefusePinned(tensor, what);
   if (tensor.place() != a.place()) {
     Fail(ErrorCode::kInvalidArgument, what, " is on ", tensor.place(), ", and a is on ", a.place(),
@@ -88,6 +88,7 @@ void CheckOut(const Tensor& out, const Tensor& a, const Shape& dims) {
     Fail(ErrorCode::kInvalidArgument, "Matmul's out, of shape ", dims, " and strides ",
          out.strides(), ", has elements that share memory. Pass a tensor from Empty.");
   }
+  CheckWritable(out);
 }
 
 // How a GEMM can take the last two dimensions as they are, if it can.
@@ -174,7 +175,7 @@ void Multiply(const Tensor& a, const Tensor& b, const Tensor& c, const Stream& s
                        {StrideFromEnd(a, back), StrideFromEnd(b, back), StrideFromEnd(c, back)}};
     if (axis.size > 1 && !Absorb(axis, plan.gemm)) plan.loops[plan.loop_count++] = axis;
   }
-  const std::array operands = {Operand(a, false), Operand(b, false), Operand(c, true)};
+  const std::array operands = {Operand::Read(a), Operand::Read(b), Operand::Write(c)};
   plan.gemm.a.data = operands[0].data;
   plan.gemm.b.data = operands[1].data;
   plan.gemm.c.data = operands[2].data;

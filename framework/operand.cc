@@ -42,9 +42,26 @@ Operand::Operand(const Tensor& tensor, bool write) : storage(TensorAccess::Stora
          ". Call mutable_data to reallocate it.");
   }
   data = storage->data() + offset;
-  access = {{Address(data + extent.begin * width), Address(data + extent.end * width)},
-            write,
-            count >= 0 || (extent.end - extent.begin == tensor.numel() && !OverlapsItself(tensor))};
+  access_ = {
+      {Address(data + extent.begin * width), Address(data + extent.end * width)},
+      write,
+      count >= 0 || (extent.end - extent.begin == tensor.numel() && !OverlapsItself(tensor))};
+}
+
+Operand Operand::Write(const Tensor& tensor, std::string_view what) {
+  const Operand operand(tensor, true);
+  if (!operand.access_.solid) RefuseSelfOverlap(tensor, what);
+  return operand;
+}
+
+void CheckReadable(const Tensor& tensor) { Operand::Read(tensor); }
+
+void CheckWritable(const Tensor& tensor, std::string_view what) { Operand::Write(tensor, what); }
+
+Access AccessByOwner(const Tensor& tensor) {
+  Access access = Operand::Read(tensor).access();
+  access.write = true;
+  return access;
 }
 
 const Stream& KernelStream(Place place, const std::optional<Stream>& stream) {
@@ -72,7 +89,7 @@ void RunOnStream(const Stream& stream, std::span<const Operand> operands,
   if (IsHostStream(stream)) {
     for (const Operand& operand : operands) {
       if (is_gpu_place(operand.place())) CheckStreamReaches(stream, operand.place());
-      operand.storage->uses().WaitOnHost(operand.access);
+      operand.storage->uses().WaitOnHost(operand.access());
     }
     return work();
   }
@@ -81,13 +98,13 @@ void RunOnStream(const Stream& stream, std::span<const Operand> operands,
   timeline->RefuseCapture();
   for (const Operand& operand : operands) {
     UseTracker& uses = operand.storage->uses();
-    is_cpu_place(operand.place()) ? uses.WaitOnHost(operand.access)
-                                  : uses.Order(timeline, operand.access);
+    is_cpu_place(operand.place()) ? uses.WaitOnHost(operand.access())
+                                  : uses.Order(timeline, operand.access());
   }
   const auto record = [&](Ticket ticket) {
     for (const Operand& operand : operands) {
       if (is_cpu_place(operand.place())) continue;
-      operand.storage->uses().Record({timeline, ticket}, operand.access);
+      operand.storage->uses().Record({timeline, ticket}, operand.access());
     }
   };
   // The host will touch or free a pinned operand, and should then wait for this work alone.

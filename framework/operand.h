@@ -12,18 +12,37 @@
 
 namespace paddle_lite {
 
-// The memory behind a tensor that some work reads or writes. The tensor must outlive it.
-struct Operand {
+// The memory behind a tensor that some work reads or writes. Making one checks that the work is
+// allowed, and nothing turns a read into a write afterwards. The tensor must outlive it.
+class Operand {
+ public:
   // Throws if the tensor has no memory, or too little after a Resize.
-  Operand(const Tensor& tensor, bool write);
+  static Operand Read(const Tensor& tensor) { return {tensor, false}; }
+  // Also throws if it is read-only, or if its elements may share memory. `what` starts a sentence.
+  static Operand Write(const Tensor& tensor, std::string_view what = "The tensor");
+  // For the host's own code, which may make sense of elements that share memory.
+  static Operand WriteByHost(const Tensor& tensor) { return {tensor, true}; }
 
   // Where the bytes really are: a HostView's are pinned.
   Place place() const { return storage->place(); }
+  const Access& access() const { return access_; }
 
   Storage* storage;
   std::byte* data;  // The first element.
-  Access access;
+
+ private:
+  Operand(const Tensor& tensor, bool write);
+
+  Access access_;
 };
+
+// These throw what Operand::Read and Operand::Write would. A call that takes several steps checks
+// all its tensors before the first.
+void CheckReadable(const Tensor& tensor);
+void CheckWritable(const Tensor& tensor, std::string_view what = "The tensor");
+
+// What the framework that lent a tensor may do to it, even where we may only read it.
+Access AccessByOwner(const Tensor& tensor);
 
 // The stream that a kernel on `place` runs on: `stream` if given, else the context's. For a host
 // place that is always a host stream. Throws if `stream` is not one of the device's.

@@ -73,8 +73,8 @@ void RefuseSelfOverlap(const Tensor& tensor, std::string_view what) {
 }
 
 bool Overlap(const Tensor& a, const Tensor& b) {
-  const ByteRange first = Operand(a, false).access.range;
-  const ByteRange second = Operand(b, false).access.range;
+  const ByteRange first = Operand::Read(a).access().range;
+  const ByteRange second = Operand::Read(b).access().range;
   if (a.numel() == 0 || b.numel() == 0 || !first.Overlaps(second)) return false;
   // A byte of `a` counted up from its start meets a byte of `b` counted down from its end.
   std::vector<Term> all;

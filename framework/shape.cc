@@ -11,6 +11,11 @@ void Shape::ThrowTooLong() {
        " dimensions. Merge some of them.");
 }
 
+void Shape::ThrowOutOfRange(int index) const {
+  Fail(ErrorCode::kOutOfRange, "Shape ", *this, " has no dimension ", index, ": it has ", size_,
+       ".");
+}
+
 std::string ToString(const Shape& shape) {
   std::string text = "[";
   for (int i = 0; i < shape.size(); ++i) text += StrCat(i == 0 ? "" : ", ", shape[i]);

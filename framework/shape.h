@@ -31,9 +31,9 @@ class PADDLE_LITE_API Shape {
 
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  // Unchecked.
-  std::int64_t operator[](int index) const { return values_[index]; }
-  std::int64_t& operator[](int index) { return values_[index]; }
+  // A negative index counts from the end. Throws kOutOfRange past either end.
+  std::int64_t operator[](int index) const { return values_[Position(index)]; }
+  std::int64_t& operator[](int index) { return values_[Position(index)]; }
   const std::int64_t* begin() const { return values_.data(); }
   const std::int64_t* end() const { return values_.data() + size_; }
 
@@ -48,6 +48,15 @@ class PADDLE_LITE_API Shape {
 
  private:
   [[noreturn]] static void ThrowTooLong();
+  [[noreturn]] void ThrowOutOfRange(int index) const;
+
+  int Position(int index) const {
+    if (index >= 0 && index < size_) [[likely]] {
+      return index;
+    }
+    if (index >= size_ || index < -size_) ThrowOutOfRange(index);
+    return index + size_;
+  }
 
   std::array<std::int64_t, kMaxRank> values_ = {};
   int size_ = 0;

@@ -1,5 +1,6 @@
 #include "framework/storage.h"
 
+#include <new>
 #include <utility>
 
 #include "memory/detail/allocation_access.h"
@@ -13,6 +14,7 @@ Storage::Storage(memory::Allocation&& allocation)
     : data_(static_cast<std::byte*>(allocation.ptr())),
       size_(allocation.size()),
       place_(allocation.place()),
+      uses_(memory::UsesOf(allocation)),
       allocation_(std::move(allocation)) {
   if (is_gpu_place(place_)) {
     uses_.Record(memory::ReadyPoint(*allocation_), {ByteRange::Of(data_, size_), true});
@@ -31,14 +33,18 @@ Storage::~Storage() {
   uses_.ForEachPoint([&](const StreamPoint& point) {
     try {
       if (!cuda::IsGone()) point.Wait();
+    } catch (const std::bad_alloc&) {
+      in_use = true;  // The wait failed, and there was no memory to say why.
     } catch (const Error& error) {
       // A stream that is being captured cannot be waited for, and its earlier work will still run.
       const bool captured = error.code() == ErrorCode::kPreconditionNotMet;
       in_use = in_use || captured;
-      Log(LogLevel::kError,
-          StrCat(captured ? "Wrapped memory was dropped while in use, so its deleter will not run. "
+      TryLog(LogLevel::kError, [&] {
+        return StrCat(captured
+                          ? "Wrapped memory was dropped while in use, so its deleter will not run. "
                           : "",
-                 error.what()));
+                      error.what());
+      });
     }
   });
   if (release_ && !in_use) release_();

@@ -7,6 +7,15 @@
 #include "platform/stream_access.h"
 
 namespace paddle_lite {
+namespace {
+
+// See Note [Open uses].
+void DeclareOpenUse(const Operand& operand, const Stream& stream) {
+  operand.storage->uses().Order(TimelineOf(stream), operand.access());
+  operand.storage->uses().Record({TimelineOf(stream), kOpenTicket}, operand.access());
+}
+
+}  // namespace
 
 Place Tensor::place() const {
   if (storage_ == nullptr) {
@@ -19,17 +28,21 @@ Place Tensor::place() const {
 bool Tensor::is_contiguous() const { return IsContiguous(dims_, strides_); }
 
 void* Tensor::Data(std::optional<DType> dtype, bool write, const Stream* stream) const {
-  const Operand operand(*this, write);
+  const Operand operand = write ? Operand::WriteByHost(*this) : Operand::Read(*this);
   if (dtype && *dtype != dtype_) {
     Fail(ErrorCode::kInvalidArgument, "The tensor holds ", dtype_, ", not ", *dtype, ".");
   }
   if (stream != nullptr) CheckStreamReaches(*stream, operand.place());
-  if (stream == nullptr || IsHostStream(*stream)) {
-    storage_->uses().WaitOnHost(operand.access);
-  } else {
+  if (stream != nullptr && !IsHostStream(*stream)) {
     TimelineOf(*stream)->RefuseCapture();
-    storage_->uses().Order(TimelineOf(*stream), operand.access);
-    storage_->uses().Record({TimelineOf(*stream), kOpenTicket}, operand.access);
+    DeclareOpenUse(operand, *stream);
+  } else if (is_gpu_place(operand.place())) {
+    const Stream& context_stream = DefaultStream(operand.place());
+    TimelineOf(context_stream)->RefuseCapture();
+    storage_->uses().WaitOnHost(operand.access());
+    DeclareOpenUse(operand, context_stream);
+  } else {
+    storage_->uses().WaitOnHost(operand.access());
   }
   return operand.data;
 }
@@ -45,32 +58,46 @@ Tensor& Tensor::Resize(const Shape& dims) {
   return *this;
 }
 
-void* Tensor::MutableData(const Shape& dims, DType dtype, Place place) {
+// This tensor's own memory with those dims and dtype, or nothing if it needs new memory.
+std::optional<Tensor> Tensor::ReuseAs(const Shape& dims, DType dtype, Place place) const {
   const std::size_t bytes = CheckedBytes(dims, dtype);
-  const bool same_place = storage_ != nullptr && this->place() == place;
-  if (same_place && !is_contiguous()) {
-    if (dims != dims_ || dtype != dtype_) {
-      Fail(ErrorCode::kPreconditionNotMet, "mutable_data cannot turn a non-contiguous ", dtype_,
-           " view of shape ", dims_, " into ", dtype, " of shape ", dims, ". Use Empty.");
-    }
-  } else if (same_place && bytes <= storage_->size() - static_cast<std::size_t>(offset_) &&
-             (Address(storage_->data()) + offset_) % SizeOf(dtype) == 0) {
-    dtype_ = dtype;
-    Resize(dims);
-  } else if (storage_ != nullptr && storage_->residence() != nullptr) {
+  if (storage_ == nullptr || this->place() != place) return std::nullopt;
+  if (!is_contiguous()) {
+    if (dims == dims_ && dtype == dtype_) return *this;
+    Fail(ErrorCode::kPreconditionNotMet, "mutable_data cannot turn a non-contiguous ", dtype_,
+         " view of shape ", dims_, " into ", dtype, " of shape ", dims, ". Use Empty.");
+  }
+  if ((Address(storage_->data()) + offset_) % SizeOf(dtype) != 0) {
+    Fail(ErrorCode::kInvalidArgument, "mutable_data cannot make ", dtype, " of the ", dtype_,
+         " view at offset ", offset_, " of its storage: it is not aligned to ", SizeOf(dtype),
+         " bytes. Slice at an aligned offset, or use Empty.");
+  }
+  if (bytes > storage_->size() - static_cast<std::size_t>(offset_)) return std::nullopt;
+  Tensor reused = *this;
+  reused.dtype_ = dtype;
+  reused.dims_ = dims;
+  reused.strides_ = ContiguousStrides(dims);
+  return reused;
+}
+
+void* Tensor::MutableData(const Shape& dims, DType dtype, Place place, const Stream* stream) {
+  std::optional<Tensor> result = ReuseAs(dims, dtype, place);
+  if (!result && storage_ != nullptr && storage_->residence() != nullptr) {
     Fail(ErrorCode::kPreconditionNotMet, "mutable_data cannot reallocate the ",
-         FormatBytes(storage_->size()), " on ", this->place(), " as ", FormatBytes(bytes), " on ",
-         place,
+         FormatBytes(storage_->size()), " on ", this->place(), " as ",
+         FormatBytes(CheckedBytes(dims, dtype)), " on ", place,
          ": an Offloader has registered them. Make another tensor with Empty, or Reload this one "
          "if it is offloaded.");
-  } else {
-    *this = Empty(dims, dtype, place);
   }
-  return Data(dtype, true, nullptr);
+  if (!result)
+    result = Empty(dims, dtype, place, stream != nullptr ? *stream : DefaultStream(place));
+  void* const data = result->Data(dtype, true, stream);
+  *this = std::move(*result);
+  return data;
 }
 
 Tensor& Tensor::ShareDataWith(const Tensor& source) {
-  static_cast<void>(Operand(source, false));  // Throws if it lacks memory.
+  CheckReadable(source);
   return *this = source;
 }
 

@@ -47,7 +47,8 @@ class PADDLE_LITE_API Tensor {
   bool is_contiguous() const;
 
   // The first element, at the tensor's place, once pending work on the elements is done. T is the
-  // dtype's type or void. A const T declares a read, which waits only for writes. Ask again after
+  // dtype's type or void. A const T declares a read, which waits only for writes. On a device it
+  // also declares use by the work that the caller queues on the context's stream. Ask again after
   // queueing more work on the tensor.
   template <typename T>
   T* data() const {
@@ -80,10 +81,15 @@ class PADDLE_LITE_API Tensor {
   Tensor& Resize(const Shape& dims);
   // Makes this a tensor of T on `place` and returns data<T>(). It gets new, uninitialised storage
   // only if it has none, is on another place, or is too small; where an Offloader has the storage,
-  // that throws.
+  // that throws. So does a view that does not start at a multiple of T's size.
   template <typename T>
   T* mutable_data(const Shape& dims, Place place) {
-    return static_cast<T*>(MutableData(dims, DTypeOf<T>(), place));
+    return static_cast<T*>(MutableData(dims, DTypeOf<T>(), place, nullptr));
+  }
+  // The same, but it returns data<T>(stream), so the host does not wait.
+  template <typename T>
+  T* mutable_data(const Shape& dims, Place place, const Stream& stream) {
+    return static_cast<T*>(MutableData(dims, DTypeOf<T>(), place, &stream));
   }
   template <typename T>
   T* mutable_data(Place place) {
@@ -102,6 +108,9 @@ class PADDLE_LITE_API Tensor {
   Tensor To(Place place, DType dtype) const;
   Tensor ToAsync(Place place, const Stream& stream) const { return ToAsync(place, dtype_, stream); }
   Tensor ToAsync(Place place, DType dtype, const Stream& stream) const;
+  // Always a contiguous copy, even on the same place.
+  Tensor CopyTo(Place place) const;
+  Tensor CopyToAsync(Place place, const Stream& stream) const;
   // Overwrites the elements with those of `source`, which has the same dims and may overlap them.
   void CopyFrom(const Tensor& source) const;
   void CopyFromAsync(const Tensor& source, const Stream& stream) const;
@@ -136,7 +145,8 @@ class PADDLE_LITE_API Tensor {
   }
   void* Data(std::optional<DType> dtype, bool write, const Stream* stream) const;
   void ReadItem(void* value, DType dtype) const;
-  void* MutableData(const Shape& dims, DType dtype, Place place);
+  void* MutableData(const Shape& dims, DType dtype, Place place, const Stream* stream);
+  std::optional<Tensor> ReuseAs(const Shape& dims, DType dtype, Place place) const;
 
   std::shared_ptr<Storage> storage_;
   std::int64_t offset_ = 0;  // In bytes.

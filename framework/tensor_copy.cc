@@ -11,8 +11,8 @@ namespace {
 
 void CopyTensor(const Tensor& dst, const Tensor& src, const Stream& stream, bool blocking) {
   const InUse in_use[] = {InUse(dst), InUse(src)};
-  const Operand to(dst, true);
-  const Operand from(src, false);
+  const Operand to = Operand::Write(dst, "The destination");
+  const Operand from = Operand::Read(src);
   if (dst.dims() != src.dims()) {
     Fail(ErrorCode::kInvalidArgument, "Cannot copy shape ", src.dims(), " into shape ", dst.dims(),
          ". A copy does not broadcast or reshape.");
@@ -20,8 +20,7 @@ void CopyTensor(const Tensor& dst, const Tensor& src, const Stream& stream, bool
   CheckStreamReaches(stream, to.place());
   CheckStreamReaches(stream, from.place());
   if (dst.numel() == 0) return;
-  RefuseSelfOverlap(dst, "The destination");
-  if (!to.access.range.Overlaps(from.access.range) || !Overlap(dst, src)) {
+  if (!to.access().range.Overlaps(from.access().range) || !Overlap(dst, src)) {
     return QueueCopy(dst, src, stream, blocking);
   }
   if (to.data == from.data && dst.dtype() == src.dtype() && dst.strides() == src.strides()) return;
@@ -44,6 +43,20 @@ Tensor Tensor::ToAsync(Place place, DType dtype, const Stream& stream) const {
   CheckStreamReaches(stream, this->place());
   if (place == this->place() && dtype == dtype_) return *this;
   Tensor result = Empty(dims_, dtype, place, stream);
+  result.CopyFromAsync(*this, stream);
+  return result;
+}
+
+Tensor Tensor::CopyTo(Place place) const {
+  CheckReadable(*this);
+  Tensor result = Empty(dims_, dtype_, place);
+  result.CopyFrom(*this);
+  return result;
+}
+
+Tensor Tensor::CopyToAsync(Place place, const Stream& stream) const {
+  CheckStreamReaches(stream, this->place());
+  Tensor result = Empty(dims_, dtype_, place, stream);
   result.CopyFromAsync(*this, stream);
   return result;
 }

@@ -41,7 +41,7 @@ Tensor Tensor::Slice(std::int64_t begin, std::int64_t end, int dim) const {
   if (view.numel() > 0) {
     view.offset_ += begin * strides_[dim] * static_cast<std::int64_t>(SizeOf(dtype_));
     if (storage_ == nullptr || static_cast<std::size_t>(view.offset_) > storage_->size()) {
-      static_cast<void>(Operand(*this, false));  // Throws, and says what the tensor lacks.
+      CheckReadable(*this);  // Throws, and says what the tensor lacks.
     }
   }
   return view;

@@ -25,7 +25,7 @@ bool OnSameSide(Place a, Place b) { return a == b || (!is_gpu_place(a) && !is_gp
 
 // Both are contiguous and of one dtype.
 void CopyBytes(const Tensor& dst, const Tensor& src, const Stream& stream, bool blocking) {
-  const std::array operands = {Operand(dst, true), Operand(src, false)};
+  const std::array operands = {Operand::Write(dst), Operand::Read(src)};
   const Operand& to = operands[0];
   const Operand& from = operands[1];
   RunOnStream(stream, operands, [&] {
@@ -36,7 +36,7 @@ void CopyBytes(const Tensor& dst, const Tensor& src, const Stream& stream, bool 
 
 // Both are on the host, or on one device. If `stream` cannot run the kernel, the place's own does.
 void CopyByKernel(const Tensor& dst, const Tensor& src, const Stream& stream) {
-  const std::array operands = {Operand(dst, true), Operand(src, false)};
+  const std::array operands = {Operand::Write(dst), Operand::Read(src)};
   const kernels::CopyPlan plan =
       kernels::PlanCopy(AsSpan(dst.dims()), ViewOf(dst, operands[0]), ViewOf(src, operands[1]));
   const Stream& runner = stream.place() == dst.place() ? stream : DefaultStream(dst.place());

@@ -1,6 +1,7 @@
 #include "framework/use_tracker.h"
 
 #include <algorithm>
+#include <new>
 
 #include "platform/deferred_failure.h"
 
@@ -9,6 +10,8 @@ namespace {
 
 // Past this many uses, those of one stream are merged, at the price of waiting for too much.
 constexpr std::size_t kMostUses = 64;
+// Closed streams are asked whether they have finished when the uses have doubled, plus this many.
+constexpr std::size_t kUsesBetweenPolls = 4;
 
 bool Conflict(Access a, Access b) { return (a.write || b.write) && a.range.Overlaps(b.range); }
 
@@ -39,6 +42,7 @@ void UseTracker::WaitForConflicts(Access access) {
 void UseTracker::Order(const std::shared_ptr<Timeline>& stream, Access access) {
   if (!any_.load(std::memory_order_acquire)) return;
   const std::lock_guard lock(mutex_);
+  ForgetClosedStreams();
   // The waits queued below stand in for these.
   const auto superseded = [&](const Use& use) {
     return use.point.timeline != stream && use.point.ticket != kOpenTicket && access.write &&
@@ -57,12 +61,24 @@ void UseTracker::Order(const std::shared_ptr<Timeline>& stream, Access access) {
 
 void UseTracker::Record(const StreamPoint& point, Access access) {
   if (point.timeline == nullptr || access.range.begin == access.range.end) return;
+  try {
+    const std::lock_guard lock(mutex_);
+    Add({point, access});
+  } catch (const std::bad_alloc&) {
+    if (point.ticket == kOpenTicket) throw;
+    point.Wait();
+  }
+}
+
+void UseTracker::Forget() {
   const std::lock_guard lock(mutex_);
-  Add({point, access});
+  uses_.clear();
+  any_ = false;
 }
 
 void UseTracker::Swap(UseTracker& other) noexcept {
   uses_.swap(other.uses_);
+  std::swap(heir_, other.heir_);
   any_ = !uses_.empty();
   other.any_ = !other.uses_.empty();
 }
@@ -78,13 +94,32 @@ void UseTracker::Add(const Use& use) {
     return;
   }
   uses_.reserve(uses_.size() + 1);
+  if (heir_ != nullptr) heir_->reserve(heir_->size() + uses_.size() + 1);
   std::erase_if(uses_, [&](const Use& old) { return implies(use, old); });
   uses_.push_back(use);
   Prune();
 }
 
+void UseTracker::ForgetClosedStreams() {
+  uses_after_polling_ = std::min(uses_after_polling_, uses_.size());
+  if (uses_.size() < 2 * uses_after_polling_ + kUsesBetweenPolls) return;
+  for (Use& use : uses_) {
+    if (use.point.timeline->closed() && !use.point.IsDone()) use.point.UseStandIn();
+  }
+  Prune();
+  uses_after_polling_ = uses_.size();
+}
+
 void UseTracker::Prune() {
   std::erase_if(uses_, [](const Use& use) { return use.point.KnownDone(); });
+  // What cannot be merged is of so many streams that searching it at every use would be slow.
+  uses_after_merging_ = std::min(uses_after_merging_, uses_.size());
+  if (uses_.size() > (uses_after_merging_ > kMostUses ? 2 * uses_after_merging_ : kMostUses))
+    MergeUses();
+  any_.store(!uses_.empty(), std::memory_order_release);
+}
+
+void UseTracker::MergeUses() {
   // The oldest first, as it is the likeliest to be done already.
   for (auto old = uses_.begin(); uses_.size() > kMostUses && old != uses_.end();) {
     const auto twin = std::find_if(old + 1, uses_.end(), [&](const Use& use) {
@@ -100,7 +135,7 @@ void UseTracker::Prune() {
     twin->point.ticket = std::max(twin->point.ticket, old->point.ticket);
     old = uses_.erase(old);
   }
-  any_.store(!uses_.empty(), std::memory_order_release);
+  uses_after_merging_ = uses_.size();
 }
 
 }  // namespace paddle_lite

@@ -25,6 +25,9 @@ struct Access {
 // Thread-safe. Two accesses conflict if they overlap and either writes.
 class UseTracker {
  public:
+  // The last owner will append the points to `heir`, which is kept large enough for that.
+  explicit UseTracker(std::vector<StreamPoint>* heir = nullptr) : heir_(heir) {}
+
   // Blocks until earlier conflicting use is done.
   void WaitOnHost(Access access) {
     if (any_.load(std::memory_order_acquire)) WaitForConflicts(access);
@@ -33,7 +36,8 @@ class UseTracker {
   // Holds back the stream's later work until earlier conflicting use is done.
   void Order(const std::shared_ptr<Timeline>& stream, Access access);
 
-  // Notes work that was queued after Order.
+  // Notes work that was queued after Order. With no memory for the note it waits for the work, or
+  // throws if the use is open.
   void Record(const StreamPoint& point, Access access);
 
   // For the last owner, so it takes no lock.
@@ -43,6 +47,9 @@ class UseTracker {
   }
   // Nor does this: no other thread may use either.
   void Swap(UseTracker& other) noexcept;
+
+  // For a caller that has ordered all the uses in another way.
+  void Forget();
 
  private:
   struct Use {
@@ -54,10 +61,15 @@ class UseTracker {
   // These need mutex_.
   void Add(const Use& use);
   void Prune();
+  void MergeUses();
+  void ForgetClosedStreams();
 
   std::atomic<bool> any_{false};
   std::mutex mutex_;
   std::vector<Use> uses_;
+  std::vector<StreamPoint>* heir_;
+  std::size_t uses_after_polling_ = 0;
+  std::size_t uses_after_merging_ = 0;
 };
 
 }  // namespace paddle_lite

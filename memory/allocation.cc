@@ -72,8 +72,11 @@ Allocation Alloc(Place place, std::size_t bytes) {
 }
 
 Allocation Alloc(Place place, std::size_t bytes, const Stream& stream) {
+  if (IsHostStream(stream)) return AllocUndeclared(place, bytes, &stream);
+  // A graph's replays would go on using the block after it was freed.
+  TimelineOf(stream)->RefuseCapture();
   Allocation allocation = AllocUndeclared(place, bytes, &stream);
-  allocation.DeclareUse(stream);
+  AddUse(allocation, {TimelineOf(stream), kOpenTicket});
   return allocation;
 }
 
@@ -112,7 +115,9 @@ void AddUse(const Allocation& allocation, const StreamPoint& use) {
 }
 
 void Allocation::DeclareUse(const Stream& stream) const {
-  if (!IsHostStream(stream)) AddUse(*this, {TimelineOf(stream), kOpenTicket});
+  if (IsHostStream(stream)) return;
+  TimelineOf(stream)->RefuseCapture();
+  AddUse(*this, {TimelineOf(stream), kOpenTicket});
 }
 
 void Allocation::Free(Block* block) noexcept {

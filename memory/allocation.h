@@ -58,8 +58,8 @@ class PADDLE_LITE_API Allocation {
 };
 
 // Uninitialised memory, on the stream of the place's context or on `stream`. Host memory can be
-// touched at once. Throws kResourceExhausted when the place's limit or the system has no room.
-// Thread-safe.
+// touched at once. Throws kResourceExhausted when the place's limit or the system has no room,
+// and kPreconditionNotMet if the stream is being captured into a graph. Thread-safe.
 PADDLE_LITE_API Allocation Alloc(Place place, std::size_t bytes);
 PADDLE_LITE_API Allocation Alloc(Place place, std::size_t bytes, const Stream& stream);
 

@@ -24,7 +24,9 @@ std::optional<Stage> Stage::TryMake(std::size_t slots, std::size_t slot_bytes,
 }
 
 Stage::Stage(Allocation memory, std::size_t slots, std::size_t slot_bytes, const Stream& stream)
-    : stream_(stream), memory_(std::move(memory)), slot_bytes_(slot_bytes), busy_until_(slots, 0) {}
+    : stream_(stream), memory_(std::move(memory)), slot_bytes_(slot_bytes), busy_until_(slots, 0) {
+  UsesOf(memory_)->reserve(1);
+}
 
 Stage::~Stage() {
   for (const Ticket ticket : busy_until_) {

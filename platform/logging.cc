@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <utility>
 
 #include "platform/fork.h"
@@ -37,6 +38,12 @@ void Log(LogLevel level, std::string_view message) noexcept try {
   }
 } catch (...) {
   // Logging happens in destructors and half-way through a pool's bookkeeping.
+}
+
+void TryLog(LogLevel level, FunctionRef<std::string()> compose) noexcept try {
+  Log(level, compose());
+} catch (const std::bad_alloc&) {
+  return;
 }
 
 }  // namespace paddle_lite

@@ -1,13 +1,38 @@
 #include "platform/timeline.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <new>
 #include <utility>
 
 #include "platform/fail.h"
 #include "platform/fork.h"
 
 namespace paddle_lite {
+namespace {
+
+// A stream that was given back may be borrowed again, and can then be waited for alone. So a host
+// with up to this many streams, as PyTorch has for a device, keeps them apart.
+constexpr int kMostBorrowedKeptApart = 64;
+
+constinit std::atomic<int> borrowed_timelines{0};
+
+}  // namespace
+
+class Timeline::OwnedStream {
+ public:
+  explicit OwnedStream(int device) : ref_(cuda::CreateStream(device)) {}
+  // CUDA lets the work that is queued there finish.
+  ~OwnedStream() { cuda::DestroyStream(ref_); }
+  OwnedStream(const OwnedStream&) = delete;
+  OwnedStream& operator=(const OwnedStream&) = delete;
+
+  cuda::StreamRef ref() const { return ref_; }
+
+ private:
+  cuda::StreamRef ref_;
+};
 
 class Timeline::OwnedEvent {
  public:
@@ -22,13 +47,21 @@ class Timeline::OwnedEvent {
   cuda::EventRef ref_;
 };
 
-Timeline::Timeline(int device) : owned_(true), stream_(cuda::CreateStream(device)) {}
+Timeline::Timeline(int device)
+    : owned_(true),
+      owned_stream_(std::make_shared<OwnedStream>(device)),
+      stream_(owned_stream_->ref()) {}
 
 Timeline::Timeline(cuda::StreamRef borrowed, std::uint64_t id)
-    : owned_(false), stream_(borrowed), id_(id) {}
+    : owned_(false), stream_(borrowed), id_(id) {
+  ++borrowed_timelines;
+}
 
 std::shared_ptr<Timeline> Timeline::Borrow(cuda::StreamRef stream) {
-  using Known = std::map<std::pair<int, CUstream_st*>, std::weak_ptr<Timeline>>;
+  struct Known {
+    std::map<std::pair<int, CUstream_st*>, std::weak_ptr<Timeline>> streams;
+    std::array<std::shared_ptr<Timeline>, cuda::kMaxDevices> whole_devices;
+  };
   static constinit Lazy<Known> lazy;
   Known& known = lazy.Get([] { return new Known; });
   const std::optional<std::uint64_t> id = cuda::IdentifyBorrowed(stream);
@@ -36,28 +69,35 @@ std::shared_ptr<Timeline> Timeline::Borrow(cuda::StreamRef stream) {
   // Declared first, since the end of a timeline calls CUDA and may log.
   std::shared_ptr<Timeline> earlier;
   std::unique_lock registry(ProcessMutex(ProcessLock::kLeaf));
-  std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<Timeline>& entry = known[{stream.device, stream.handle}];
+  std::shared_ptr<Timeline>& whole_device = known.whole_devices[stream.device];
+  if (whole_device == nullptr) {
+    whole_device = std::make_shared<Timeline>(cuda::StreamRef{stream.device}, 0);
+    whole_device->closed_ = true;
+  }
+  std::erase_if(known.streams, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<Timeline>& entry = known.streams[{stream.device, stream.handle}];
   earlier = entry.lock();
   const bool same = earlier != nullptr && id.value_or(earlier->id_) == earlier->id_;
   std::shared_ptr<Timeline> timeline =
       same ? earlier : std::make_shared<Timeline>(stream, id.value_or(0));
+  if (!same) timeline->whole_device_ = whole_device;
   entry = timeline;
   registry.unlock();
 
   const std::lock_guard lock(timeline->mutex_);
   ++timeline->borrowers_;
-  timeline->given_back_ = false;
+  timeline->closed_ = false;
   return timeline;
 }
 
 Timeline::~Timeline() {
-  if (owned_) cuda::DestroyStream(stream_);
+  if (!owned_) --borrowed_timelines;
 }
 
 Ticket Timeline::Mark() {
-  RefuseCapture();
   const std::lock_guard lock(mutex_);
+  if (closed_) return Now();
+  RefuseCapture();
   return AddMarker().ticket;
 }
 
@@ -68,7 +108,7 @@ bool Timeline::IsDone(Ticket ticket) {
   const std::lock_guard lock(mutex_);
   if (FindMarker(ticket) != nullptr) {
     DropFinishedMarkers();
-  } else if (!given_back_ && !cuda::IsCapturing(stream_)) {
+  } else if (!closed_ && !cuda::IsCapturing(stream_)) {
     const Ticket now = next_++;
     // A busy stream may never be seen idle, so leave an event for the next call to ask.
     cuda::IsIdle(stream_) ? Complete(now) : void(AddMarker());
@@ -79,7 +119,7 @@ bool Timeline::IsDone(Ticket ticket) {
 bool Timeline::CanPoll(Ticket ticket) {
   const std::lock_guard lock(mutex_);
   return ticket <= completed_ || FindMarker(ticket) != nullptr ||
-         (!given_back_ && !cuda::IsCapturing(stream_));
+         (!closed_ && !cuda::IsCapturing(stream_));
 }
 
 void Timeline::Wait(Ticket ticket) {
@@ -89,6 +129,11 @@ void Timeline::Wait(Ticket ticket) {
   } catch (const Error&) {
     WaitOnce(ticket);
     throw;  // It may be the only report of an error in the work.
+  } catch (const std::bad_alloc&) {
+    // There was no memory for an event's record.
+    const Ticket now = next_++;
+    cuda::SynchronizeDevice(stream_.device);
+    Complete(now);
   }
 }
 
@@ -96,7 +141,9 @@ void Timeline::WaitOnce(Ticket ticket) {
   if (ticket <= completed_) return;
   cuda::RequireDevice(stream_.device);
   std::unique_lock lock(mutex_);
-  if (owned_ && FindMarker(ticket) == nullptr) {  // Our own stream stays valid without the lock.
+  if (ticket <= completed_) return;
+  if (owned_stream_ != nullptr && FindMarker(ticket) == nullptr) {
+    const std::shared_ptr<OwnedStream> kept = owned_stream_;  // Another thread may close it.
     lock.unlock();
     RefuseCapture();
     const Ticket now = next_++;
@@ -130,21 +177,46 @@ void Timeline::RefuseCapture() const {
 }
 
 void Timeline::Close() noexcept {
-  if (owned_ || cuda::LostToFork()) return;
+  if (cuda::LostToFork()) return;
   const std::lock_guard lock(mutex_);
-  if (--borrowers_ > 0) return;
+  if (!owned_ && --borrowers_ > 0) return;
   try {
-    Cover(Now());
+    if (owned_) return CloseOwned();
+    covered_at_close_ = Cover(Now()).ticket;
   } catch (const std::exception&) {
-    // Whoever waits falls back on the whole device.
+    // Our own stream then lasts as long as its timeline. For a borrowed one, whoever waits falls
+    // back on the whole device.
   }
   // The legacy default stream is never destroyed.
-  given_back_ = stream_.handle != nullptr;
+  closed_ = !owned_ && stream_.handle != nullptr;
 }
 
-bool Timeline::given_back() {
-  const std::lock_guard lock(mutex_);
-  return given_back_;
+// Nothing more can be queued, so the stream's end stands for every ticket, even an open one.
+void Timeline::CloseOwned() {
+  if (cuda::IsGone() || cuda::IsCapturing(stream_)) return;
+  if (cuda::IsIdle(stream_)) {
+    Complete(kOpenTicket);
+    markers_.clear();
+  } else {
+    AddMarker();
+    markers_.back().ticket = kOpenTicket;
+  }
+  spare_.reset();
+  owned_stream_.reset();
+  closed_ = true;
+}
+
+std::shared_ptr<Timeline> Timeline::StandIn(Ticket ticket) const noexcept {
+  const bool unknowable =
+      given_back() && Resolve(ticket) > std::max<Ticket>(covered_at_close_, completed_);
+  return unknowable && borrowed_timelines > kMostBorrowedKeptApart ? whole_device_ : nullptr;
+}
+
+void StreamPoint::UseStandIn() noexcept {
+  std::shared_ptr<Timeline> stand_in = timeline->StandIn(ticket);
+  if (stand_in == nullptr) return;
+  if (ticket != kOpenTicket) ticket = stand_in->Now();
+  timeline = std::move(stand_in);
 }
 
 const Timeline::Marker* Timeline::FindMarker(Ticket ticket) const {
@@ -175,7 +247,7 @@ void Timeline::DropFinishedMarkers() {
 
 Timeline::Marker Timeline::Cover(Ticket ticket) {
   if (const Marker* marker = FindMarker(ticket)) return *marker;
-  if (given_back_) return {next_++, nullptr};
+  if (closed_) return {next_++, nullptr};
   RefuseCapture();
   return AddMarker();
 }

@@ -21,7 +21,8 @@ using Ticket = std::uint64_t;
 // Stands for work that the host has yet to queue. Whoever meets it takes Now() instead.
 inline constexpr Ticket kOpenTicket = UINT64_MAX;
 
-// Thread-safe. It outlives its Stream for as long as blocks and tensors hold tickets of it.
+// Thread-safe. It outlives its Stream for as long as blocks and tensors hold tickets of it, but a
+// stream of our own ends with its last Stream, and leaves at most one event behind.
 class Timeline {
  public:
   // Creates a stream.
@@ -58,7 +59,13 @@ class Timeline {
   // A Stream and its copies are gone. After the last, a lender may destroy its stream, or queue
   // work that it has declared: waiting for that takes the whole device.
   void Close() noexcept;
-  bool given_back();
+  // Whether no Stream is left, so that nobody will wait for it and find out that it has finished.
+  bool closed() const { return closed_; }
+  bool given_back() const { return closed_ && !owned_; }
+
+  // Null, or one timeline to stand for all those that only a wait for the whole device can settle,
+  // if that is so of `ticket` and too many are remembered already.
+  std::shared_ptr<Timeline> StandIn(Ticket ticket) const noexcept;
 
  protected:
   // For pl_replay's model of a stream, which has no device to ask.
@@ -66,6 +73,7 @@ class Timeline {
 
  private:
   class OwnedEvent;
+  class OwnedStream;
   struct Marker {
     Ticket ticket = 0;
     std::shared_ptr<OwnedEvent> event;
@@ -75,6 +83,7 @@ class Timeline {
   const Marker* FindMarker(Ticket ticket) const;
   const Marker& AddMarker();
   void DropFinishedMarkers();
+  void CloseOwned();
   // The first marker that covers `ticket`, recorded now if need be. It has no event if the stream
   // was given back without one.
   Marker Cover(Ticket ticket);
@@ -83,16 +92,19 @@ class Timeline {
   void Complete(Ticket ticket);
 
   const bool owned_;
+  std::shared_ptr<OwnedStream> owned_stream_;  // Needs mutex_. Null once it is closed.
   const cuda::StreamRef stream_;
   const std::uint64_t id_ = 0;  // Of a borrowed stream, whose handle CUDA may use again.
   std::atomic<Ticket> next_{1};
   std::atomic<Ticket> completed_{0};
+  std::atomic<bool> closed_{false};          // Changes under mutex_.
+  std::atomic<Ticket> covered_at_close_{0};  // By an event, for a stream that was given back.
+  std::shared_ptr<Timeline> whole_device_;   // The stand-in for a borrowed stream.
 
   std::mutex mutex_;
   std::deque<Marker> markers_;
   std::shared_ptr<OwnedEvent> spare_;
   int borrowers_ = 0;
-  bool given_back_ = false;
 };
 
 // A ticket with its timeline. Without one, there is nothing to wait for.
@@ -105,6 +117,8 @@ struct StreamPoint {
   void Wait() const {
     if (timeline != nullptr) timeline->Wait(ticket);
   }
+  // Lets go of the timeline if it has a stand-in.
+  void UseStandIn() noexcept;
 };
 
 }  // namespace paddle_lite

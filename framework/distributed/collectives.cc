@@ -85,7 +85,7 @@ class Call {
     }
     const bool root = group_.rank == request_.root;
     writes_ = request_.operation == kReduce ? root : request_.operation != kBroadcast || !root;
-    if (writes_) RefuseSelfOverlap(output, "The output");
+    if (writes_) CheckWritable(output, "The output");
     if (request_.in_place() && request_.options.dim != 0) {
       Fail(ErrorCode::kInvalidArgument, name, " works on the whole tensor, and takes no dim.");
     }
@@ -149,10 +149,9 @@ class Call {
 
   void Describe() {
     const Tensor& input = request_.input;
-    const Operand in(*in_, false);
-    const Operand out = out_ == in_ ? Operand(in) : Operand(*out_, false);
+    const Operand in = Operand::Read(*in_);
+    const Operand out = writes_ ? Operand::Write(*out_) : Operand::Read(*out_);
     operands_.emplace(std::array{in, out});
-    (*operands_)[1].access.write = writes_;
     const bool all_reduce = request_.operation == kAllReduce;
     collective_ = {
         .operation = request_.operation,
@@ -172,7 +171,7 @@ class Call {
     signature.root = collective_.root;
     // Gathering in place takes another part of the buffer from each rank, so that is staged.
     const bool in_own_output =
-        request_.operation == kAllGather && in.storage == Operand(request_.output, false).storage;
+        request_.operation == kAllGather && in.storage == Operand::Read(request_.output).storage;
     if (collective_.count > 0 && !in_own_output) {
       collective_.peers = FindRendezvous(*in.storage, *group_.mesh).get();  // The tensor keeps it.
     }

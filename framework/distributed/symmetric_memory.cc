@@ -81,8 +81,8 @@ void Signal(const Tensor& own, PeerBuffers& peers,
   for (int i = 0; i < peers.mesh->size(); ++i) {
     std::shared_ptr<Storage> storage = StorageOfRank(own, peers, i);
     const auto bytes = static_cast<std::int64_t>(storage->size());
-    operands.emplace_back(TensorAccess::Make(std::move(storage), 0, {bytes}, {1}, DType::kUInt8),
-                          true);
+    operands.push_back(
+        Operand::Write(TensorAccess::Make(std::move(storage), 0, {bytes}, {1}, DType::kUInt8)));
   }
   RunOnStream(stream, operands, [&] { (peers.*act)({rank, options.channel, timeout, stream}); });
 }
@@ -121,7 +121,7 @@ SymmetricMemory Rendezvous(const Tensor& tensor, const ProcessGroup& handle) {
   group.mesh->CheckUsable();
   Storage* storage = nullptr;
   distributed::PrepareOrRefuse(group, [&] {
-    storage = Operand(tensor, false).storage;
+    storage = Operand::Read(tensor).storage;
     if (storage->symmetric() == nullptr) {
       Fail(ErrorCode::kInvalidArgument, "Rendezvous needs a tensor from SymmetricEmpty.");
     }

@@ -123,7 +123,7 @@ std::vector<Tensor> Load(const Checkpoint& checkpoint, Selection selection, Plac
   std::vector<io::FileRange> ranges;
   for (std::size_t i = 0; i < selection.size(); ++i) {
     if (selection[i].range.bytes == 0) continue;
-    operands.emplace_back(tensors[i], /*write=*/true);
+    operands.push_back(Operand::Write(tensors[i]));
     ranges.push_back(selection[i].range);
     ranges.back().destination = operands.back().data;
   }

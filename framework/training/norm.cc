@@ -46,7 +46,7 @@ Tensor OnOneRank(std::span<const Tensor> tensors, std::optional<double> max_norm
   const Stream& stream = CheckedStream(max_norm, place, options);
   NormInputs inputs(tensors, options.replicated, place, /*write=*/max_norm.has_value());
   Tensor result = Empty({}, DType::kFloat32, place, stream);
-  auto* norm = reinterpret_cast<float*>(inputs.operands.emplace_back(result, true).data);
+  auto* norm = reinterpret_cast<float*>(inputs.operands.emplace_back(Operand::Write(result)).data);
   RunOnStream(stream, inputs.operands, [&] {
     if (IsHostStream(stream)) {
       *norm = kernels::FinishNorm(kernels::cpu::Norm(inputs.members, options.p), options.p);
@@ -80,7 +80,8 @@ class SharedNorm {
     details_ = StrCat("p = ", p_, " and ", replicas, " replicated elements",
                       max_norm_ ? StrCat(", max_norm ", *max_norm_) : "");
 
-    auto* known = reinterpret_cast<RankNorm*>(inputs_.operands.emplace_back(known_, true).data);
+    auto* known =
+        reinterpret_cast<RankNorm*>(inputs_.operands.emplace_back(Operand::Write(known_)).data);
     RunOnStream(stream_, inputs_.operands, [&] {
       Reduce(0, inputs_.distinct_count, &known->distinct);
       Reduce(inputs_.distinct_count, std::dynamic_extent, &known->replicated);
@@ -94,8 +95,8 @@ class SharedNorm {
     const Tensor gathered = gathered_.Slice(0, group.size());
     group.AllGather(gathered, known_, {.stream = stream_});
 
-    const std::array operands = {Operand(gathered, false), Operand(known_, true),
-                                 Operand(norm_, true)};
+    const std::array operands = {Operand::Read(gathered), Operand::Write(known_),
+                                 Operand::Write(norm_)};
     const auto* ranks = reinterpret_cast<const RankNorm*>(operands[0].data);
     auto* known = reinterpret_cast<RankNorm*>(operands[1].data);
     auto* norm = reinterpret_cast<float*>(operands[2].data);
@@ -110,7 +111,8 @@ class SharedNorm {
 
   Tensor Finish() {
     if (max_norm_) {
-      const auto* norm = reinterpret_cast<float*>(inputs_.operands.emplace_back(norm_, false).data);
+      const auto* norm =
+          reinterpret_cast<float*>(inputs_.operands.emplace_back(Operand::Read(norm_)).data);
       RunOnStream(stream_, inputs_.operands, [&] { Clip(inputs_, norm, *max_norm_, stream_); });
     }
     return norm_;

@@ -49,12 +49,12 @@ void AppendForDevice(const Tensor& tensor, const Operand& operand, NormInputs& i
 
 void AppendForCpu(const Tensor& tensor, const Operand& operand, std::int64_t numel,
                   NormInputs& inputs) {
-  operand.storage->uses().WaitOnHost(operand.access);
+  operand.storage->uses().WaitOnHost(operand.access());
   kernels::cpu::Member& member = inputs.members.emplace_back();
-  member.data = reinterpret_cast<void*>(operand.access.range.begin);
+  member.data = reinterpret_cast<void*>(operand.access().range.begin);
   member.numel = numel;
   member.dtype = tensor.dtype();
-  if (!operand.access.solid)
+  if (!operand.access().solid)
     member.strided = &inputs.strided.emplace_back(ElementsOf(tensor, operand));
 }
 
@@ -72,9 +72,10 @@ void Add(std::span<const Tensor> tensors, bool replicated, Place place, bool wri
     if (numel == 0) continue;
     const Operand operand = [&] {
       try {
-        return Operand(tensor, write);
+        return write ? Operand::Write(tensor, "It") : Operand::Read(tensor);
       } catch (const Error& error) {
-        Fail(error.code(), Entry{tensor, i, replicated}.Name(), " cannot be read. ", error.what());
+        Fail(error.code(), Entry{tensor, i, replicated}.Name(),
+             write ? " cannot be clipped. " : " cannot be read. ", error.what());
       }
     }();
     is_gpu_place(place) ? AppendForDevice(tensor, operand, inputs)
@@ -91,8 +92,7 @@ void RefuseSharedElements(std::span<const Tensor> distinct, std::span<const Tens
   std::vector<std::pair<ByteRange, std::size_t>> spans;
   for (std::size_t i = 0; i < distinct.size() + replicated.size(); ++i) {
     const Tensor& tensor = at(i).tensor;
-    if (OverlapsItself(tensor)) RefuseSelfOverlap(tensor, at(i).Name());
-    if (tensor.numel() > 0) spans.emplace_back(Operand(tensor, true).access.range, i);
+    if (tensor.numel() > 0) spans.emplace_back(Operand::Read(tensor).access().range, i);
   }
   std::sort(spans.begin(), spans.end(),
             [](const auto& a, const auto& b) { return a.first.begin < b.first.begin; });

@@ -176,8 +176,7 @@ class Prefetcher::Walk {
     if (moves_over) stream_.Record();  // Or its next use would also wait for later uploads.
     moves.Commit();
     for (const auto& [member, old_bytes] : moves.all()) {
-      UseTracker ordered;  // See Note [Slots].
-      old_bytes->uses().Swap(ordered);
+      old_bytes->uses().Forget();  // See Note [Slots].
     }
   }
 

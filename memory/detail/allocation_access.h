@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "memory/allocation.h"
 #include "memory/detail/block.h"
@@ -28,6 +29,13 @@ StreamPoint ReadyPoint(const Allocation& allocation);
 
 // Keeps the block from reuse until `use` is done.
 void AddUse(const Allocation& allocation, const StreamPoint& use);
+
+// The list that AddUse appends to, or null for no bytes. An owner that calls AddUse from its
+// destructor reserves room there beforehand.
+inline std::vector<StreamPoint>* UsesOf(const Allocation& allocation) {
+  Block* block = AllocationAccess::BlockOf(allocation);
+  return block == nullptr ? nullptr : &block->uses;
+}
 
 // Host memory, if it can be had without waiting for a stream or calling the host.
 std::optional<Allocation> TryAlloc(Place place, std::size_t bytes);

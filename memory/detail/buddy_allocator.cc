@@ -1,6 +1,7 @@
 #include "memory/detail/buddy_allocator.h"
 
 #include <algorithm>
+#include <new>
 #include <span>
 #include <tuple>
 #include <unordered_set>
@@ -26,16 +27,20 @@ bool CanMerge(const Block* block, const Block* neighbour) {
 
 }  // namespace
 
+void BuddyAllocator::AddRecords() {
+  Block* slab = record_slabs_.emplace_back(std::make_unique<Block[]>(kSlab)).get();
+  for (Block* block = slab; block != slab + kSlab; ++block) {
+    random_ ^= random_ << 13;
+    random_ ^= random_ >> 17;
+    random_ ^= random_ << 5;
+    block->priority = random_;
+    block->link = std::exchange(spare_records_, block);
+  }
+}
+
 inline Block* BuddyAllocator::NewRecord() {
   if (spare_records_ == nullptr) [[unlikely]] {
-    Block* slab = record_slabs_.emplace_back(std::make_unique<Block[]>(kSlab)).get();
-    for (Block* block = slab; block != slab + kSlab; ++block) {
-      random_ ^= random_ << 13;
-      random_ ^= random_ >> 17;
-      random_ ^= random_ << 5;
-      block->priority = random_;
-      Recycle(block);
-    }
+    AddRecords();
   }
   return std::exchange(spare_records_, spare_records_->link);
 }
@@ -97,12 +102,13 @@ inline void BuddyAllocator::AbsorbNext(Block* block) {
 Block* BuddyAllocator::Allocate(std::size_t size, const Timeline* stream, bool anywhere) {
   Block* block = BestFit(clean_, size, anywhere);
   if (stream != nullptr) {
+    ReserveLanes();
     for (const Lane& lane : lanes_) {
       if (lane.timeline.get() == stream) block = Smaller(BestFit(lane, size, anywhere), block);
     }
   }
   if (block == nullptr) return nullptr;
-  if (spare_records_ == nullptr) Recycle(NewRecord());  // Throws before anything has changed.
+  if (spare_records_ == nullptr) AddRecords();  // Throws before anything has changed.
   block->tree->Erase(block);
   if (!one_range_ && IsWholeChunk(block)) {
     block->in_small_chunk = !mixed_ && IsSmall(size) && block->size <= kHugePage;
@@ -183,6 +189,12 @@ std::vector<Region> BuddyAllocator::TakeIdle(std::size_t bytes) {
   taken.reserve(idle.size());
   for (std::size_t total = 0; total < bytes && !idle.empty(); idle.pop_back()) {
     const auto [block, part] = idle.back();
+    try {
+      ReserveRecords();
+    } catch (const std::bad_alloc&) {
+      if (taken.empty()) throw;
+      break;  // The caller has to hear of what is already out.
+    }
     Cut(block, part);
     taken.push_back(part);
     total += part.size;
@@ -208,6 +220,9 @@ std::vector<StreamPoint> BuddyAllocator::Outstanding() const {
 }
 
 std::vector<std::shared_ptr<Timeline>> BuddyAllocator::Settle() {
+  ReserveLanes();
+  std::vector<std::shared_ptr<Timeline>> closed;
+  closed.reserve(lanes_.size());
   std::vector<Block*> done;
   for (const Lane& lane : lanes_) {
     lane.ForEach([&](Block* block) {
@@ -220,7 +235,6 @@ std::vector<std::shared_ptr<Timeline>> BuddyAllocator::Settle() {
     block->ready = {};
     Free(block);
   }
-  std::vector<std::shared_ptr<Timeline>> closed;
   lanes_.remove_if([&](const Lane& lane) {
     if (!lane.small.empty() || !lane.large.empty() || !lane.idle.empty()) return false;
     closed.push_back(lane.timeline);
@@ -276,7 +290,20 @@ BuddyAllocator::Lane& BuddyAllocator::LaneOf(const std::shared_ptr<Timeline>& ti
   for (Lane& lane : lanes_) {
     if (lane.timeline == timeline) return lane;
   }
-  return lanes_.emplace_back(Lane{timeline});
+  if (spare_lanes_.empty()) spare_lanes_.emplace_back();
+  lanes_.splice(lanes_.end(), spare_lanes_, spare_lanes_.begin());
+  lanes_.back().timeline = timeline;
+  return lanes_.back();
+}
+
+bool BuddyAllocator::HasLaneFor(const Timeline* stream) const {
+  return stream == nullptr || spare_lanes_.size() > 1 ||
+         std::any_of(lanes_.begin(), lanes_.end(),
+                     [&](const Lane& lane) { return lane.timeline.get() == stream; });
+}
+
+void BuddyAllocator::ReserveRecords() {
+  if (spare_records_ == nullptr || spare_records_->link == nullptr) AddRecords();
 }
 
 Region BuddyAllocator::IdlePart(const Block* block) const {

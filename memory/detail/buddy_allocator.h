@@ -43,8 +43,15 @@ class BuddyAllocator {
   // Joins a run of clean blocks and blocks of `stream` into one of at least `size`, if there is
   // one.
   bool Coalesce(std::size_t size, const Timeline* stream);
-  // Its `ready` picks the lane.
+  // Its `ready` picks the lane. It allocates nothing if there is a lane for it.
   void Free(Block* block);
+  // Whether the stream has a lane, or can have a spare one. That leaves one spare, so that one
+  // stream, whose blocks the caller frees without asking, always has a lane.
+  bool HasLaneFor(const Timeline* stream) const;
+  void ReserveLanes() {
+    while (spare_lanes_.size() < kSpareLanes) spare_lanes_.emplace_back();
+  }
+  std::size_t lane_count() const { return lanes_.size(); }
 
   // `size` is that of the block that the chunk is for.
   void AddChunk(Region chunk, std::size_t size);
@@ -83,6 +90,8 @@ class BuddyAllocator {
   };
 
   static constexpr std::size_t kSlab = 64;  // Records are made this many at a time.
+  // For streams that free their first block between one allocation and the next.
+  static constexpr std::size_t kSpareLanes = 8;
 
   Block* BestFit(const Lane& lane, std::size_t size, bool anywhere) const;
   Lane& LaneOf(const std::shared_ptr<Timeline>& timeline);
@@ -93,6 +102,9 @@ class BuddyAllocator {
   void AbsorbNext(Block* block);
   Region IdlePart(const Block* block) const;
   void Cut(Block* block, Region part);
+  void AddRecords();
+  // Makes sure of the two records that a Cut may need.
+  void ReserveRecords();
   Block* NewRecord();
   void Recycle(Block* block);
 
@@ -101,6 +113,7 @@ class BuddyAllocator {
   std::size_t most_stranded_ = SIZE_MAX / 2;
   Lane clean_;
   std::list<Lane> lanes_;
+  std::list<Lane> spare_lanes_;
   Block fence_;  // Follows the last block of the range, and is never free.
   Block* spare_records_ = nullptr;
   std::deque<std::unique_ptr<Block[]>> record_slabs_;

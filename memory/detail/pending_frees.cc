@@ -16,25 +16,53 @@ void PendingFrees::Add(Block* block) noexcept {
 void PendingFrees::Poll(FunctionRef<bool(Block*)> take) {
   for (Block* added = added_.exchange(nullptr); added != nullptr;) {
     Block* block = std::exchange(added, added->link);
-    block->link = std::exchange(waiting_, block);
+    block->link = std::exchange(unfiled_, block);
   }
-  for (Block** link = &waiting_; *link != nullptr;) {
-    Block* block = *link;
-    // Asking may throw, so the uses change only afterwards.
-    for (const StreamPoint& use : block->uses) use.IsDone();
-    std::erase_if(block->uses, [](const StreamPoint& use) { return use.KnownDone(); });
-    Block* next = block->link;
-    if (take(block)) {
-      *link = next;
+  OfferUnfiled(take);
+  for (auto wait = waits_.begin(); wait != waits_.end();) {
+    const auto [timeline, ticket, block] = *wait;
+    if (timeline->IsDone(ticket)) {
+      Unfile(block);
+      wait = waits_.lower_bound({timeline, ticket, block});
     } else {
-      link = &block->link;
+      wait = waits_.upper_bound({timeline, kOpenTicket, nullptr});  // Its later ones are not done.
     }
+  }
+  OfferUnfiled(take);
+}
+
+void PendingFrees::Unfile(Block* block) {
+  for (const StreamPoint& use : block->uses) waits_.erase({use.timeline.get(), use.ticket, block});
+  block->link = std::exchange(unfiled_, block);
+}
+
+void PendingFrees::OfferUnfiled(FunctionRef<bool(Block*)> take) {
+  while (unfiled_ != nullptr) {
+    Block* block = unfiled_;
+    Block* next = block->link;
+    std::erase_if(block->uses, [](const StreamPoint& use) { return use.KnownDone(); });
+    if (!take(block)) {
+      std::set<Wait> waits;
+      for (const StreamPoint& use : block->uses)
+        waits.emplace(use.timeline.get(), use.ticket, block);
+      waits_.merge(waits);
+    }
+    unfiled_ = next;
   }
 }
 
+void PendingFrees::ForEach(FunctionRef<void(const Block*)> visit) const {
+  for (const Block* list : {added_.load(), unfiled_}) {
+    for (const Block* block = list; block != nullptr; block = block->link) visit(block);
+  }
+  for (const auto& [timeline, ticket, block] : waits_) visit(block);
+}
+
 void PendingFrees::AppendOutstanding(std::vector<StreamPoint>& points) const {
-  for (const Block* block = waiting_; block != nullptr; block = block->link) {
-    points.insert(points.end(), block->uses.begin(), block->uses.end());
+  for (const auto& [timeline, ticket, block] : waits_) {
+    for (const StreamPoint& use : block->uses) {
+      if (use.timeline.get() == timeline) points.push_back(use);
+    }
   }
 }
 

@@ -67,6 +67,9 @@ Block* Pool::AllocateGuarded(std::size_t bytes, Effort effort) {
     size_class = static_cast<std::uint8_t>(rounded.index);
     if (cache != nullptr) request.cached_class = size_class;
   }
+  if (wants_reclaim_.load(std::memory_order_relaxed)) [[unlikely]] {
+    ReclaimIfFree();
+  }
   Block* block = TakeFree(request);
   if (block == nullptr) [[unlikely]] {
     block = AllocateSlowly(request);
@@ -94,9 +97,9 @@ void Pool::Free(Block* block) noexcept {
   if (!reusable || block->direct) [[unlikely]] {
     {
       const std::lock_guard lock(lock_);
+      if (!reusable) return Postpone(block);
       handed_out_ -= block->size;
     }
-    if (!reusable) return pending_.Add(block);
     const std::lock_guard lock(slow_mutex_);
     return FreeDirect(block);
   }
@@ -117,8 +120,30 @@ void Pool::Free(Block* block) noexcept {
     handed_out_ -= overflow_.bytes();
     if (full->Push(block)) return;
   }
+  if (block->ready.timeline != nullptr) return FreeIntoLane(block);
   handed_out_ -= block->size;
   buddy_.Free(block);
+}
+
+void Pool::FreeIntoLane(Block* block) {
+  if (!buddy_.HasLaneFor(block->ready.timeline.get())) [[unlikely]] {
+    block->uses.push_back(std::exchange(block->ready, {}));  // FoldUses took it from there.
+    return Postpone(block);
+  }
+  const std::size_t lanes = buddy_.lane_count();
+  handed_out_ -= block->size;
+  buddy_.Free(block);
+  if (buddy_.lane_count() > lanes) CountUnsettled();
+}
+
+void Pool::Postpone(Block* block) {
+  handed_out_ -= block->size;
+  pending_.Add(block);
+  CountUnsettled();
+}
+
+void Pool::CountUnsettled() {
+  if (frees_until_reclaim_ > 0 && --frees_until_reclaim_ == 0) wants_reclaim_ = true;
 }
 
 Block* Pool::TakeFree(const Request& request, bool anywhere) {
@@ -143,7 +168,10 @@ void Pool::HandOut(Block* block) {
 }
 
 bool Pool::FoldUses(Block* block) const {
-  for (StreamPoint& use : block->uses) use.ticket = use.timeline->Resolve(use.ticket);
+  for (StreamPoint& use : block->uses) {
+    use.UseStandIn();
+    use.ticket = use.timeline->Resolve(use.ticket);
+  }
   std::erase_if(block->uses, [](const StreamPoint& use) { return use.KnownDone(); });
   block->ready = {};
   if (block->uses.empty()) return true;

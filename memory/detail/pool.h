@@ -41,7 +41,7 @@ class Pool {
   }
   // A block of its own from `source`, which counts against the limit like any other.
   Block* AllocateFrom(std::size_t bytes, const std::shared_ptr<SystemAllocator>& source);
-  // Takes the block back once its `uses` are done.
+  // Takes the block back once its `uses` are done. It allocates nothing.
   void Free(Block* block) noexcept;
 
   Stats GetStats();
@@ -84,11 +84,16 @@ class Pool {
   void HandOut(Block* block);
   // Moves a block's one use, if it has one, to `ready`. False if the block has to wait.
   bool FoldUses(Block* block) const;
-  void TakeBack(Block* list);  // Needs lock_.
+  // These need lock_.
+  void TakeBack(Block* list);
+  void FreeIntoLane(Block* block);
+  void Postpone(Block* block);
+  void CountUnsettled();
   std::size_t AllocatedBytes() const;
   bool IsCacheStream(const Timeline* stream) const;
 
-  // pool_growth.cc: growing, shrinking and running out. All but the first two need slow_mutex_.
+  // pool_growth.cc: growing, shrinking and running out. All but the first three need slow_mutex_.
+  void ReclaimIfFree();
   Block* AllocateSlowly(Request request);
   Block* AllocateOrWait(Request& request);
   Block* AllocateWithoutWaiting(Request& request);
@@ -103,6 +108,7 @@ class Pool {
   void DrainCaches();
   void ResumeCaches();
   void Reclaim();
+  void SettleLanes();
   std::vector<StreamPoint> Outstanding();
   std::size_t Footprint(const Request& request) const;
   std::string ExplainFailure(const Request& request);
@@ -122,11 +128,16 @@ class Pool {
   std::atomic<bool> recorded_{false};
   bool lost_to_fork_ = false;
   std::atomic<bool> watched_{false};  // Poisoned, recorded or lost: one test on the common paths.
+  std::atomic<bool> wants_reclaim_{false};
   CacheSet caches_;
 
   alignas(64) SpinLock lock_;
   std::size_t handed_out_ = 0;  // Live and cached blocks.
   std::size_t most_handed_out_ = 0;
+  // Each pending free and each lane holds on to a stream's timeline. A pool that has room would
+  // never ask whether those are done, so it also does when they have doubled, plus this many.
+  static constexpr std::size_t kUnsettledBetweenReclaims = 16;
+  std::size_t frees_until_reclaim_ = kUnsettledBetweenReclaims;
   BuddyAllocator buddy_;
   Stats stats_;  // Its `reserved` and `limit` change under both locks.
   // What last filled a thread's cache. Where one thread allocates and another frees, blocks come

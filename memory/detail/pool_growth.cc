@@ -1,5 +1,6 @@
 // The slow half of Pool: taking memory from the system, giving it back, and running out of it.
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "memory/detail/poison.h"
@@ -140,10 +141,11 @@ Block* Pool::Grow(Request& request, bool make_room) {
       recorder::Reserved(place_, {start, bytes},
                          system.one_range() && !buddy_.IsSmall(request.size));
     }
-    Log(LogLevel::kDebug,
-        StrCat(place_, ": reserved ", FormatBytes(bytes), " more, now ",
-               FormatBytes(stats_.reserved + bytes), " of ", FormatBytes(stats_.limit)));
-    const std::lock_guard lock(lock_);
+    TryLog(LogLevel::kDebug, [&] {
+      return StrCat(place_, ": reserved ", FormatBytes(bytes), " more, now ",
+                    FormatBytes(stats_.reserved + bytes), " of ", FormatBytes(stats_.limit));
+    });
+    std::unique_lock lock(lock_);
     stats_.reserved += bytes;
     stats_.peak_reserved = std::max(stats_.peak_reserved, stats_.reserved);
     ++stats_.system_allocations;
@@ -157,7 +159,13 @@ Block* Pool::Grow(Request& request, bool make_room) {
       block->next = std::exchange(direct_blocks_, block);
       if (block->next != nullptr) block->next->prev = block;
     } else {
-      buddy_.AddChunk({start, bytes}, request.size);
+      try {
+        buddy_.AddChunk({start, bytes}, request.size);
+      } catch (const std::bad_alloc&) {
+        lock.unlock();
+        ReturnToSystem(system, {start, bytes});
+        throw;
+      }
       block = buddy_.Allocate(request.size, request.stream);
       // Another thread may have taken the free block that this chunk was to extend.
       if (block == nullptr) continue;
@@ -234,8 +242,10 @@ void Pool::ReturnToSystem(SystemAllocator& system, Region region) {
   std::unique_lock lock(lock_);
   stats_.reserved -= region.size;
   lock.unlock();
-  Log(LogLevel::kDebug, StrCat(place_, ": released ", FormatBytes(region.size), ", now ",
-                               FormatBytes(stats_.reserved), " of ", FormatBytes(stats_.limit)));
+  TryLog(LogLevel::kDebug, [&] {
+    return StrCat(place_, ": released ", FormatBytes(region.size), ", now ",
+                  FormatBytes(stats_.reserved), " of ", FormatBytes(stats_.limit));
+  });
 }
 
 void Pool::FreeDirect(Block* block) {
@@ -251,6 +261,10 @@ SystemAllocator& Pool::SystemFor(const Request& request) const {
 
 void Pool::Reclaim() {
   pending_.Poll([&](Block* block) {
+    if (is_gpu_place(place_)) {
+      const std::lock_guard lock(lock_);
+      buddy_.ReserveLanes();  // Throws before the block has changed.
+    }
     if (!FoldUses(block)) return false;
     if (block->direct) {
       FreeDirect(block);
@@ -261,14 +275,28 @@ void Pool::Reclaim() {
     }
     return true;
   });
-  if (!is_gpu_place(place_)) return;
+  if (is_gpu_place(place_)) SettleLanes();
+  const std::lock_guard lock(lock_);
+  frees_until_reclaim_ = pending_.outstanding() + buddy_.lane_count() + kUnsettledBetweenReclaims;
+  wants_reclaim_ = false;
+}
+
+void Pool::SettleLanes() {
   std::unique_lock lock(lock_);
   const std::vector<StreamPoint> points = buddy_.Outstanding();
   lock.unlock();
-  for (const StreamPoint& point : points) point.IsDone();
+  const Timeline* busy = nullptr;  // Each lane's points are in order.
+  for (const StreamPoint& point : points) {
+    if (point.timeline.get() != busy && !point.IsDone()) busy = point.timeline.get();
+  }
   lock.lock();
   const std::vector<std::shared_ptr<Timeline>> closed = buddy_.Settle();
   lock.unlock();
+}
+
+void Pool::ReclaimIfFree() {
+  const std::unique_lock lock(slow_mutex_, std::try_to_lock);
+  if (lock.owns_lock()) Reclaim();
 }
 
 std::vector<StreamPoint> Pool::Outstanding() {

@@ -30,10 +30,7 @@ Block* Pool::Record(std::size_t bytes, Effort effort, FunctionRef<Block*()> allo
 void Pool::Introduce() {
   const std::lock_guard slow(slow_mutex_);
   std::unordered_set<const Block*> freed;
-  pending_.Poll([&](const Block* block) {
-    freed.insert(block);
-    return false;
-  });
+  pending_.ForEach([&](const Block* block) { freed.insert(block); });
   recorder::Introduce(place_, [&] {
     recorder::Contents contents = {{stats_.limit, limit_origin_}};
     const auto note = [&](const Block* block) {

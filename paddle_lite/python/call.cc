@@ -72,16 +72,15 @@ void Call::HandBack() const {
   for (const Shared& shared : shared_) {
     // Whoever names a stream for our own tensors wants the work to overlap.
     if (shared.kind == Kind::kOurs && named_) continue;
-    Operand operand(shared.tensor, false);
-    operand.access.write = true;
-    UseTracker& uses = operand.storage->uses();
+    const Access access = AccessByOwner(shared.tensor);
+    UseTracker& uses = Operand::Read(shared.tensor).storage->uses();
     if (shared.kind == Kind::kOpaque) {
-      uses.WaitOnHost(operand.access);
+      uses.WaitOnHost(access);
       continue;
     }
-    uses.Order(TimelineOf(shared.current), operand.access);
+    uses.Order(TimelineOf(shared.current), access);
     // The framework's own rules now cover our work, so dropping the view need not wait for it.
-    if (shared.kind == Kind::kForeign) UseTracker().Swap(uses);
+    if (shared.kind == Kind::kForeign) uses.Forget();
   }
 }
 

@@ -117,7 +117,7 @@ void RunCollective(const ProcessGroup& group, const Arguments& given, nb::handle
     if (given.root) taken.root = ToInt(given.root, "root");
     taken.output = call.Take(TensorArg{given.output});
     const bool writes = !given.root || (group.rank() == taken.root) == given.to_root;
-    static_cast<void>(Operand(taken.output, writes));  // Throws if it is read-only.
+    writes ? CheckWritable(taken.output, "The output") : CheckReadable(taken.output);
     if (given.input) taken.input = call.Take(TensorArg{given.input});
   });
   taken.options.stream = call.stream(taken.output.place());

@@ -163,7 +163,7 @@ void BindFacts(nb::class_<Tensor>& tensor) {
       .def("numel", &Tensor::numel, "The number of elements.")
       .def("is_contiguous", &Tensor::is_contiguous, "Whether it is dense and row-major.")
       .def(
-          "data_ptr", [](const Tensor& self) { return Address(Operand(self, false).data); },
+          "data_ptr", [](const Tensor& self) { return Address(Operand::Read(self).data); },
           "The first element's address. It waits for nothing.")
       .def("__len__", Length)
       .def("__eq__", Compare, "other"_a.none())

@@ -31,8 +31,6 @@ TEST_P(Tensors, MutableDataReallocatesOnlyWhenItMust) {
   EXPECT_EQ(tensor.mutable_data<float>({2, 2}, place), second);
   EXPECT_EQ(tensor.mutable_data<std::uint8_t>({48}, place), second);
   EXPECT_EQ(tensor.dtype(), DType::kUInt8);
-  Tensor odd = tensor.Slice(1, 48);
-  EXPECT_EQ(Address(odd.mutable_data<float>({1}, place)) % sizeof(float), 0);
   const Place other = is_cpu_place(place) ? kPinned : kCpu;
   EXPECT_NE(tensor.mutable_data<std::uint8_t>(other), second);
   EXPECT_EQ(tensor.place(), other);

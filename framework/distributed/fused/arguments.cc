@@ -20,7 +20,7 @@ void CheckTensor(const Tensor& tensor, std::string_view what, const Tensor& a) {
   if (!tensor.IsInitialized()) {
     Fail(ErrorCode::kPreconditionNotMet, what, " has no memory. Make it with Empty.");
   }
-  static_cast<void>(Operand(tensor, false));  // Throws if it has too little.
+  CheckReadable(tensor);
   RefusePinned(tensor, what);
   if (tensor.place() != a.place()) {
     Fail(kInvalid, what, " is on ", tensor.place(), ", and a is on ", a.place(),
@@ -80,7 +80,7 @@ void RefuseOverlaps(std::span<const Tensor> outputs, const Tensor& a, std::span<
   if (options.a_scale) others.push_back(*options.a_scale);
   others.insert(others.end(), options.b_scales.begin(), options.b_scales.end());
   const auto add = [&](const Tensor& output, std::string_view what) {
-    RefuseSelfOverlap(output, what);
+    CheckWritable(output, what);
     for (const Tensor& other : others) {
       if (!Overlap(output, other)) continue;
       Fail(kInvalid, what, " shares memory with another tensor of the call. Pass one from Empty.");

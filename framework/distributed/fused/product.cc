@@ -27,9 +27,10 @@ void Write(const Tensor& out, const Terms& terms, const Stream& stream) {
     Write(dense, terms, stream);
     return out.CopyFromAsync(dense, stream);
   }
-  std::vector<Operand> operands = {Operand(out, true), Operand(terms.values, false)};
+  std::vector<Operand> operands = {Operand::Write(out), Operand::Read(terms.values)};
   const auto floats = [&](const std::optional<Tensor>& tensor) {
-    return tensor ? reinterpret_cast<float*>(operands.emplace_back(*tensor, false).data) : nullptr;
+    return tensor ? reinterpret_cast<float*>(operands.emplace_back(Operand::Read(*tensor)).data)
+                  : nullptr;
   };
   const std::int64_t columns = out.dims()[out.rank() - 1];
   const kernels::ScaledSum sum = {.out = operands[0].data,
