@@ -44,8 +44,8 @@ void CheckOptions(const LoadOptions& options) {
 }
 
 Request RequestWhole(const StoredTensor& stored, const LoadOptions& options) {
-  const DType dtype =
-      IsFloating(stored.dtype) ? options.dtype.value_or(stored.dtype) : stored.dtype;
+  const bool is_cast = IsFloating(stored.dtype) && !stored.quantised;
+  const DType dtype = is_cast ? options.dtype.value_or(stored.dtype) : stored.dtype;
   Request request = {
       stored.dims, dtype, {stored.file, stored.offset, CheckedBytes(stored.dims, dtype)}};
   const std::size_t count = stored.bytes / SizeOf(stored.dtype);

@@ -52,6 +52,11 @@ for place in "${places[@]}"; do
     --model=narrow --place="$place" --dtype=float64 --verify
 done
 
+header='{"a.weight":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[0,2]},'
+header+='"a.weight_scale":{"dtype":"F32","shape":[],"data_offsets":[2,6]}}'
+printf '%b\0\0\0\0\0\0\0%s123456' "\\x$(printf %x ${#header})" "$header" >scaled
+expect 0 '6 B.*Not cast +2 quantised.*Verified' --model=scaled --place=cpu --dtype=bf16 --verify
+
 expect 0 '--verify' --help
 expect 1 '--model is required' --place=cpu
 expect 1 '--place is required' --model=model

@@ -52,6 +52,24 @@ TEST_P(Verify, CastsTheFileToo) {
                      [&] { verify(DType::kBFloat16); }));
 }
 
+TEST_P(Verify, WantsQuantisedTensorsAsStored) {
+  const std::string path = folder_.Write(
+      "scaled", Encode({Random("a.weight", "F8_E4M3", {2}), Random("a.weight_scale", "F32", {})}));
+  Tensors loaded = LoadSafetensors(path, GetParam());
+  const auto verify = [&] {
+    tools::Verify(
+        path, loaded, [](std::size_t) {}, DType::kBFloat16);
+  };
+  EXPECT_NO_THROW(verify());
+  loaded["a.weight"] = loaded["a.weight"].To(GetParam(), DType::kBFloat16);
+  EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"'a.weight' is bfloat16"}, verify));
+}
+
+TEST_P(Verify, FindsATensorThatOnlyAShardLists) {
+  folder_.Write("part-1.safetensors", Encode({model_[1], Random("draft_head", "U8", {1})}));
+  EXPECT_TRUE(Fails(model_, {"3 tensors", "has 4"}));
+}
+
 TEST_P(Verify, FindsAWrongShapeDTypeOrName) {
   const std::string& bytes = model_[0].bytes;
   EXPECT_TRUE(Fails({{"a", "I32", {3, 2}, bytes}, model_[1], model_[2]}, {"'a'", "[3, 2]"}));

@@ -35,6 +35,14 @@ class PlainFile {
 
   const std::string& path() const { return path_; }
 
+  std::vector<std::string> Names() const {
+    std::vector<std::string> names;
+    for (const auto& entry : header_.items()) {
+      if (entry.key() != "__metadata__") names.push_back(entry.key());
+    }
+    return names;
+  }
+
   // Moves to the tensor's bytes, and says whether it has these dims and this many of them.
   bool Seek(const std::string& name, const Shape& dims, std::size_t bytes) {
     const nlohmann::json& entry = header_.at(name);
@@ -119,13 +127,15 @@ void Verify(const std::string& path, const std::map<std::string, Tensor>& tensor
   };
   for (std::size_t f = 0; f < checkpoint.files.size(); ++f) {
     PlainFile file(checkpoint.files[f].path);
+    for (const std::string& name : file.Names()) {
+      if (!tensors.contains(name)) Differ("tensor ", Quote(name), " is not loaded.");
+    }
     for (const std::size_t i : tensors_of_file[f]) {
       const std::string& name = checkpoint.names[i];
-      const auto found = tensors.find(name);
-      if (found == tensors.end()) Differ("tensor ", Quote(name), " is not loaded.");
-      const Tensor& tensor = found->second;
+      const Tensor& tensor = tensors.at(name);
       const DType stored = checkpoint.tensors[i].dtype;
-      if (tensor.dtype() != (IsFloating(stored) ? dtype.value_or(stored) : stored) ||
+      const bool is_cast = IsFloating(stored) && !checkpoint.tensors[i].quantised;
+      if (tensor.dtype() != (is_cast ? dtype.value_or(stored) : stored) ||
           !file.Seek(name, tensor.dims(), tensor.numel() * SizeOf(stored))) {
         Differ("tensor ", Quote(name), " is ", tensor.dtype(), " ", tensor.dims(), ", but not in ",
                Quote(file.path()), ".");
