@@ -1,10 +1,9 @@
 // From tensors to a transport's Collective: checks, contiguous copies, and the ranks' agreement.
 #include <array>
 
-#include "framework/distributed/group.h"
+#include "framework/distributed/collective_scope.h"
 #include "framework/distributed/peer_buffers.h"
 #include "framework/factories.h"
-#include "framework/in_use.h"
 #include "framework/layout.h"
 #include "framework/operand.h"
 #include "framework/overlap.h"
@@ -17,12 +16,6 @@ namespace distributed {
 namespace {
 
 using enum Operation;
-
-void RunOnHost(Group& group, const Collective& collective, const Announcement& announcement,
-               const Refusal* refusal = nullptr) {
-  group.mesh->BreakIfFails<Disagreement>(
-      [&] { group.host->Run(collective, &announcement, refusal); });
-}
 
 struct Request {
   Operation operation;
@@ -42,13 +35,18 @@ class Call {
       : handle_(handle), group_(GroupAccess::Of(handle)), request_(request) {}
 
   void Run() {
-    const InUse in_use[] = {InUse(request_.output), InUse(request_.input)};
-    const std::lock_guard lock(group_.mutex);
-    PrepareOrRefuse(group_, [&] {
-      Check();
-      MakeContiguous();
-      Describe();
-    });
+    RunCollective(
+        group_, request_.operation, {InUse(request_.output), InUse(request_.input)},
+        [&] {
+          Check();
+          MakeContiguous();
+          Describe();
+        },
+        [&] { Exchange(); });
+  }
+
+ private:
+  void Exchange() {
     if (collective_.count == 0) return Agree(group_, *announcement_);
     if (IsHostStream(*stream_)) {
       RunOnHost(group_, collective_, *announcement_);
@@ -58,7 +56,6 @@ class Call {
     if (out_ != &request_.output && writes_) ForEachPart(*out_, request_.output, true);
   }
 
- private:
   void Check() {
     const Tensor& output = request_.output;
     const Tensor& input = request_.input;
@@ -186,20 +183,8 @@ class Call {
 
   void RunOnDevice() {
     Agree(group_, *announcement_);
-    const Place place = stream_->place();
-    if (group_.device == nullptr) {
-      const bool nccl = handle_.backend(place) == CollectiveBackend::kNccl;
-      group_.device = nccl ? MakeNcclTransport(group_, place) : MakeIpcTransport(group_, place);
-      group_.device_place = place;
-    }
-    try {
-      RunOnStream(*stream_, *operands_, [&] { group_.device->Run(collective_, *stream_); });
-    } catch (const Error& error) {
-      // The other ranks have queued their parts.
-      group_.mesh->Break(error.code(), StrCat("Rank ", group_.rank, " failed in ",
-                                              NameOf(request_.operation), ": ", error.what()));
-      throw;
-    }
+    FailsOnAll(group_, [&] { ConnectDevice(handle_, stream_->place()); });
+    RunOnStream(*stream_, *operands_, [&] { group_.device->Run(collective_, *stream_); });
   }
 
   const ProcessGroup& handle_;
@@ -218,24 +203,6 @@ class Call {
 };
 
 }  // namespace
-
-void PrepareOrRefuse(Group& group, FunctionRef<void()> prepare) {
-  try {
-    prepare();
-  } catch (const std::exception& error) {
-    Announcement announcement;
-    announcement.signature.refused = true;
-    const Refusal refusal(error);
-    try {
-      RunOnHost(group, {}, announcement, &refusal);
-    } catch (const Error&) {
-      // That is the refusal coming back, or a failure that the next call reports.
-    }
-    throw;
-  }
-}
-
-void Agree(Group& group, const Announcement& announcement) { RunOnHost(group, {}, announcement); }
 
 }  // namespace distributed
 
@@ -274,8 +241,8 @@ void ProcessGroup::Broadcast(const Tensor& tensor, int root,
 
 void ProcessGroup::Barrier() const {
   const nvtx::Range range("Barrier");
-  const std::lock_guard lock(group_->mutex);
-  distributed::Agree(*group_, {});
+  RunCollective(
+      *group_, Operation::kBarrier, {}, [] {}, [&] { Agree(*group_, {}); });
 }
 
 }  // namespace paddle_lite

@@ -3,6 +3,7 @@
 #include <array>
 #include <vector>
 
+#include "framework/distributed/collective_scope.h"
 #include "platform/text.h"
 
 namespace paddle_lite::distributed {
@@ -22,11 +23,12 @@ void AgreeOnDetails(Group& group, const Announcement& announcement, std::string_
   details.copy(mine.data(), mine.size());
   std::vector<Text> all(group.size);
   group.mesh->BreakIfFails<Disagreement>([&] {
-    group.host->Run({.operation = Operation::kAllGather,
-                     .out = reinterpret_cast<std::byte*>(all.data()),
-                     .in = reinterpret_cast<const std::byte*>(mine.data()),
-                     .count = sizeof(Text)},
-                    &announcement, nullptr);
+    RunOnHost(group,
+              {.operation = Operation::kAllGather,
+               .out = reinterpret_cast<std::byte*>(all.data()),
+               .in = reinterpret_cast<const std::byte*>(mine.data()),
+               .count = sizeof(Text)},
+              announcement);
     for (int rank = 1; rank < group.size; ++rank) {
       if (all[rank] == all[0]) continue;
       throw Disagreement(ErrorCode::kInvalidArgument,

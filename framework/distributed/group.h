@@ -31,8 +31,10 @@ struct Group {
   // It makes the subgroup of some of its ranks.
   std::function<std::shared_ptr<Group>(const std::vector<int>&, const GroupOptions&)> make_subgroup;
 
-  // Held through each collective call. It is recursive, since calls are built from others.
+  // LockGroup takes it for each collective call. It is recursive, since calls are built from
+  // others.
   std::recursive_mutex mutex;
+  bool all_ranks_throw = false;  // Of the exception on its way out. See Note [Failing together].
   // Made by the first collective on a device, which is then this rank's device.
   std::unique_ptr<DeviceTransport> device;
   std::optional<Place> device_place;
@@ -59,9 +61,9 @@ std::shared_ptr<Group> MakeLocalSubgroup(const std::string& key, const Mesh& par
                                          const std::vector<int>& members,
                                          const GroupOptions& options);
 
-// Starts a collective call, with the group's mutex held. `prepare` checks the arguments and gets
-// what the call needs. If it throws, the other ranks learn of that in place of their next
-// announcement, and the error goes on to the caller.
+// A step within RunCollective: this rank's own work before an agreement. If `prepare` throws, the
+// other ranks learn of that in place of their next announcement, and the error goes on to the
+// caller.
 void PrepareOrRefuse(Group& group, FunctionRef<void()> prepare);
 
 // Returns if every rank announces the same, and otherwise throws on all.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "framework/distributed/group.h"
+#include "framework/distributed/collective_scope.h"
 #include "framework/distributed/peer_buffers.h"
 #include "framework/layout.h"
 #include "framework/operand.h"
@@ -36,7 +36,7 @@ std::shared_ptr<Storage> MakeStorage(Place place, std::size_t bytes) {
 
 std::shared_ptr<Storage> PersistentStorage(Group& group, std::uint64_t id, Place place,
                                            std::size_t bytes) {
-  const std::lock_guard lock(group.mutex);
+  const std::unique_lock lock = LockGroup(group);
   std::shared_ptr<Storage>& kept = group.persistent[id];
   if (kept == nullptr) return kept = MakeStorage(place, bytes);
   if (kept->size() != bytes || kept->place() != place) {
@@ -87,6 +87,31 @@ void Signal(const Tensor& own, PeerBuffers& peers,
   RunOnStream(stream, operands, [&] { (peers.*act)({rank, options.channel, timeout, stream}); });
 }
 
+void CheckShareable(const Tensor& tensor, const Group& group) {
+  if (Operand::Read(tensor).storage->symmetric() == nullptr) {
+    Fail(ErrorCode::kInvalidArgument, "Rendezvous needs a tensor from SymmetricEmpty.");
+  }
+  if (!group.on_one_machine()) {
+    Fail(ErrorCode::kUnavailable,
+         "Symmetric memory is shared on one machine, and this group spans several. Use a "
+         "subgroup.");
+  }
+}
+
+std::shared_ptr<PeerBuffers> FindOrShare(Storage& storage, Group& group) {
+  std::shared_ptr<PeerBuffers> peers = FindRendezvous(storage, *group.mesh);
+  if (peers != nullptr) return peers;
+  const Shape bytes = {static_cast<std::int64_t>(storage.size())};
+  Agree(group, {distributed::Operation::kRendezvous, bytes, DType::kUInt8, storage.place()});
+  distributed::SymmetricState& state = *storage.symmetric();
+  FailsOnAll(group, [&] { peers = state.source->Share(group.mesh, storage); });
+  peers->mesh = group.mesh;
+  peers->id = ++group.rendezvous_count;
+  const std::lock_guard state_lock(state.mutex);
+  state.by_group[group.mesh.get()] = peers;
+  return peers;
+}
+
 }  // namespace
 
 std::shared_ptr<PeerBuffers> distributed::FindRendezvous(const Storage& storage, const Mesh& mesh) {
@@ -117,31 +142,11 @@ Tensor SymmetricEmpty(const Shape& dims, DType dtype, Place place, const Process
 
 SymmetricMemory Rendezvous(const Tensor& tensor, const ProcessGroup& handle) {
   Group& group = GroupAccess::Of(handle);
-  const std::lock_guard lock(group.mutex);
-  group.mesh->CheckUsable();
-  Storage* storage = nullptr;
-  distributed::PrepareOrRefuse(group, [&] {
-    storage = Operand::Read(tensor).storage;
-    if (storage->symmetric() == nullptr) {
-      Fail(ErrorCode::kInvalidArgument, "Rendezvous needs a tensor from SymmetricEmpty.");
-    }
-    if (!group.on_one_machine()) {
-      Fail(ErrorCode::kUnavailable,
-           "Symmetric memory is shared on one machine, and this group spans several. Use a "
-           "subgroup.");
-    }
-  });
-  std::shared_ptr<PeerBuffers> peers = FindRendezvous(*storage, *group.mesh);
-  if (peers == nullptr) {
-    const Shape bytes = {static_cast<std::int64_t>(storage->size())};
-    Agree(group, {distributed::Operation::kRendezvous, bytes, DType::kUInt8, storage->place()});
-    distributed::SymmetricState& state = *storage->symmetric();
-    peers = state.source->Share(group.mesh, *storage);
-    peers->mesh = group.mesh;
-    peers->id = ++group.rendezvous_count;
-    const std::lock_guard state_lock(state.mutex);
-    state.by_group[group.mesh.get()] = peers;
-  }
+  std::shared_ptr<PeerBuffers> peers;
+  RunCollective(
+      group, distributed::Operation::kRendezvous, {InUse(tensor)},
+      [&] { CheckShareable(tensor, group); },
+      [&] { peers = FindOrShare(*TensorAccess::StorageOf(tensor), group); });
   return SymmetricAccess::Make(tensor, std::move(peers));
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <exception>
 
+#include "framework/distributed/collective_scope.h"
 #include "framework/distributed/details.h"
 #include "framework/factories.h"
 #include "framework/in_use.h"
@@ -86,6 +87,14 @@ class SharedNorm {
       Reduce(0, inputs_.distinct_count, &known->distinct);
       Reduce(inputs_.distinct_count, std::dynamic_extent, &known->replicated);
     });
+    if (!max_norm_) return;
+    const auto* norm =
+        reinterpret_cast<float*>(inputs_.operands.emplace_back(Operand::Read(norm_)).data);
+    if (IsHostStream(stream_)) {
+      clip_ = [this, norm] { Clip(inputs_, norm, *max_norm_, stream_); };
+    } else {
+      clip_ = kernels::gpu::PrepareClip(inputs_.elements, norm, *max_norm_, stream_);
+    }
   }
 
   void CombineOver(const ProcessGroup& group) {
@@ -110,11 +119,7 @@ class SharedNorm {
   }
 
   Tensor Finish() {
-    if (max_norm_) {
-      const auto* norm =
-          reinterpret_cast<float*>(inputs_.operands.emplace_back(Operand::Read(norm_)).data);
-      RunOnStream(stream_, inputs_.operands, [&] { Clip(inputs_, norm, *max_norm_, stream_); });
-    }
+    if (clip_) RunOnStream(stream_, inputs_.operands, clip_);
     return norm_;
   }
 
@@ -137,6 +142,7 @@ class SharedNorm {
   const Tensor norm_;
   Tensor gathered_;
   std::string details_;
+  std::function<void()> clip_;
 };
 
 // After a failure, here or in a group, the rank still meets each later group to say so.
@@ -154,15 +160,25 @@ Tensor OverGroups(std::span<const Tensor> tensors, std::optional<double> max_nor
   attempt([&] { norm.emplace(tensors, max_norm, place, options); });
   for (const ProcessGroup& group : options.groups) {
     attempt([&] {
-      const std::lock_guard lock(GroupAccess::Of(group).mutex);
-      distributed::PrepareOrRefuse(GroupAccess::Of(group), [&] {
-        if (failure) std::rethrow_exception(failure);
-      });
-      norm->CombineOver(group);
+      RunCollective(
+          GroupAccess::Of(group), distributed::Operation::kGlobalNorm,
+          {InUse(tensors), InUse(options.replicated)},
+          [&] {
+            if (failure) std::rethrow_exception(failure);
+          },
+          [&] { norm->CombineOver(group); });
     });
   }
   if (failure) std::rethrow_exception(failure);
-  return norm->Finish();
+  try {
+    return norm->Finish();
+  } catch (const std::exception& error) {
+    // The other ranks have clipped their tensors, so the call cannot be repeated.
+    for (const ProcessGroup& group : options.groups) {
+      CloseAfter(GroupAccess::Of(group), distributed::Operation::kGlobalNorm, error);
+    }
+    throw;
+  }
 }
 
 Tensor NormAndClip(std::span<const Tensor> tensors, std::optional<double> max_norm, Place place,

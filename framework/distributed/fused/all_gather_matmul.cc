@@ -2,7 +2,6 @@
 #include "framework/distributed/fused/arguments.h"
 #include "framework/distributed/fused/workspace.h"
 #include "framework/factories.h"
-#include "framework/in_use.h"
 #include "framework/tensor_access.h"
 #include "platform/bytes.h"
 #include "platform/cuda/nvtx.h"
@@ -17,7 +16,9 @@ namespace {
 constexpr std::int64_t kLeastRows = 128;
 constexpr std::int64_t kLeastDepth = 1024;
 
-// Whatever can fail on one rank before the shards move, the constructor does.
+constexpr Operation kOperation = Operation::kAllGatherMatmul;
+
+// The constructor checks the arguments and prepares, without the other ranks.
 class GatherCall {
  public:
   GatherCall(std::span<const Tensor> outputs, const Tensor& a, std::span<const Tensor> bs,
@@ -40,26 +41,44 @@ class GatherCall {
     const bool thick = on_last_ ? k >= kLeastDepth : a.numel() / kLeastRows >= k;
     if (ShouldPipeline(group, args_.place(), thick, options.pipelined) && a.numel() > 0) {
       pipeline_.emplace(group, args_.place(), ScaleBytes() + a.nbytes());
-    } else {
-      if (!options.gathered) whole_.values = New(joined, a.dtype());
-      if (args_.a.scale) whole_.scale = New(Joined(args_.a.scale->dims()), DType::kFloat32);
     }
-    if (on_last_ && (pipeline_ || args_.a.scale)) {
-      for (const Tensor& output : outputs) sums_.push_back(New(output.dims(), DType::kFloat32));
-    }
+    Allocate();
   }
 
   void Run() {
+    Group& group = GroupAccess::Of(group_);
     const Tensor& a = args_.a.values;
-    Announcement call(Operation::kAllGatherMatmul, a.dims(), a.dtype(), args_.place());
+    Announcement call(kOperation, a.dims(), a.dtype(), args_.place());
     call.signature.dim = static_cast<std::int16_t>(args_.dim);
-    AgreeOnDetails(GroupAccess::Of(group_), call,
-                   pipeline_ ? "pipelined = true" : "pipelined = false");
-    if (!pipeline_) return GatherThenMultiply();
-    pipeline_->Run(args_.stream, [&](const FusedWorkspace& space) { MultiplyOnArrival(space); });
+    AgreeOnDetails(group, call, pipeline_ ? "pipelined = true" : "pipelined = false");
+    if (pipeline_ && !pipeline_->Connect()) {
+      pipeline_.reset();
+      PrepareOrRefuse(group, [&] { Allocate(); });
+    }
+    if (pipeline_) {
+      return pipeline_->Run(kOperation, args_.stream,
+                            [&](const FusedWorkspace& space) { MultiplyOnArrival(space); });
+    }
+    const CollectiveOptions options = {.dim = args_.dim, .stream = args_.stream};
+    group_.AllGather(whole_.values, a, options);
+    if (whole_.scale) group_.AllGather(*whole_.scale, *args_.a.scale, options);
+    Together(group, kOperation, [&] { MultiplyWhole(); });
   }
 
  private:
+  void Allocate() {
+    const Factor& a = args_.a;
+    if (!pipeline_) {
+      if (!whole_.values.IsInitialized())
+        whole_.values = New(Joined(a.values.dims()), a.values.dtype());
+      if (a.scale) whole_.scale = New(Joined(a.scale->dims()), DType::kFloat32);
+    }
+    sums_.clear();
+    if (on_last_ && (pipeline_ || a.scale)) {
+      for (const Tensor& output : outputs_) sums_.push_back(New(output.dims(), DType::kFloat32));
+    }
+  }
+
   Shape Joined(const Shape& dims) const { return With(dims, args_.dim, dims[args_.dim] * ranks_); }
   Tensor New(const Shape& dims, DType dtype) const {
     return Empty(dims, dtype, args_.place(), args_.stream);
@@ -95,10 +114,7 @@ class GatherCall {
     }
   }
 
-  void GatherThenMultiply() const {
-    const CollectiveOptions options = {.dim = args_.dim, .stream = args_.stream};
-    group_.AllGather(whole_.values, args_.a.values, options);
-    if (whole_.scale) group_.AllGather(*whole_.scale, *args_.a.scale, options);
+  void MultiplyWhole() const {
     if (whole_.scale && on_last_) {  // Each rank's columns have scales of their own.
       for (int rank = 0; rank < ranks_; ++rank) {
         MultiplyShard({PartOf(whole_.values, rank), PartOf(*whole_.scale, rank)}, rank);
@@ -114,7 +130,6 @@ class GatherCall {
   // The CPU multiplies straight from the other rank's buffer. A device's matmul would cross the
   // link many times, so the shard is copied, while the matmul before it runs.
   Factor Receive(const FusedWorkspace& space, int rank) const {
-    space.peers.WaitSignal(rank, {.stream = space.transfers});
     Factor shard = Posted(space.peers, rank);
     if (IsHostStream(space.transfers)) return shard;
     shard.values = shard.values.Clone(space.transfers);
@@ -122,21 +137,26 @@ class GatherCall {
     return shard;
   }
 
-  void MultiplyOnArrival(const FusedWorkspace& space) const {
+  void MultiplyOnArrival(const FusedWorkspace& space) {
     const int me = group_.rank();
-    const Factor posted = Posted(space.peers, me);
-    posted.values.CopyFromAsync(args_.a.values, space.transfers);
-    if (posted.scale) posted.scale->CopyFromAsync(*args_.a.scale, space.transfers);
+    pipeline_->Compute([&] {
+      const Factor posted = Posted(space.peers, me);
+      posted.values.CopyFromAsync(args_.a.values, space.transfers);
+      if (posted.scale) posted.scale->CopyFromAsync(*args_.a.scale, space.transfers);
+    });
     for (int step = 1; step < ranks_; ++step) {
       space.peers.PutSignal((me + ranks_ - step) % ranks_, {.stream = space.transfers});
     }
     for (int step = 0; step < ranks_; ++step) {
       const int rank = on_last_ ? step : (me + step) % ranks_;
-      const Factor shard = rank == me ? args_.a : Receive(space, rank);
-      MultiplyShard(shard, rank);
-      if (whole_.values.IsInitialized()) {
-        PartOf(whole_.values, rank).CopyFromAsync(shard.values, args_.stream);
-      }
+      if (rank != me) space.peers.WaitSignal(rank, {.stream = space.transfers});
+      pipeline_->Compute([&] {
+        const Factor shard = rank == me ? args_.a : Receive(space, rank);
+        MultiplyShard(shard, rank);
+        if (whole_.values.IsInitialized()) {
+          PartOf(whole_.values, rank).CopyFromAsync(shard.values, args_.stream);
+        }
+      });
     }
   }
 
@@ -156,18 +176,14 @@ class GatherCall {
 void AllGatherMatmul(const TensorList& outputs, const Tensor& a, const TensorList& bs,
                      const ProcessGroup& group, const FusedMatmulOptions& options) {
   const nvtx::Range range("AllGatherMatmul");
-  const InUse in_use[] = {InUse(TensorAccess::SpanOf(outputs)),
-                          InUse(a),
-                          InUse(TensorAccess::SpanOf(bs)),
-                          InUse(options.gathered),
-                          InUse(options.a_scale),
-                          InUse(options.b_scales)};
-  const std::lock_guard lock(GroupAccess::Of(group).mutex);
+  const std::span<const Tensor> products = TensorAccess::SpanOf(outputs);
+  const std::span<const Tensor> rights = TensorAccess::SpanOf(bs);
   std::optional<distributed::GatherCall> call;
-  distributed::PrepareOrRefuse(GroupAccess::Of(group), [&] {
-    call.emplace(TensorAccess::SpanOf(outputs), a, TensorAccess::SpanOf(bs), group, options);
-  });
-  call->Run();
+  RunCollective(
+      GroupAccess::Of(group), distributed::kOperation,
+      {InUse(products), InUse(a), InUse(rights), InUse(options.gathered), InUse(options.a_scale),
+       InUse(options.b_scales)},
+      [&] { call.emplace(products, a, rights, group, options); }, [&] { call->Run(); });
 }
 
 }  // namespace paddle_lite

@@ -4,7 +4,6 @@
 #include "framework/distributed/fused/arguments.h"
 #include "framework/distributed/fused/workspace.h"
 #include "framework/factories.h"
-#include "framework/in_use.h"
 #include "platform/cuda/nvtx.h"
 #include "platform/fail.h"
 #include "platform/stream_access.h"
@@ -17,7 +16,9 @@ namespace {
 // factor again.
 constexpr std::int64_t kLeastLines = 128;
 
-// Whatever can fail on one rank before the parts move, the constructor does.
+constexpr Operation kOperation = Operation::kMatmulReduceScatter;
+
+// The constructor checks the arguments and prepares, without the other ranks.
 class ScatterCall {
  public:
   ScatterCall(const Tensor& output, const Tensor& a, const Tensor& b, const ProcessGroup& group,
@@ -50,26 +51,35 @@ class ScatterCall {
     if (ShouldPipeline(group, args_.place(), thick, options.pipelined) && output.numel() > 0) {
       pipeline_.emplace(group, args_.place(), ranks_ * output.nbytes());
     } else {
-      product_ = Empty(whole, output.dtype(), args_.place(), args_.stream);
-      Multiply(product_, a_, args_.bs[0], args_.stream);
+      MultiplyWhole();
     }
   }
 
   void Run() {
-    Announcement call(Operation::kMatmulReduceScatter, output_.dims(), output_.dtype(),
-                      args_.place());
+    Group& group = GroupAccess::Of(group_);
+    Announcement call(kOperation, output_.dims(), output_.dtype(), args_.place());
     call.signature.dim = static_cast<std::int16_t>(args_.dim);
     call.signature.op = op_;
-    AgreeOnDetails(GroupAccess::Of(group_), call,
-                   pipeline_ ? "pipelined = true" : "pipelined = false");
+    AgreeOnDetails(group, call, pipeline_ ? "pipelined = true" : "pipelined = false");
+    if (pipeline_ && !pipeline_->Connect()) {
+      pipeline_.reset();
+      PrepareOrRefuse(group, [&] { MultiplyWhole(); });
+    }
     if (!pipeline_) {
       return group_.ReduceScatter(output_, product_, op_,
                                   {.dim = args_.dim, .stream = args_.stream});
     }
-    pipeline_->Run(args_.stream, [&](const FusedWorkspace& space) { SendEachPart(space); });
+    pipeline_->Run(kOperation, args_.stream,
+                   [&](const FusedWorkspace& space) { SendEachPart(space); });
   }
 
  private:
+  void MultiplyWhole() {
+    const Shape whole = With(output_.dims(), args_.dim, output_.dims()[args_.dim] * ranks_);
+    product_ = Empty(whole, output_.dtype(), args_.place(), args_.stream);
+    Multiply(product_, a_, args_.bs[0], args_.stream);
+  }
+
   void MultiplyPart(const Tensor& out, int rank) const {
     const bool on_last = args_.dim == args_.last();
     Factor a = a_;
@@ -83,27 +93,28 @@ class ScatterCall {
 
   // A rank's buffer has a slot for each rank's part. The CPU multiplies straight into it, and a
   // device copies the part there while the next matmul runs.
-  void SendEachPart(const FusedWorkspace& space) const {
+  void SendEachPart(const FusedWorkspace& space) {
     const int me = group_.rank();
     const Shape& dims = output_.dims();
     const DType dtype = output_.dtype();
     for (int step = 1; step <= ranks_; ++step) {
       const int rank = (me + step) % ranks_;
-      const Tensor slot = space.peers.Buffer(rank, dims, dtype, me * output_.numel());
-      if (IsHostStream(args_.stream)) {
-        MultiplyPart(slot, rank);
-      } else {
+      pipeline_->Compute([&] {
+        const Tensor slot = space.peers.Buffer(rank, dims, dtype, me * output_.numel());
+        if (IsHostStream(args_.stream)) return MultiplyPart(slot, rank);
         const Tensor part = Empty(dims, dtype, args_.place(), args_.stream);
         MultiplyPart(part, rank);
         slot.CopyFromAsync(part, space.transfers);
-      }
+      });
       if (rank != me) space.peers.PutSignal(rank, {.stream = space.transfers});
     }
     for (int step = 1; step < ranks_; ++step) {
       space.peers.WaitSignal((me + ranks_ - step) % ranks_, {.stream = args_.stream});
     }
-    Sum(output_, space.peers.Buffer(me, {ranks_, output_.numel()}, dtype),
-        op_ == ReduceOp::kAverage ? ranks_ : 1, args_.stream);
+    pipeline_->Compute([&] {
+      Sum(output_, space.peers.Buffer(me, {ranks_, output_.numel()}, dtype),
+          op_ == ReduceOp::kAverage ? ranks_ : 1, args_.stream);
+    });
   }
 
   const FusedArguments args_;
@@ -123,13 +134,11 @@ void MatmulReduceScatter(const Tensor& output, const Tensor& a, const Tensor& b,
                          const ProcessGroup& group, ReduceOp op,
                          const FusedMatmulOptions& options) {
   const nvtx::Range range("MatmulReduceScatter");
-  const InUse in_use[] = {InUse(output), InUse(a), InUse(b), InUse(options.a_scale),
-                          InUse(options.b_scales)};
-  const std::lock_guard lock(GroupAccess::Of(group).mutex);
   std::optional<distributed::ScatterCall> call;
-  distributed::PrepareOrRefuse(GroupAccess::Of(group),
-                               [&] { call.emplace(output, a, b, group, op, options); });
-  call->Run();
+  RunCollective(
+      GroupAccess::Of(group), distributed::kOperation,
+      {InUse(output), InUse(a), InUse(b), InUse(options.a_scale), InUse(options.b_scales)},
+      [&] { call.emplace(output, a, b, group, op, options); }, [&] { call->Run(); });
 }
 
 }  // namespace paddle_lite

@@ -12,7 +12,9 @@ bool ShouldPipeline(const ProcessGroup& group, Place place, bool thick, std::opt
 }
 
 Pipeline::Pipeline(const ProcessGroup& group, Place place, std::size_t bytes)
-    : group_(group), workspace_(GroupAccess::Of(group).fused_workspaces[is_gpu_place(place)]) {
+    : group_(group),
+      place_(place),
+      workspace_(GroupAccess::Of(group).fused_workspaces[is_gpu_place(place)]) {
   const Place used =
       is_gpu_place(place) ? GroupAccess::Of(group).device_place.value_or(place) : place;
   if (used != place) {
@@ -27,23 +29,34 @@ Pipeline::Pipeline(const ProcessGroup& group, Place place, std::size_t bytes)
   transfers_ = workspace_ ? workspace_->transfers : Stream(place);
 }
 
-void Pipeline::Run(const Stream& stream, FunctionRef<void(const FusedWorkspace&)> body) {
+bool Pipeline::Connect() {
+  if (!is_gpu_place(place_)) return true;
+  FailsOnAll(GroupAccess::Of(group_), [&] { ConnectDevice(group_, place_); });
+  return group_.backend(place_) == CollectiveBackend::kSymmetric;
+}
+
+void Pipeline::Run(Operation operation, const Stream& stream,
+                   FunctionRef<void(const FusedWorkspace&)> body) {
   if (larger_) {
     workspace_ = std::make_shared<FusedWorkspace>(
         FusedWorkspace{*larger_, Rendezvous(*larger_, group_), *transfers_});
-    if (is_gpu_place(stream.place())) GroupAccess::Of(group_).device_place = stream.place();
   }
+  workspace_->transfers.WaitFor(stream.Record());
+  body(*workspace_);
+  stream.WaitFor(workspace_->transfers.Record());
+  // On the CPU, meeting below is barrier enough.
+  if (is_gpu_place(place_)) workspace_->peers.Barrier({.stream = stream});
+  Together(GroupAccess::Of(group_), operation, [&] {
+    if (failure_) std::rethrow_exception(failure_);
+  });
+}
+
+void Pipeline::Compute(FunctionRef<void()> work) {
+  if (failure_) return;
   try {
-    workspace_->transfers.WaitFor(stream.Record());
-    body(*workspace_);
-    stream.WaitFor(workspace_->transfers.Record());
-    workspace_->peers.Barrier({.stream = stream});
-  } catch (const std::exception& error) {
-    const auto* ours = dynamic_cast<const Error*>(&error);
-    GroupAccess::Of(group_).mesh->Break(
-        ours != nullptr ? ours->code() : ErrorCode::kExternal,
-        StrCat("A fused matmul failed on rank ", group_.rank(), ". ", error.what()));
-    throw;
+    work();
+  } catch (const std::exception&) {
+    failure_ = std::current_exception();
   }
 }
 

@@ -2,10 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
 
-#include "framework/distributed/group.h"
+#include "framework/distributed/collective_scope.h"
 #include "framework/distributed/symmetric_memory.h"
 
 namespace paddle_lite::distributed {
@@ -26,16 +27,24 @@ class Pipeline {
   // Not collective: it allocates a larger buffer if the group's has fewer than `bytes`.
   Pipeline(const ProcessGroup& group, Place place, std::size_t bytes);
 
-  // Collective, once the ranks have agreed. `body` finds every rank's buffer free and no signal
-  // set, and must await each that is put. The others cannot go on if it throws, so that breaks the
-  // group.
-  void Run(const Stream& stream, FunctionRef<void(const FusedWorkspace&)> body);
+  // These two are steps of a collective, once the ranks have agreed. Connect is false on every rank
+  // if their devices turn out not to share memory, so that there can be no pipeline.
+  bool Connect();
+  // `body` finds every rank's buffer free and no signal set, and must await each that is put.
+  void Run(Operation operation, const Stream& stream,
+           FunctionRef<void(const FusedWorkspace&)> body);
+
+  // For all of the body's work but the signals. If `work` throws, later work is skipped while the
+  // signals go on, so that no rank is left waiting, and Run then throws on every rank.
+  void Compute(FunctionRef<void()> work);
 
  private:
   ProcessGroup group_;
+  Place place_;
   std::shared_ptr<FusedWorkspace>& workspace_;
   std::optional<Tensor> larger_;
   std::optional<Stream> transfers_;
+  std::exception_ptr failure_;
 };
 
 }  // namespace paddle_lite::distributed

@@ -1,3 +1,5 @@
+#include <memory>
+
 #include "framework/kernels/cuda/kernels.h"
 #include "framework/kernels/cuda/segments.cuh"
 
@@ -39,6 +41,14 @@ void Clip(std::span<const Elements> tensors, const float* norm, double max_norm,
   if (tensors.empty()) return;
   const SegmentWork work = PlanSegments(tensors, Units::kPacksWherePossible, stream);
   Launch(ClipKernel, work.blocks, stream, work.table, norm, max_norm);
+}
+
+std::function<void()> PrepareClip(std::span<const Elements> tensors, const float* norm,
+                                  double max_norm, const Stream& stream) {
+  if (tensors.empty()) return [] {};
+  const auto work =
+      std::make_shared<SegmentWork>(PlanSegments(tensors, Units::kPacksWherePossible, stream));
+  return [=] { Launch(ClipKernel, work->blocks, stream, work->table, norm, max_norm); };
 }
 
 }  // namespace paddle_lite::kernels::gpu

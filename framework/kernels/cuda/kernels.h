@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include "framework/kernels/gemm.h"
@@ -34,6 +35,9 @@ void CombineRanks(const RankNorm* ranks, int count, double p, RankNorm* total, f
 // and the rest in float.
 void Clip(std::span<const Elements> tensors, const float* norm, double max_norm,
           const Stream& stream);
+// The same in two steps, of which only this first one needs memory. The result queues the kernel.
+std::function<void()> PrepareClip(std::span<const Elements> tensors, const float* norm,
+                                  double max_norm, const Stream& stream);
 
 void Matmul(const Gemm& gemm, const Stream& stream);
 

@@ -18,6 +18,9 @@ void Norm(std::span<const Elements>, double, float*, const Stream&) { Refuse(); 
 void Norm(std::span<const Elements>, double, PartialNorm*, const Stream&) { Refuse(); }
 void CombineRanks(const RankNorm*, int, double, RankNorm*, float*, const Stream&) { Refuse(); }
 void Clip(std::span<const Elements>, const float*, double, const Stream&) { Refuse(); }
+std::function<void()> PrepareClip(std::span<const Elements>, const float*, double, const Stream&) {
+  Refuse();
+}
 void Matmul(const Gemm&, const Stream&) { Refuse(); }
 void Sum(const ScaledSum&, const Stream&) { Refuse(); }
 
