@@ -4,6 +4,7 @@
 #include "framework/layout.h"
 #include "framework/operand.h"
 #include "platform/fail.h"
+#include "platform/fork.h"
 #include "platform/stream_access.h"
 
 namespace paddle_lite::eigen_detail {
@@ -46,5 +47,7 @@ std::shared_ptr<void> SelectDevice(const Stream& stream) {
   }
   return MakeDeviceScope(stream.place().device());
 }
+
+int ForkDepth() { return paddle_lite::ForkDepth(); }
 
 }  // namespace paddle_lite::eigen_detail

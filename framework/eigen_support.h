@@ -19,4 +19,7 @@ PADDLE_LITE_API Shape MatrixDims(const Tensor& tensor, int row_dims);
 // a host stream.
 PADDLE_LITE_API std::shared_ptr<void> SelectDevice(const Stream& stream);
 
+// The number of forks between the program's start and this process.
+PADDLE_LITE_API int ForkDepth();
+
 }  // namespace paddle_lite::eigen_detail

@@ -14,6 +14,7 @@
 #endif
 
 #include <cstddef>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <string>
@@ -84,38 +85,42 @@ class EigenMatrix : public EigenTensor<T, 2> {
 };
 
 // An Eigen device with as many threads as the context has now. It starts them, so keep it for many
-// operators. Thread-safe. A forked child may neither use nor destroy its parent's.
+// operators. Thread-safe. A forked child has none of those threads, so there it uses the caller's.
 class EigenCPUDevice {
  public:
   explicit EigenCPUDevice(const CPUDeviceContext& context)
-      : pool_(context.num_threads()), device_(&pool_, pool_.NumThreads()) {}
+      : pool_(std::make_unique<Eigen::ThreadPool>(context.num_threads())),
+        parallel_(pool_.get(), pool_->NumThreads()),
+        serial_(pool_.get(), 1) {}
+  EigenCPUDevice(const EigenCPUDevice&) = delete;
+  EigenCPUDevice& operator=(const EigenCPUDevice&) = delete;
+  ~EigenCPUDevice() {
+    // Destroying the pool would wait for the parent's threads.
+    if (inherited()) static_cast<void>(pool_.release());
+  }
 
-  const Eigen::ThreadPoolDevice& get() const { return device_; }
+  const Eigen::ThreadPoolDevice& get() const { return inherited() ? serial_ : parallel_; }
 
  private:
-  Eigen::ThreadPool pool_;
-  Eigen::ThreadPoolDevice device_;
+  bool inherited() const { return eigen_detail::ForkDepth() != fork_depth_; }
+
+  int fork_depth_ = eigen_detail::ForkDepth();
+  std::unique_ptr<Eigen::ThreadPool> pool_;
+  Eigen::ThreadPoolDevice parallel_;
+  Eigen::ThreadPoolDevice serial_;
 };
 
 #ifdef __CUDACC__
 
-// An Eigen device on a CUDA stream, with temporaries from the device's pool. Eigen launches on the
-// current device, so this selects the stream's for its lifetime: make it a local of the operator.
-// Its destructor does not wait.
-class EigenCUDADevice final : private Eigen::StreamInterface {
+namespace eigen_detail {
+
+// What Eigen asks of a stream, with temporaries from the device's pool.
+class PooledStream final : public Eigen::StreamInterface {
  public:
-  explicit EigenCUDADevice(const CUDADeviceContext& context) : EigenCUDADevice(context.stream()) {}
-  explicit EigenCUDADevice(const Stream& stream)
-      : selection_(eigen_detail::SelectDevice(stream)),
-        stream_(stream),
-        handle_(stream.native_handle()),
-        device_(this) {}
-  EigenCUDADevice(const EigenCUDADevice&) = delete;
-  EigenCUDADevice& operator=(const EigenCUDADevice&) = delete;
+  explicit PooledStream(const Stream& stream) : stream_(stream), handle_(stream.native_handle()) {}
 
-  const Eigen::GpuDevice& get() const { return device_; }
+  Place place() const { return stream_.place(); }
 
- private:
   const cudaStream_t& stream() const override { return handle_; }
 
   const cudaDeviceProp& deviceProperties() const override {
@@ -147,13 +152,47 @@ class EigenCUDADevice final : private Eigen::StreamInterface {
     return semaphore_ = static_cast<unsigned*>(word);
   }
 
-  std::shared_ptr<void> selection_;
+ private:
   Stream stream_;
   cudaStream_t handle_;
   mutable std::vector<memory::Allocation> blocks_;
   mutable void* scratchpad_ = nullptr;
   mutable unsigned* semaphore_ = nullptr;
+};
+
+}  // namespace eigen_detail
+
+// An Eigen device on a CUDA stream, with temporaries from the device's pool. Eigen launches on the
+// current device, so this selects the stream's for its lifetime: make it a local of the operator.
+class EigenCUDADevice final {
+ public:
+  explicit EigenCUDADevice(const CUDADeviceContext& context) : EigenCUDADevice(context.stream()) {}
+  explicit EigenCUDADevice(const Stream& stream)
+      : selection_(eigen_detail::SelectDevice(stream)), stream_(stream), device_(&stream_) {}
+  EigenCUDADevice(const EigenCUDADevice&) = delete;
+  EigenCUDADevice& operator=(const EigenCUDADevice&) = delete;
+
+  // Does not wait. Eigen checks a launch only with assert, so this throws kExternal if one failed,
+  // unless the host has taken the error with cudaGetLastError, or another exception is on its way.
+  ~EigenCUDADevice() noexcept(false) {
+    const cudaError_t status = cudaPeekAtLastError();
+    if (status == cudaSuccess || status == earlier_status_) return;
+    if (std::uncaught_exceptions() > earlier_exceptions_) return;
+    cudaGetLastError();
+    throw Error(ErrorCode::kExternal,
+                "A launch or another CUDA call of an Eigen operator failed on " +
+                    ToString(stream_.place()) + ", so its output may not be written: " +
+                    cudaGetErrorString(status) + " (" + cudaGetErrorName(status) + ").");
+  }
+
+  const Eigen::GpuDevice& get() const { return device_; }
+
+ private:
+  std::shared_ptr<void> selection_;
+  eigen_detail::PooledStream stream_;
   Eigen::GpuDevice device_;
+  cudaError_t earlier_status_ = cudaPeekAtLastError();
+  int earlier_exceptions_ = std::uncaught_exceptions();
 };
 
 #endif

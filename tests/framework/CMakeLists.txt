@@ -14,6 +14,8 @@ target_link_libraries(eigen_test PRIVATE Eigen3::Eigen paddle_lite_manual)
 if(PADDLE_LITE_HAS_CUDA)
   target_sources(eigen_test PRIVATE eigen_cuda_operator.cu eigen_cuda_test.cc)
   target_compile_options(eigen_test PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-diag-suppress=20012>")
+  # With its asserts, Eigen would end the process at the launch that a test makes fail.
+  set_source_files_properties(eigen_cuda_operator.cu PROPERTIES COMPILE_DEFINITIONS NDEBUG)
   set_target_properties(eigen_test PROPERTIES CUDA_ARCHITECTURES 75-virtual)
 endif()
 

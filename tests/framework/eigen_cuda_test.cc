@@ -51,6 +51,25 @@ TEST(EigenCUDA, CreatesNoContextElsewhereAndRestoresTheDevice) {
   });
 }
 
+TEST(EigenCUDA, AFailedLaunchThrows) {
+  SKIP_WITHOUT_SIMULATOR();
+  const Tensor x = Full({2}, 3, DType::kFloat32, kGpu0);
+  const Tensor y = Zeros({2}, DType::kFloat32, kGpu0);
+  const Stream stream(kGpu0);
+  cuda_sim::FailNth("cudaLaunchKernel", 1, cudaErrorInvalidDeviceFunction);
+  EXPECT_TRUE(Throws(ErrorCode::kExternal, {"Eigen", "cuda:0", "cudaErrorInvalidDeviceFunction"},
+                     [&] { Relu(x, y, stream); }));
+  Relu(x, y, stream);
+  EXPECT_EQ(ToVector<float>(y), Floats({3, 3}));
+}
+
+TEST(EigenCUDA, LeavesTheHostsEarlierErrorToIt) {
+  SKIP_WITHOUT(kGpu0);
+  ASSERT_EQ(cudaSetDevice(-1), cudaErrorInvalidDevice);
+  EXPECT_NO_THROW(UseScratch(DeviceContextPool::Instance().Get(CUDAPlace(0)), 1));
+  cudaGetLastError();
+}
+
 TEST(EigenCUDA, RefusesAHostStream) {
   EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"cpu stream", "EigenCPUDevice"},
                      [] { Affine(Tensor(), Tensor(), ContextStream(kCpu)); }));

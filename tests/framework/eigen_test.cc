@@ -1,5 +1,8 @@
 #include "paddle_lite/eigen.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <numeric>
 
 #include "tests/support/support.h"
@@ -88,6 +91,24 @@ TEST(EigenCPU, HasTheContextsThreads) {
   std::vector<float> expected(500'000);
   for (std::size_t i = 0; i < expected.size(); ++i) expected[i] = static_cast<float>(2 * i + 1);
   EXPECT_EQ(ToVector<float>(odd), expected);
+}
+
+TEST(EigenCPU, AForkedChildUsesAndDestroysItsParentsDevice) {
+  SetFlag("paddle_num_threads", "2");
+  std::optional<EigenCPUDevice> device(DeviceContextPool::Instance().Get(CPUPlace()));
+  const Tensor tensor = Counting({500'000});
+  auto view = EigenVector<float>::From(tensor);
+  view.device(device->get()) = view + 1.0F;
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    view.device(device->get()) = view * 2.0F;
+    device.reset();
+    _exit(view(0) == 2 && view(499'999) == 1e6F ? 0 : 1);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
 }
 
 }  // namespace
