@@ -5,6 +5,7 @@
 
 #include "memory/detail/allocation_access.h"
 #include "memory/detail/pool_registry.h"
+#include "platform/flag_mirror.h"
 #include "platform/stream_access.h"
 
 namespace paddle_lite::memory {
@@ -47,7 +48,7 @@ inline Allocation FromPool(Place place, std::size_t bytes, const Stream* stream,
 }
 
 inline Block* FromThreadCache(Place place, std::size_t bytes) {
-  if (is_gpu_place(place) || bytes - 1 >= kLargestCached) return nullptr;
+  if (is_gpu_place(place) || bytes - 1 >= kLargestCached || FlagsWereRestored()) return nullptr;
   ThreadCache* cache = (*this_thread_caches)[SlotOf(place)];
   return cache == nullptr ? nullptr : cache->Pop(SizeClass(bytes).index);
 }

@@ -84,6 +84,16 @@ TEST_P(FlagSaverTest, RestoresEveryFlag) {
   for (const FlagInfo& flag : ListFlags()) EXPECT_EQ(GetFlag(flag.name), flag.default_value);
 }
 
+TEST_P(FlagSaverTest, RestoresTheFillOfBlocksThatAThreadCaches) {
+  SetFlag("init_allocated_mem", "true");
+  {
+    const gflags::FlagSaver saver;
+    Set("init_allocated_mem", "false");
+    *static_cast<int*>(memory::Alloc(kCpu, sizeof(int)).ptr()) = 0;
+  }
+  EXPECT_EQ(*static_cast<int*>(memory::Alloc(kCpu, sizeof(int)).ptr()), -1);
+}
+
 TEST_P(FlagSaverTest, SaversNest) {
   {
     const gflags::FlagSaver outer;
