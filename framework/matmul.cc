@@ -5,6 +5,7 @@
 #include <climits>
 #include <utility>
 
+#include "framework/alignment.h"
 #include "framework/factories.h"
 #include "framework/in_use.h"
 #include "framework/kernels/cpu/gemm.h"
@@ -93,6 +94,7 @@ void CheckOut(const Tensor& out, const Tensor& a, const Shape& dims) {
 
 // How a GEMM can take the last two dimensions as they are, if it can.
 std::optional<Gemm::Matrix> AsMatrix(const Tensor& tensor) {
+  if (!IsAligned(tensor)) return std::nullopt;
   for (const bool transposed : {false, true}) {
     const int inner = transposed ? 2 : 1;
     const int outer = transposed ? 1 : 2;

@@ -1,5 +1,6 @@
 #include "framework/tensor.h"
 
+#include "framework/alignment.h"
 #include "framework/factories.h"
 #include "framework/layout.h"
 #include "framework/operand.h"
@@ -31,6 +32,10 @@ void* Tensor::Data(std::optional<DType> dtype, bool write, const Stream* stream)
   const Operand operand = write ? Operand::WriteByHost(*this) : Operand::Read(*this);
   if (dtype && *dtype != dtype_) {
     Fail(ErrorCode::kInvalidArgument, "The tensor holds ", dtype_, ", not ", *dtype, ".");
+  }
+  if (dtype && !IsAligned(*this) && numel() > 0) {
+    Fail(ErrorCode::kPreconditionNotMet, "The ", dtype_, " tensor is not aligned to ",
+         SizeOf(dtype_), " bytes, so no typed pointer can reach it. Use a Clone, or data<void>.");
   }
   if (stream != nullptr) CheckStreamReaches(*stream, operand.place());
   if (stream != nullptr && !IsHostStream(*stream)) {

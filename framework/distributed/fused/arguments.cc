@@ -1,5 +1,6 @@
 #include "framework/distributed/fused/arguments.h"
 
+#include "framework/alignment.h"
 #include "framework/factories.h"
 #include "framework/layout.h"
 #include "framework/operand.h"
@@ -49,7 +50,8 @@ Tensor FullScale(const Tensor& scale, const Shape& full, std::string_view what, 
     Fail(kInvalid, what, " is ", scale.dtype(), " ", scale.dims(),
          ". It must be float32, with one element or the shape ", full, ".");
   }
-  if (scale.dims() == full) return scale.Contiguous(stream);
+  if (scale.dims() == full)
+    return IsAligned(scale) ? scale.Contiguous(stream) : scale.Clone(stream);
   Shape strides;
   while (strides.size() < full.size()) strides.push_back(0);
   Tensor repeated = Empty(full, kFloat32, a.place(), stream);

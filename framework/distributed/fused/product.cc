@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "framework/alignment.h"
 #include "framework/factories.h"
 #include "framework/kernels/cuda/kernels.h"
 #include "framework/kernels/scaled_sum.h"
@@ -22,7 +23,7 @@ struct Terms {
 };
 
 void Write(const Tensor& out, const Terms& terms, const Stream& stream) {
-  if (!out.is_contiguous()) {
+  if (!out.is_contiguous() || !IsAligned(out)) {
     const Tensor dense = Empty(out.dims(), out.dtype(), out.place(), stream);
     Write(dense, terms, stream);
     return out.CopyFromAsync(dense, stream);

@@ -18,6 +18,8 @@ using Index = std::int64_t;
 // Read and written bytes of one task. A copy of up to twice this stays on one thread.
 constexpr std::size_t kTaskBytes = 512 * kKiB;
 constexpr std::size_t kLargestTile = 32 * kKiB;
+// Elements that pass through a buffer on the stack at once.
+constexpr Index kPiece = 512;
 
 // Writes runs of one plan's elements, casting them if need be.
 class Writer {
@@ -60,7 +62,6 @@ class Writer {
   void Strided(std::byte* dst, Index dst_stride, const std::byte* src, Index src_stride,
                Index count) const {
     if (dst_stride == 1 && src_stride == 1) return Dense(dst, src, count);
-    constexpr Index kPiece = 512;
     if (cast_ == nullptr && !(past_cache_ && dst_stride == 1 && count >= kPiece)) {
       return MoveElements(dst_width_, dst, dst_stride, src, src_stride, count);
     }
@@ -79,6 +80,22 @@ class Writer {
         cast_(converted, gathered, size);
         MoveElements(dst_width_, to, dst_stride, converted, 1, size);
       }
+    }
+  }
+
+  // The same for any addresses. A cast sees only aligned buffers.
+  void Unaligned(std::byte* dst, Index dst_stride, const std::byte* src, Index src_stride,
+                 Index count) const {
+    if (cast_ == nullptr) return MoveUnaligned(dst_width_, dst, dst_stride, src, src_stride, count);
+    alignas(kCacheLine) std::byte gathered[kPiece * 8];
+    alignas(kCacheLine) std::byte converted[kPiece * 8];
+    for (Index done = 0; done < count; done += kPiece) {
+      const Index size = std::min(kPiece, count - done);
+      const std::byte* from = Advance(src, done * src_stride, src_width_);
+      std::byte* to = Advance(dst, done * dst_stride, dst_width_);
+      MoveUnaligned(src_width_, gathered, 1, from, src_stride, size);
+      cast_(converted, gathered, size);
+      MoveUnaligned(dst_width_, to, dst_stride, converted, 1, size);
     }
   }
 
@@ -104,15 +121,16 @@ class Writer {
   bool past_cache_;
 };
 
+template <auto kWriteRun>
 void CopyRuns(const CopyPlan& plan, const Writer& writer, std::size_t bytes) {
   const int last = plan.rank - 1;
   writer.Share(plan.numel, bytes, [&](Index begin, Index end) {
     ForEachRun<2>(plan.rank, plan.dims, {plan.dst_strides, plan.src_strides}, begin, end,
                   [&](const std::array<Index, 2>& at, Index count) {
-                    writer.Strided(Advance(plan.dst, at[0], writer.dst_width()),
-                                   plan.dst_strides[last],
-                                   Advance(plan.src, at[1], writer.src_width()),
-                                   plan.src_strides[last], count);
+                    (writer.*kWriteRun)(Advance(plan.dst, at[0], writer.dst_width()),
+                                        plan.dst_strides[last],
+                                        Advance(plan.src, at[1], writer.src_width()),
+                                        plan.src_strides[last], count);
                   });
   });
 }
@@ -234,8 +252,12 @@ void Copy(const CopyPlan& plan) {
   const std::size_t bytes =
       plan.numel * (SizeOf(plan.dst_dtype) + (repeats ? 0 : SizeOf(plan.src_dtype)));
   const Writer writer(plan, ExceedsCache(bytes));
+  if (!IsAligned(plan.dst, plan.dst_dtype) || !IsAligned(plan.src, plan.src_dtype)) {
+    return CopyRuns<&Writer::Unaligned>(plan, writer, bytes);
+  }
   const int along = TransposedDim(plan);
-  along < 0 ? CopyRuns(plan, writer, bytes) : CopyTiles(plan, along, writer, bytes);
+  if (along < 0) return CopyRuns<&Writer::Strided>(plan, writer, bytes);
+  CopyTiles(plan, along, writer, bytes);
 }
 
 void Fill(const Elements& elements, std::uint64_t bits) {

@@ -35,19 +35,22 @@ class Tasks {
 
   std::size_t size() const { return starts_.size() - 1; }
 
-  // Calls visit(data, dtype, count) on adjacent elements. Strided ones are gathered for it, and put
-  // back if `write`.
+  // Calls visit(data, dtype, count) on adjacent, aligned elements. Others are gathered for it, and
+  // put back if `write`.
   template <typename Visit>
   void Run(std::size_t task, bool write, const Visit& visit) const {
     const Position end = starts_[task + 1];
     for (Position at = starts_[task]; at < end; at = {at.first + 1, 0}) {
       const Member& tensor = tensors_[at.first];
       const Index stop = at.first == end.first ? end.second : tensor.numel;
-      if (tensor.strided == nullptr) {
+      if (tensor.strided != nullptr) {
+        RunStrided(*tensor.strided, at.second, stop, write, visit);
+      } else if (IsAligned(tensor.data, tensor.dtype)) {
         visit(Advance(tensor.data, at.second, SizeOf(tensor.dtype)), tensor.dtype,
               stop - at.second);
       } else {
-        RunStrided(*tensor.strided, at.second, stop, write, visit);
+        const Elements dense = {tensor.data, tensor.dtype, 1, tensor.numel, {tensor.numel}, {1}};
+        RunStrided(dense, at.second, stop, write, visit);
       }
     }
   }
@@ -65,7 +68,7 @@ class Tasks {
                       on_run(Advance(tensor.data, at[0], width), count);
                     });
     };
-    if (stride == 1 && tensor.dims[tensor.rank - 1] >= 32) {
+    if (stride == 1 && tensor.dims[tensor.rank - 1] >= 32 && IsAligned(tensor.data, tensor.dtype)) {
       return each_run(begin, end, [&](void* run, Index count) { visit(run, tensor.dtype, count); });
     }
     constexpr Index kPiece = 1024;
@@ -74,14 +77,14 @@ class Tasks {
       const Index stop = std::min(end, begin + kPiece);
       std::byte* next = buffer;
       each_run(begin, stop, [&](void* run, Index count) {
-        MoveElements(width, next, 1, run, stride, count);
+        MoveUnaligned(width, next, 1, run, stride, count);
         next += count * width;
       });
       visit(buffer, tensor.dtype, stop - begin);
       if (!write) continue;
       next = buffer;
       each_run(begin, stop, [&](void* run, Index count) {
-        MoveElements(width, run, stride, next, 1, count);
+        MoveUnaligned(width, run, stride, next, 1, count);
         next += count * width;
       });
     }

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "framework/kernels/convert.h"
 #include "framework/kernels/strided.h"
@@ -58,6 +59,26 @@ inline std::byte* Advance(void* data, std::int64_t elements, std::size_t width) 
 }
 inline const std::byte* Advance(const void* data, std::int64_t elements, std::size_t width) {
   return Advance(const_cast<void*>(data), elements, width);
+}
+
+// Only such elements may be read or written through a pointer of their type.
+inline bool IsAligned(const void* data, DType dtype) {
+  return (reinterpret_cast<std::uintptr_t>(data) & (SizeOf(dtype) - 1)) == 0;
+}
+
+// MoveElements, for any addresses.
+inline void MoveUnaligned(std::size_t width, void* dst, std::int64_t dst_stride, const void* src,
+                          std::int64_t src_stride, std::int64_t count) {
+  if (dst_stride == 1 && src_stride == 1) {
+    std::memcpy(dst, src, count * width);
+    return;
+  }
+  VisitWidth(width, [&]<typename T>(T) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      std::memcpy(Advance(dst, i * dst_stride, sizeof(T)), Advance(src, i * src_stride, sizeof(T)),
+                  sizeof(T));
+    }
+  });
 }
 
 }  // namespace paddle_lite::kernels::cpu
