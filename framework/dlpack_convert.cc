@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -35,14 +37,40 @@ constexpr std::array<DataType, 15> kDataTypes = {{
 }};
 static_assert(kDataTypes.size() == static_cast<std::size_t>(DType::kFloat64) + 1);
 
-constexpr std::uint8_t kComplexCode = 5;
+// By DLDataTypeCode. The names of the first kinds end in their number of bits.
+constexpr std::array<std::string_view, 18> kKindNames = {"int",
+                                                         "uint",
+                                                         "float",
+                                                         "handle",
+                                                         "bfloat",
+                                                         "complex",
+                                                         "bool",
+                                                         "float8_e3m4",
+                                                         "float8_e4m3",
+                                                         "float8_e4m3b11fnuz",
+                                                         "float8_e4m3fn",
+                                                         "float8_e4m3fnuz",
+                                                         "float8_e5m2",
+                                                         "float8_e5m2fnuz",
+                                                         "float8_e8m0fnu",
+                                                         "float6_e2m3fn",
+                                                         "float6_e3m2fn",
+                                                         "float4_e2m1fn"};
+constexpr std::uint8_t kKindsOfAnyWidth = 7;
+
+std::string NameOf(DataType type) {
+  if (type.code >= kKindNames.size()) {
+    return StrCat("of DLPack's type code ", +type.code, " with ", +type.bits, " bits");
+  }
+  return StrCat(kKindNames[type.code], type.code < kKindsOfAnyWidth ? StrCat(+type.bits) : "");
+}
 
 DType ToDType(DataType type) {
   const auto* found = std::find(kDataTypes.begin(), kDataTypes.end(), type);
   if (found == kDataTypes.end()) {
-    Fail(ErrorCode::kUnimplemented, "paddle_lite has no dtype for DLPack's type code ", +type.code,
-         type.code == kComplexCode ? " (complex)" : "", " with ", +type.bits, " bits",
-         type.lanes == 1 ? "" : StrCat(" and ", +type.lanes, " lanes"), ".");
+    Fail(ErrorCode::kUnimplemented, "paddle_lite has no dtype ", NameOf(type),
+         type.lanes == 1 ? "" : StrCat(" with ", type.lanes, " lanes"),
+         ". Cast the tensor, or view its bytes as uint8.");
   }
   return static_cast<DType>(found - kDataTypes.begin());
 }
@@ -59,7 +87,7 @@ Ticket TicketFor(Timeline& consumer, const Storage& storage) noexcept {
 template <typename Managed>
 struct Exported {
   Managed managed;
-  Tensor tensor;
+  ExportState state;
   std::shared_ptr<Timeline> consumer;
   Access access;
 
@@ -67,7 +95,7 @@ struct Exported {
     const std::unique_ptr<Exported> self(static_cast<Exported*>(managed->context));
     if (self->consumer == nullptr || cuda::LostToFork()) return;
     // Our own work may have ended the use declared at the export, and the consumer gone on after.
-    Storage& storage = *TensorAccess::StorageOf(self->tensor);
+    Storage& storage = *TensorAccess::StorageOf(self->state.tensor);
     try {
       storage.uses().Record({self->consumer, TicketFor(*self->consumer, storage)}, self->access);
     } catch (const std::exception& error) {
@@ -101,17 +129,25 @@ Managed* Export(const Tensor& tensor, std::shared_ptr<Timeline> consumer) {
     Fail(ErrorCode::kPreconditionNotMet,
          "The tensor is read-only, which DLPack cannot say before version 1.0. Export a copy.");
   }
-  auto* exported = new Exported<Managed>{managed, TensorAccess::WithHold(tensor, Hold::kExport),
-                                         std::move(consumer), operand.access()};
+  auto* exported = new Exported<Managed>{managed,
+                                         {TensorAccess::WithHold(tensor, Hold::kExport)},
+                                         std::move(consumer),
+                                         operand.access()};
   exported->managed.context = exported;
   // Some consumers ignore byte_offset.
   exported->managed.view = {.data = tensor.numel() == 0 ? nullptr : operand.data,
                             .device = DeviceOf(tensor.place()),
                             .rank = tensor.rank(),
                             .dtype = kDataTypes[static_cast<std::size_t>(tensor.dtype())],
-                            .dims = exported->tensor.dims().begin(),
-                            .strides = exported->tensor.strides().begin()};
+                            .dims = exported->state.tensor.dims().begin(),
+                            .strides = exported->state.tensor.strides().begin()};
   return &exported->managed;
+}
+
+template <typename Managed>
+ExportState* StateOf(Managed* managed) {
+  if (managed->deleter != Exported<Managed>::Delete) return nullptr;
+  return &static_cast<Exported<Managed>*>(managed->context)->state;
 }
 
 template <typename Managed>
@@ -153,6 +189,8 @@ void FollowStream(const Tensor& tensor, const Stream& stream) {
 
 template Legacy* Export(const Tensor&, std::shared_ptr<Timeline>);
 template Versioned* Export(const Tensor&, std::shared_ptr<Timeline>);
+template ExportState* StateOf(Legacy*);
+template ExportState* StateOf(Versioned*);
 template Tensor Import(Legacy*, void (*)(Legacy*));
 template Tensor Import(Versioned*, void (*)(Versioned*));
 

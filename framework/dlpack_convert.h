@@ -18,6 +18,16 @@ Place PlaceOf(Device device);
 template <typename Managed>
 Managed* Export(const Tensor& tensor, std::shared_ptr<Timeline> consumer);
 
+// What an export keeps until the consumer calls the deleter.
+struct ExportState {
+  Tensor tensor;
+  std::shared_ptr<void> attachment = nullptr;  // For the exporter's own use.
+};
+
+// Null unless `managed` is from Export.
+template <typename Managed>
+ExportState* StateOf(Managed* managed);
+
 // `release` is called with `managed` in place of its deleter, and not if Import throws.
 template <typename Managed>
 Tensor Import(Managed* managed, void (*release)(Managed*));
