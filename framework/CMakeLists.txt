@@ -1,7 +1,7 @@
 paddle_lite_public_headers(factories.h scalar.h shape.h tensor.h tensor_list.h)
 paddle_lite_sources(
-  factories.cc fill.cc in_use.cc layout.cc operand.cc overlap.cc shape.cc storage.cc tensor.cc
-  tensor_copy.cc tensor_views.cc transfer.cc use_tracker.cc)
+  deleter.cc factories.cc fill.cc in_use.cc layout.cc operand.cc overlap.cc shape.cc storage.cc
+  tensor.cc tensor_copy.cc tensor_views.cc transfer.cc use_tracker.cc)
 
 paddle_lite_public_headers(dlpack.h)
 paddle_lite_sources(dlpack.cc dlpack_convert.cc)

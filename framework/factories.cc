@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "framework/deleter.h"
 #include "framework/layout.h"
 #include "framework/tensor_access.h"
 #include "memory/detail/allocation_access.h"
@@ -20,11 +21,11 @@ Tensor MakeEmpty(const Shape& dims, DType dtype, Place place, const Stream* stre
 
 void CheckWrappable(const void* data, DType dtype, Place place) {
   if (data == nullptr) Fail(ErrorCode::kInvalidArgument, "Cannot wrap a null pointer.");
-  if (Address(data) % SizeOf(dtype) != 0) {
-    Fail(ErrorCode::kInvalidArgument, "Cannot wrap memory as ", dtype, ": it is not aligned to ",
-         SizeOf(dtype), " bytes.");
-  }
   if (!is_gpu_place(place)) return;
+  if (Address(data) % SizeOf(dtype) != 0) {
+    Fail(ErrorCode::kInvalidArgument, "Cannot wrap device memory as ", dtype,
+         ": it is not aligned to ", SizeOf(dtype), " bytes. Wrap it as uint8.");
+  }
   const Place actual = cuda::PlaceOf(place.device(), data);
   if (actual != place) {
     Fail(ErrorCode::kInvalidArgument, "Cannot wrap memory as ", place, ": CUDA says that it is on ",
@@ -54,7 +55,7 @@ Tensor Wrap(void* data, const Shape& dims, DType dtype, Place place, WrapOptions
   const Extent extent = ExtentOf(dims, strides);
   const auto width = static_cast<std::int64_t>(SizeOf(dtype));
   std::function<void()> release;
-  if (options.deleter) release = [data, deleter = std::move(options.deleter)] { deleter(data); };
+  if (options.deleter) release = MakeRelease(std::move(options.deleter), data);
   auto storage =
       std::make_shared<Storage>(place, static_cast<std::byte*>(data) + extent.begin * width,
                                 (extent.end - extent.begin) * width, std::move(release));

@@ -94,7 +94,7 @@ TEST(DLPack, ARefusedTensorIsStillTheCallers) {
   refuses(kInvalidArgument, "10 dimensions", [](Producer& p) { p.managed.dl_tensor.ndim = 10; });
   refuses(kInvalidArgument, "no shape", [](Producer& p) { p.managed.dl_tensor.shape = nullptr; });
   refuses(kInvalidArgument, "null", [](Producer& p) { p.managed.dl_tensor.data = nullptr; });
-  refuses(kInvalidArgument, "aligned", [](Producer& p) { p.managed.dl_tensor.byte_offset = 1; });
+  refuses(kUnimplemented, "float8_e8m0fnu", [](Producer& p) { p.managed.dl_tensor.code = 14; });
   refuses(kInvalidArgument, "negative", [](Producer& p) { p.shape[1] = -3; });
   EXPECT_TRUE(Throws(kInvalidArgument, {"null"},
                      [] { FromDLPack(static_cast<DLManagedTensor*>(nullptr)); }));

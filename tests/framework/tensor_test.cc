@@ -99,13 +99,13 @@ TEST(Tensor, WrapRefusesBadMemoryAndLeavesItToTheCaller) {
     };
   };
   EXPECT_TRUE(Throws(kInvalid, {"null"}, wrap(nullptr, kCpu, {1})));
-  EXPECT_TRUE(
-      Throws(kInvalid, {"aligned"}, wrap(reinterpret_cast<char*>(data.data()) + 1, kCpu, {1})));
   EXPECT_TRUE(Throws(kInvalid, {"[1, 1]"}, wrap(data.data(), kCpu, {1, 1})));
   EXPECT_TRUE(
       Throws(ErrorCode::kOutOfRange, {"address space"}, wrap(data.data(), kCpu, {INT64_MIN})));
   SKIP_WITHOUT(kGpu0);
   EXPECT_TRUE(Throws(kInvalid, {"as cuda:0", "on cpu"}, wrap(data.data(), kGpu0, {1})));
+  const Tensor bytes = Empty({9}, DType::kUInt8, kGpu0);
+  EXPECT_TRUE(Throws(kInvalid, {"aligned"}, wrap(bytes.data<std::uint8_t>() + 1, kGpu0, {1})));
 }
 
 TEST(Tensor, MisuseIsNamed) {
