@@ -1,6 +1,7 @@
 // From tensors to a transport's Collective: checks, contiguous copies, and the ranks' agreement.
 #include <array>
 
+#include "framework/alignment.h"
 #include "framework/distributed/collective_scope.h"
 #include "framework/distributed/peer_buffers.h"
 #include "framework/factories.h"
@@ -103,10 +104,10 @@ class Call {
     }
   }
 
-  // Whether the ranks' parts of a whole tensor follow each other in its memory.
+  // Whether the ranks' parts of a whole tensor follow each other in aligned memory.
   bool InRankOrder(const Tensor& tensor, bool whole) const {
     const auto is_one = [](std::int64_t size) { return size == 1; };
-    return tensor.is_contiguous() &&
+    return tensor.is_contiguous() && IsAligned(tensor) &&
            (!whole || std::all_of(tensor.dims().begin(), tensor.dims().begin() + dim_, is_one));
   }
 
