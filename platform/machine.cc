@@ -5,14 +5,13 @@
 
 #include <array>
 #include <cstdio>
-#include <cstdlib>
 #include <optional>
 #include <string_view>
 #include <vector>
 
 #include "platform/bytes.h"
 #include "platform/fork.h"
-#include "platform/log.h"
+#include "platform/launcher.h"
 #include "platform/text.h"
 
 namespace paddle_lite {
@@ -87,17 +86,16 @@ std::size_t ReadRam(const std::string& root) {
 std::size_t ReadCgroupMemory(const std::string& root) {
   std::size_t least = SIZE_MAX;
   for (const std::string& folder : CgroupFolders(root, "memory")) {
-    for (const char* file : {"/memory.max", "/memory.limit_in_bytes"}) {
+    // Above memory.high the kernel throttles the cgroup, and cannot reclaim pinned pages.
+    for (const char* file : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"}) {
       least = std::min(least, ReadCount(folder + file).value_or(SIZE_MAX));
     }
   }
   return least;
 }
 
-int ReadCores(const std::string& root) {
-  cpu_set_t set;
-  std::size_t cores = sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set)
-                                                                   : sysconf(_SC_NPROCESSORS_ONLN);
+int ReadCgroupCores(const std::string& root) {
+  std::size_t cores = INT_MAX;
   const auto apply = [&](std::optional<std::size_t> quota, std::optional<std::size_t> period) {
     if (quota && period && *period > 0) cores = std::min(cores, DivideUp(*quota, *period));
   };
@@ -110,47 +108,53 @@ int ReadCores(const std::string& root) {
   return std::max(1, static_cast<int>(cores));
 }
 
-std::string_view Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
+// The cores that any of the processes may run on. The process 0 is the calling thread.
+int CountCores(std::initializer_list<pid_t> processes) {
+  cpu_set_t all = {};
+  for (const pid_t process : processes) {
+    cpu_set_t mask = {};
+    if (sched_getaffinity(process, sizeof(mask), &mask) == 0) CPU_OR(&all, &all, &mask);
+  }
+  return CPU_COUNT(&all) > 0 ? CPU_COUNT(&all) : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
 }
 
-int ReadLocalRanks() {
-  for (const char* name : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}) {
-    const int ranks = ParseNumber<int>(Trim(Variable(name))).value_or(0);
-    if (ranks > 0) return ranks;
-    if (Variable(name).empty()) continue;
-    Log(LogLevel::kWarning,
-        StrCat(name, "=", Quote(Variable(name)),
-               " is not a count of ranks, so it does not divide the pinned limit or the cores."));
-  }
-  return std::max(1, SlurmLocalRanks().value_or(1));
+// The ranks divide a quota whatever their affinity.
+int WithinQuota(int own_cores, const Machine& machine) {
+  return std::max(1, std::min(own_cores, machine.cgroup_cores / machine.local_ranks));
 }
+
+// From NoteLocalRanks, or 0.
+constinit std::atomic<int> noted_ranks{0};
+constinit std::atomic<int> noted_own_cores{0};
 
 }  // namespace
 
-// Slurm lists the tasks of each node as in "2(x3),1".
-std::optional<int> SlurmLocalRanks() {
-  int node = ParseNumber<int>(Variable("SLURM_NODEID")).value_or(0);
-  for (const std::string_view entry : Split(Variable("SLURM_STEP_TASKS_PER_NODE"), ',')) {
-    const std::size_t repeat = entry.find("(x");
-    const bool repeated = repeat != std::string_view::npos && entry.ends_with(')');
-    const int nodes =
-        repeated ? ParseNumber<int>(entry.substr(repeat + 2, entry.size() - repeat - 3)).value_or(1)
-                 : 1;
-    if (node < nodes) return ParseNumber<int>(entry.substr(0, repeat));
-    node -= std::max(nodes, 0);
-  }
-  return std::nullopt;
-}
-
 Machine ReadMachine(const std::string& root) {
-  return {ReadRam(root), ReadCgroupMemory(root), ReadCores(root), ReadLocalRanks()};
+  Machine machine = {.ram = ReadRam(root),
+                     .cgroup_memory = ReadCgroupMemory(root),
+                     .cgroup_cores = ReadCgroupCores(root),
+                     .local_ranks = CountLocalRanks()};
+  machine.cores = std::min(CountCores({0}), machine.cgroup_cores);
+  // The ranks divide the launcher's cores. If it binds them, it has done that already.
+  const int share = CountCores({0, LauncherProcess()}) / machine.local_ranks;
+  machine.own_cores = WithinQuota(std::min(machine.cores, share), machine);
+  return machine;
 }
 
-const Machine& ThisMachine() {
-  static constinit Lazy<Machine> machine;
-  return machine.Get([] { return new Machine(ReadMachine("")); });
+Machine ThisMachine() {
+  static constinit Lazy<Machine> first_reading;
+  Machine machine = first_reading.Get([] { return new Machine(ReadMachine("")); });
+  if (const int ranks = noted_ranks; ranks > 0) {
+    machine.local_ranks = ranks;
+    machine.own_cores = WithinQuota(noted_own_cores, machine);
+  }
+  return machine;
+}
+
+void NoteLocalRanks(int ranks, int own_cores) {
+  if (ranks < std::max(2, ThisMachine().local_ranks)) return;
+  noted_own_cores = own_cores;
+  noted_ranks = ranks;
 }
 
 std::string DescribeUsableMemory(const Machine& machine) {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <climits>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 
 namespace paddle_lite {
@@ -13,8 +13,10 @@ namespace paddle_lite {
 struct Machine {
   std::size_t ram = 0;
   std::size_t cgroup_memory = SIZE_MAX;  // The least limit of the cgroup and its ancestors.
-  int cores = 1;                         // The smaller of the affinity mask and the cgroup's quota.
-  int local_ranks = 1;                   // The launcher's count of ranks on this machine.
+  int cgroup_cores = INT_MAX;            // The same for the CPU quota, rounded up.
+  int cores = 1;                         // The smaller of that and the affinity mask.
+  int local_ranks = 1;                   // The ranks on this machine.
+  int own_cores = 1;  // This rank's share of `cores`: all of them if no other rank has them.
 
   std::size_t usable_memory() const { return std::min(ram, cgroup_memory); }
 };
@@ -22,11 +24,12 @@ struct Machine {
 // Reads /proc and /sys below `root`, and the launchers' variables. What cannot be read is no limit.
 Machine ReadMachine(const std::string& root);
 
-// The tasks of this Slurm step on this node.
-std::optional<int> SlurmLocalRanks();
+// ReadMachine of the real root, read once, with what NoteLocalRanks has added since.
+Machine ThisMachine();
 
-// ReadMachine of the real root, read once.
-const Machine& ThisMachine();
+// Tells what a group has found: this machine has `ranks`, and this one's share of its affinity mask
+// is `own_cores`. It is ignored if more ranks are known. Needs ProcessLock::kConfig.
+void NoteLocalRanks(int ranks, int own_cores);
 
 // "this container's 8 GiB" or "this machine's 64 GiB".
 std::string DescribeUsableMemory(const Machine& machine);

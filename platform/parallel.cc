@@ -146,7 +146,7 @@ Workers& GetWorkers() {
 // ParallelFor also runs on CUDA's thread, which must not wait for restored flags to be applied.
 int ThreadsInForce() {
   const auto threads = static_cast<int>(FlagValue(Flag::kNumThreads));
-  return threads > 0 ? threads : std::max(1, ThisMachine().cores / ThisMachine().local_ranks);
+  return threads > 0 ? threads : ThisMachine().own_cores;
 }
 
 }  // namespace

@@ -9,7 +9,9 @@ packages=(
   g++ cmake ninja-build ccache
   libgflags-dev libgoogle-glog-dev libhwy-dev nlohmann-json3-dev libeigen3-dev libopenblas-dev
   zstd libzstd-dev libgtest-dev libgmock-dev libbenchmark-dev
-  libopenmpi-dev openmpi-bin
+  # The tests use only MPICH's launcher. Open MPI has the higher priority among the system's
+  # alternatives, so it stays the MPI that CMake finds.
+  libopenmpi-dev openmpi-bin mpich
 )
 
 die() {

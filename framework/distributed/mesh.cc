@@ -11,14 +11,19 @@
 #include <climits>
 #include <csignal>
 #include <cstring>
+#include <map>
+#include <set>
 
 #include "framework/distributed/announcement.h"
 #include "framework/distributed/interrupt.h"
 #include "framework/distributed/star.h"
+#include "framework/distributed/subgroup_list.h"
+#include "memory/detail/pool_registry.h"
 #include "platform/fail.h"
 #include "platform/fork.h"
 #include "platform/machine.h"
 #include "platform/spin_lock.h"
+#include "platform/wait_timer.h"
 
 namespace paddle_lite::distributed {
 namespace {
@@ -26,7 +31,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 // How long a sleeper can miss that a rank is gone or that the group is broken.
-constexpr std::chrono::milliseconds kNap{50};
+constexpr std::chrono::milliseconds kNap = WaitTimer::kPollInterval;
 
 void Sleep(const Mesh::Pending& pending, std::chrono::nanoseconds most) {
   const timespec time = {0, most.count()};
@@ -41,16 +46,41 @@ std::string RandomId() {
   return StrCat(words[0], ".", words[1]);
 }
 
+// This process's share of its cores, each of which it divides with the others that may run there.
+int OwnCores(const cpu_set_t& mine, const std::map<int, cpu_set_t>& masks_by_process) {
+  double share = 0;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (!CPU_ISSET(core, &mine)) continue;
+    int users = 0;
+    for (const auto& [process, mask] : masks_by_process) users += CPU_ISSET(core, &mask) ? 1 : 0;
+    share += 1.0 / std::max(users, 1);
+  }
+  constexpr double kRoundingError = 1e-6;
+  return static_cast<int>(share + kRoundingError);
+}
+
+// Guarded by ProcessLock::kLeaf.
+std::set<const Mesh*>& LiveMeshes() {
+  static constinit Lazy<std::set<const Mesh*>> meshes;
+  return meshes.Get([] { return new std::set<const Mesh*>; });
+}
+
 }  // namespace
 
 void SharedWord::Wake() { syscall(SYS_futex, &value, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0); }
 
-// It is followed by a flag for each rank that has left.
+// It is followed by each rank's RankState, and then by the table of awaited_list.
 struct Mesh::Shared {
   enum State { kWorking, kBreaking, kBroken };
   std::atomic<State> state;
   ErrorCode code;
   std::array<char, 1024> message;
+};
+
+struct alignas(std::uint32_t) Mesh::RankState {
+  std::atomic<bool> left;
+  std::atomic<bool> stopped_calling;
+  std::array<char, 254> list;  // Of the subgroup that it last waited in, for messages.
 };
 
 Mesh::Mesh(const std::string& key, int rank, std::vector<int> names,
@@ -60,7 +90,8 @@ Mesh::Mesh(const std::string& key, int rank, std::vector<int> names,
       timeout_(timeout),
       fork_depth_(ForkDepth()),
       star_(std::make_unique<Star>(key, rank, names_, timeout, watch)) {
-  const std::size_t bytes = sizeof(Shared) + names_.size();
+  const std::size_t bytes =
+      sizeof(Shared) + size() * (sizeof(RankState) + size() * sizeof(std::uint32_t));
   const Descriptor file = rank == 0 ? MakeMemoryFile(bytes) : Descriptor();
   // A launcher may bind each rank to a core of its own, so count the cores of all.
   cpu_set_t cores = {};
@@ -68,6 +99,7 @@ Mesh::Mesh(const std::string& key, int rank, std::vector<int> names,
   const std::string mine = std::string(reinterpret_cast<const char*>(&cores), sizeof(cores)) +
                            StrCat(getpid(), " ", RandomId());
   const std::vector<Parcel> all = Exchange(mine, file.get());
+  std::map<int, cpu_set_t> masks_by_process;
   for (const Parcel& parcel : all) {
     cpu_set_t theirs;
     std::memcpy(&theirs, parcel.bytes.data(), sizeof(theirs));
@@ -76,21 +108,77 @@ Mesh::Mesh(const std::string& key, int rank, std::vector<int> names,
         Split(std::string_view{parcel.bytes}.substr(sizeof(theirs)), ' ');
     if (id_.empty()) id_ = fields[1];
     pids_.push_back(ParseNumber<int>(fields[0]).value_or(0));
+    masks_by_process[pids_.back()] = theirs;
     // A socket stays open if the dead rank has forked a worker, so watch the process itself.
     processes_.emplace_back(static_cast<int>(syscall(SYS_pidfd_open, pids_.back(), 0)));
   }
   crowded_ = std::max(size(), ThisMachine().local_ranks) > CPU_COUNT(&cores);
+  memory::ShareMachine(static_cast<int>(masks_by_process.size()),
+                       OwnCores(masks_by_process[getpid()], masks_by_process));
   shared_.emplace(all[0].file.get(), bytes);
+  const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
+  LiveMeshes().insert(this);
 }
 
 Mesh::~Mesh() {
-  if (fork_depth_ == ForkDepth()) left(rank_) = true;
+  if (fork_depth_ == ForkDepth()) state(rank_).left = true;
+  const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
+  LiveMeshes().erase(this);
 }
 
 Mesh::Shared& Mesh::shared() const { return shared_->As<Shared>(); }
 
-std::atomic<bool>& Mesh::left(int rank) const {
-  return reinterpret_cast<std::atomic<bool>*>(shared_->data() + sizeof(Shared))[rank];
+Mesh::RankState& Mesh::state(int rank) const {
+  return reinterpret_cast<RankState*>(shared_->data() + sizeof(Shared))[rank];
+}
+
+std::atomic<std::uint32_t>& Mesh::awaited_list(int rank, int other) const {
+  return reinterpret_cast<std::atomic<std::uint32_t>*>(&state(size()))[rank * size() + other];
+}
+
+void Mesh::set_beyond(Beyond beyond) {
+  const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
+  beyond_ = beyond;
+}
+
+void Mesh::StopCalling(bool only_on_mpi) {
+  const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
+  for (const Mesh* mesh : LiveMeshes()) {
+    if (mesh->fork_depth_ != ForkDepth() || (only_on_mpi && !mesh->beyond_.mpi)) continue;
+    mesh->state(mesh->rank_).stopped_calling = true;
+  }
+}
+
+void Mesh::MeetSubgroup(const std::vector<int>& members, const std::string& list,
+                        FunctionRef<void(FunctionRef<void()>)> meet) const {
+  const auto hash = static_cast<std::uint32_t>(std::hash<std::string>()(list) | 1);
+  const auto watch = [&] {
+    CheckUsable();
+    for (const int member : members) {
+      if (CallsNoMore(member)) {
+        CheckUsable();  // It may have left because of that failure.
+        Fail(ErrorCode::kUnavailable, "Rank ", name(member), " ended before it called Subgroup.");
+      }
+      const std::uint32_t theirs = awaited_list(member, rank_);
+      if (theirs == 0 || theirs == hash) continue;
+      Break(ErrorCode::kInvalidArgument,
+            DescribeDifferentLists(name(rank_), list, name(member), state(member).list.data()));
+      FailBroken();
+    }
+  };
+  const auto publish = [&](std::uint32_t value) {
+    for (const int member : members) awaited_list(rank_, member) = value;
+  };
+  auto& text = state(rank_).list;
+  text[list.copy(text.data(), text.size() - 1)] = '\0';
+  publish(hash);
+  try {
+    meet(watch);
+  } catch (...) {
+    publish(0);
+    throw;
+  }
+  publish(0);
 }
 
 std::vector<Mesh::Parcel> Mesh::Exchange(std::string_view bytes, int file) {
@@ -102,7 +190,7 @@ std::vector<Mesh::Parcel> Mesh::Exchange(std::string_view bytes, int file) {
     return star_->Exchange(bytes, file, [&] {
       CheckUsable();
       if (gone >= 0) FailGone(gone, "to set up shared memory");
-      for (int rank = 0; rank < size(); ++rank) gone = IsGone(rank) ? rank : gone;
+      for (int rank = 0; rank < size(); ++rank) gone = CallsNoMore(rank) ? rank : gone;
     });
   });
 }
@@ -160,31 +248,39 @@ void Mesh::Wait(FunctionRef<std::optional<Pending>(int rank)> pending,
     if (crowded_ || Clock::now() - start > spin / 8) sched_yield();
   } while (Clock::now() - start < spin);
 
-  const Clock::time_point deadline = DeadlineAfter(timeout);
-  for (Clock::time_point check = start + kNap / 8; !done();) {
-    if (Clock::now() >= std::min(check, deadline)) {
-      check = Clock::now() + kNap;
-      // A rank that did its part and then ended is no failure, so ask in this order.
-      for (int other = rank; other < size(); ++other) {
-        if (IsGone(other) && pending(other)) FailGone(other, what);
-      }
-      if (IsBroken() && !done()) CheckUsable();
-      if (Interrupted()) {
-        Fail(ErrorCode::kUnavailable, "Rank ", name(rank_),
-             " was interrupted while waiting for rank ", name(rank), " ", what, ".");
-      }
-      if (Clock::now() >= deadline && !done()) {
-        Fail(ErrorCode::kExecutionTimeout, "Rank ", name(rank_), " timed out after ",
-             timeout.count(), " ms waiting for rank ", name(rank), " ", what, ".");
-      }
+  WaitTimer timer;
+  for (std::chrono::nanoseconds check = kNap / 8; !done();) {
+    const std::chrono::nanoseconds waited = timer.Elapsed();
+    const std::chrono::milliseconds left = timeout - floor<std::chrono::milliseconds>(waited);
+    const bool late = left.count() <= 0;
+    if (waited < check && !late) {
+      Sleep(*awaited, std::min<std::chrono::nanoseconds>(check - waited, std::min(left, kNap)));
       continue;
     }
-    Sleep(*awaited, std::max(Clock::duration(0), std::min(check, deadline) - Clock::now()));
+    check = waited + kNap;
+    // A rank that did its part and then ended is no failure, so ask in this order.
+    // Where rank 0 relays, it must come first, or it would find the group closed and tell no one.
+    const int end = beyond_.relayed && rank == 0 ? 1 : size();
+    for (int other = rank; other < end; ++other) {
+      if (CallsNoMore(other) && pending(other)) FailGone(other, what);
+    }
+    if (IsBroken() && !done()) CheckUsable();
+    if (Interrupted()) {
+      Fail(ErrorCode::kUnavailable, "Rank ", name(rank_),
+           " was interrupted while waiting for rank ", name(rank), " ", what, ".");
+    }
+    if (late && !done()) {
+      Fail(ErrorCode::kExecutionTimeout, "Rank ", name(rank_), " timed out after ", timeout.count(),
+           " ms waiting for rank ", name(rank), " ", what, ".",
+           beyond_.relayed && rank == 0 ? " That rank may be waiting for another machine." : "");
+    }
   }
 }
 
+bool Mesh::CallsNoMore(int rank) const { return state(rank).stopped_calling || IsGone(rank); }
+
 bool Mesh::IsGone(int rank) const {
-  if (left(rank)) return true;
+  if (state(rank).left) return true;
   pollfd entry = {processes_[rank].get(), POLLIN, 0};
   // With no pidfd, the rank was gone already or the kernel is older than 5.3.
   return entry.fd >= 0 ? poll(&entry, 1, 0) > 0 : kill(pids_[rank], 0) != 0 && errno == ESRCH;
@@ -193,12 +289,12 @@ bool Mesh::IsGone(int rank) const {
 void Mesh::FailGone(int rank, std::string_view what) {
   // If that rank left because of an earlier failure, the earlier one is reported.
   Break(ErrorCode::kUnavailable,
-        StrCat("Rank ", name(rank), left(rank) ? " left the group" : " ended", " while rank ",
+        StrCat("Rank ", name(rank), state(rank).left ? " left the group" : " ended", " while rank ",
                name(rank_), " was waiting for it ", what, "."));
   FailBroken();
 }
 
-void Mesh::Break(ErrorCode code, std::string_view message) noexcept {
+void Mesh::Break(ErrorCode code, std::string_view message) const noexcept {
   Shared::State working = Shared::kWorking;
   if (fork_depth_ != ForkDepth() ||
       !shared().state.compare_exchange_strong(working, Shared::kBreaking))
@@ -210,12 +306,17 @@ void Mesh::Break(ErrorCode code, std::string_view message) noexcept {
 
 bool Mesh::IsBroken() const { return shared().state != Shared::kWorking; }
 
-void Mesh::FailBroken() const {
+Error Mesh::WhyBroken() const {
   // The rank that is writing the reason could die half-way.
-  const Clock::time_point deadline = Clock::now() + 10 * kNap;
-  while (shared().state != Shared::kBroken && Clock::now() < deadline) sched_yield();
-  if (shared().state != Shared::kBroken) Fail(ErrorCode::kUnavailable, "The group is closed.");
-  Fail(shared().code, shared().message.data(), " The group is closed.");
+  WaitTimer timer;
+  while (shared().state != Shared::kBroken && !timer.Reached(10 * kNap)) sched_yield();
+  if (shared().state != Shared::kBroken) return Error(ErrorCode::kUnavailable, "A rank failed.");
+  return Error(shared().code, shared().message.data());
+}
+
+void Mesh::FailBroken() const {
+  const Error cause = WhyBroken();
+  Fail(cause.code(), cause.what(), " The group is closed.");
 }
 
 void Mesh::CheckUsable() const {

@@ -77,10 +77,29 @@ class Mesh {
   void Wait(FunctionRef<std::optional<Pending>(int rank)> pending,
             std::chrono::milliseconds timeout, std::string_view what);
 
+  // Runs `meet`, which waits for the other ranks of the subgroup `list` and now and then calls
+  // `watch`. That throws if one of `members`, its ranks in this mesh, will never come: it is gone,
+  // or waits for this rank with another list, which breaks the group. The members must wait for
+  // each other once more before any of them starts another subgroup.
+  void MeetSubgroup(const std::vector<int>& members, const std::string& list,
+                    FunctionRef<void(FunctionRef<void()> watch)> meet) const;
+
+  // What the group has beyond this mesh. It is set before the group is used.
+  struct Beyond {
+    bool mpi = false;
+    bool relayed = false;  // Rank 0 talks to the other machines for all.
+  };
+  void set_beyond(Beyond beyond);
+  // Says that this process makes no more calls on its groups, or on those that use MPI, though it
+  // may live on in MPI_Finalize. The work that it has queued on devices goes on.
+  static void StopCalling(bool only_on_mpi);
+
   // Whether a rank has ended or dropped the group.
   bool IsGone(int rank) const;
+  // The same, or it has called StopCalling.
+  bool CallsNoMore(int rank) const;
   // Fails every rank's waits and later calls with this error, unless the group is broken already.
-  void Break(ErrorCode code, std::string_view message) noexcept;
+  void Break(ErrorCode code, std::string_view message) const noexcept;
   // Runs `work`. If that throws a Fatal, the group breaks with it before it passes on.
   template <typename Fatal = Error, typename Work>
   auto BreakIfFails(const Work& work) {
@@ -93,11 +112,16 @@ class Mesh {
   }
   // Throws if the group is broken, or if this is a forked child.
   void CheckUsable() const;
+  // The error that broke the group, which must be broken.
+  Error WhyBroken() const;
 
  private:
   struct Shared;
+  struct RankState;
   Shared& shared() const;
-  std::atomic<bool>& left(int rank) const;
+  RankState& state(int rank) const;
+  // A hash of the list of the subgroup in which `rank` waits for `other`, or 0.
+  std::atomic<std::uint32_t>& awaited_list(int rank, int other) const;
   bool IsBroken() const;
   [[noreturn]] void FailBroken() const;
   [[noreturn]] void FailGone(int rank, std::string_view what);
@@ -107,6 +131,7 @@ class Mesh {
   const std::chrono::milliseconds timeout_;
   const int fork_depth_;
   bool crowded_ = false;
+  Beyond beyond_;
   std::string id_;
   std::unique_ptr<Star> star_;
   std::vector<int> pids_;

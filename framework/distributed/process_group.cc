@@ -5,10 +5,11 @@
 #include <numeric>
 
 #include "framework/distributed/group.h"
-#include "framework/distributed/launch.h"
+#include "framework/distributed/subgroup_list.h"
 #include "platform/fail.h"
 #include "platform/flag_mirror.h"
 #include "platform/flag_table.h"
+#include "platform/launcher.h"
 
 namespace paddle_lite {
 namespace distributed {
@@ -62,16 +63,11 @@ std::shared_ptr<Group> MakeLocalSubgroup(const std::string& key, const Mesh& par
                  [&](int rank) { return parent.name(rank); });
   const auto mine =
       static_cast<int>(std::find(members.begin(), members.end(), parent.rank()) - members.begin());
-  const auto watch = [&] {
-    parent.CheckUsable();
-    for (const int member : members) {
-      if (parent.IsGone(member))
-        Fail(ErrorCode::kUnavailable, "Rank ", parent.name(member),
-             " ended before it called Subgroup.");
-    }
-  };
-  return GroupOver(std::make_shared<Mesh>(key, mine, std::move(names), options.timeout, watch),
-                   options);
+  std::shared_ptr<Mesh> mesh;
+  parent.MeetSubgroup(members, FormatRanks(names), [&](FunctionRef<void()> watch) {
+    mesh = std::make_shared<Mesh>(key, mine, names, options.timeout, watch);
+  });
+  return GroupOver(mesh, options);
 }
 
 }  // namespace distributed
@@ -90,13 +86,14 @@ ProcessGroup ProcessGroup::FromEnvironment(const GroupOptions& options) {
   if (resolved.backend == CollectiveBackend::kCallbacks) {
     Fail(ErrorCode::kInvalidArgument, "The callbacks backend needs ProcessGroup::FromCallbacks.");
   }
-  const distributed::Launch launch = distributed::ReadLaunch().value_or(distributed::Launch{});
-  if (launch.local_size < launch.size || resolved.backend == CollectiveBackend::kMpi) {
+  const Launch launch = ReadLaunch();
+  if (!launch.problem.empty()) Fail(ErrorCode::kInvalidArgument, launch.problem);
+  if (!launch.size || launch.spans_machines || resolved.backend == CollectiveBackend::kMpi) {
     return ProcessGroup(distributed::MakeMpiWorld(resolved));
   }
   static constinit std::atomic<int> worlds{0};
   return ProcessGroup(distributed::MakeLocalGroup(StrCat(launch.job, " ", worlds++), launch.rank,
-                                                  launch.size, resolved));
+                                                  *launch.size, resolved));
 }
 
 int ProcessGroup::rank() const { return group_->rank; }

@@ -37,7 +37,8 @@ enum class CollectiveBackend : std::uint8_t {
 PADDLE_LITE_API std::vector<CollectiveBackend> AvailableBackends();
 
 struct GroupOptions {
-  // How long a call waits for a rank that is alive. A dead one is noticed at once.
+  // How long a call waits for a rank that is alive. A dead one is noticed at once. Time for which
+  // this process is suspended does not count.
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
   CollectiveBackend backend = CollectiveBackend::kAuto;
 };
@@ -61,7 +62,7 @@ struct GroupCallbacks {
   // float32, float64, int32 or int64.
   std::function<void(void* data, std::size_t count, DType dtype)> all_reduce_sum = {};
   // Optional: the callbacks of these ranks, in this order. Only they call it. It is needed for
-  // subgroups that span machines, and to reduce within each machine first.
+  // subgroups that span machines, and for each machine's first rank to send for the others.
   std::function<GroupCallbacks(const std::vector<int>& ranks)> subgroup = {};
 };
 
@@ -72,7 +73,8 @@ struct GroupCallbacks {
 // a wait times out, all throw and the group is closed: every later call throws the same.
 class PADDLE_LITE_API ProcessGroup {
  public:
-  // All the ranks that pl_launch, torchrun, mpirun or srun started, or else this process alone.
+  // All the ranks that a launcher such as pl_launch, torchrun, mpirun or srun started, or else this
+  // process alone. Throws if the environment shows other ranks, but not how to join them.
   static ProcessGroup FromEnvironment(const GroupOptions& options = {});
   static ProcessGroup FromCallbacks(GroupCallbacks callbacks, const GroupOptions& options = {});
 

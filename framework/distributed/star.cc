@@ -17,7 +17,7 @@
 namespace paddle_lite::distributed {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using std::chrono::milliseconds;
 
 // A message starts with kParcel, or with kFailure and an ErrorCode.
 constexpr char kParcel = 'P';
@@ -41,7 +41,7 @@ struct SocketAddress {
 };
 
 Descriptor MakeSocket() {
-  Descriptor made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  Descriptor made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (made.get() < 0) FailWithErrno(errno, "Cannot make a Unix socket to meet the other ranks");
   return made;
 }
@@ -53,13 +53,13 @@ ucred PeerOf(const Descriptor& connection) {
   return peer;
 }
 
-bool Readable(const Descriptor& connection, int milliseconds) {
+bool Readable(const Descriptor& connection, milliseconds wait = WaitTimer::kPollInterval) {
   pollfd entry = {connection.get(), POLLIN, 0};
-  return poll(&entry, 1, milliseconds) > 0;
+  return poll(&entry, 1, static_cast<int>(wait.count())) > 0;
 }
 
-// A failure shows at the next receive, or at the other end.
-void Send(const Descriptor& connection, std::string message, int file = -1) {
+// Returns 0 or the error's number. It does not wait.
+int SendNow(const Descriptor& connection, std::string& message, int file = -1) {
   iovec bytes = {message.data(), message.size()};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control = {};
   msghdr header = {.msg_iov = &bytes, .msg_iovlen = 1};
@@ -72,10 +72,7 @@ void Send(const Descriptor& connection, std::string message, int file = -1) {
     rights->cmsg_type = SCM_RIGHTS;
     std::memcpy(CMSG_DATA(rights), &file, sizeof(int));
   }
-  while (sendmsg(connection.get(), &header, MSG_NOSIGNAL) < 0 && errno != EPIPE &&
-         errno != ECONNRESET) {
-    if (errno != EINTR) FailWithErrno(errno, "Cannot send to another rank");
-  }
+  return sendmsg(connection.get(), &header, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? errno : 0;
 }
 
 // Its bytes are empty if the other end has closed.
@@ -109,10 +106,6 @@ std::string Failure(ErrorCode code, std::string_view message) {
 
 }  // namespace
 
-Clock::time_point DeadlineAfter(std::chrono::milliseconds timeout) {
-  return timeout > std::chrono::years(100) ? Clock::time_point::max() : Clock::now() + timeout;
-}
-
 std::string Star::AddressOf(const std::string& key) {
   // Two FNV-1a hashes, from either end.
   std::array<std::uint64_t, 2> hash = {0xCBF29CE484222325, 0xCBF29CE484222325};
@@ -127,10 +120,11 @@ Star::Star(const std::string& key, int rank, const std::vector<int>& names,
            std::chrono::milliseconds timeout, FunctionRef<void()> watch)
     : rank_(rank), names_(names), timeout_(timeout), sockets_(names.size()) {
   if (names.size() == 1) return;
-  rank == 0 ? Gather(key, DeadlineAfter(timeout), watch) : Join(key, DeadlineAfter(timeout), watch);
+  rank == 0 ? Gather(key, watch) : Join(key, watch);
 }
 
-void Star::Gather(const std::string& key, Deadline deadline, FunctionRef<void()> watch) {
+void Star::Gather(const std::string& key, FunctionRef<void()> watch) {
+  WaitTimer timer;
   const Descriptor listener = MakeSocket();
   const SocketAddress address(AddressOf(key));
   if (bind(listener.get(), address.get(), address.size) != 0 ||
@@ -141,11 +135,11 @@ void Star::Gather(const std::string& key, Deadline deadline, FunctionRef<void()>
   }
   for (std::size_t joined = 1; joined < names_.size();) {
     for (std::size_t rank = 1; rank < names_.size(); ++rank) {
-      if (sockets_[rank].get() < 0 || !Readable(sockets_[rank], 0)) continue;
+      if (sockets_[rank].get() < 0 || !Readable(sockets_[rank], milliseconds(0))) continue;
       Abandon(ErrorCode::kUnavailable,
               StrCat("Rank ", names_[rank], " left while the group was forming."));
     }
-    if (Clock::now() > deadline) {
+    if (timer.Reached(timeout_)) {
       std::string missing;
       for (std::size_t rank = 1; rank < names_.size(); ++rank) {
         if (sockets_[rank].get() < 0) missing += StrCat(missing.empty() ? "" : ", ", names_[rank]);
@@ -154,7 +148,7 @@ void Star::Gather(const std::string& key, Deadline deadline, FunctionRef<void()>
               StrCat("Rank ", missing, " did not join the group within ", timeout_.count(), " ms.",
                      kWhyMissing));
     }
-    if (!Readable(listener, 50)) {
+    if (!Readable(listener)) {
       AbandonIfInterrupted();
       try {
         watch();
@@ -167,8 +161,7 @@ void Star::Gather(const std::string& key, Deadline deadline, FunctionRef<void()>
     if (connection.get() < 0 && (errno == EMFILE || errno == ENFILE))
       FailWithErrno(errno, "Cannot accept another rank");
     if (PeerOf(connection).uid != geteuid()) continue;
-    while (!Readable(connection, 50) && Clock::now() <= deadline) {
-    }
+    while (!Readable(connection) && !timer.Reached(timeout_)) AbandonIfInterrupted();
     const std::string hello = ReceiveNow(connection).bytes;
     if (hello.empty()) continue;
     const std::vector<std::string_view> fields = Split(hello, '/');
@@ -190,16 +183,19 @@ void Star::Gather(const std::string& key, Deadline deadline, FunctionRef<void()>
     sockets_[rank] = std::move(connection);
     ++joined;
   }
-  for (std::size_t rank = 1; rank < names_.size(); ++rank) Send(sockets_[rank], {kParcel});
+  for (std::size_t rank = 1; rank < names_.size(); ++rank) {
+    Send(static_cast<int>(rank), {kParcel}, -1, timer, [] {});
+  }
 }
 
-void Star::Join(const std::string& key, Deadline deadline, FunctionRef<void()> watch) {
+void Star::Join(const std::string& key, FunctionRef<void()> watch) {
+  WaitTimer timer;
   const SocketAddress address(AddressOf(key));
   for (auto pause = std::chrono::microseconds(100);;
        pause = std::min<std::chrono::microseconds>(2 * pause, std::chrono::milliseconds(10))) {
     sockets_[0] = MakeSocket();
     if (connect(sockets_[0].get(), address.get(), address.size) == 0) break;
-    if (Clock::now() > deadline) {
+    if (timer.Reached(timeout_)) {
       Fail(ErrorCode::kExecutionTimeout, "Rank ", names_[0], " did not start the group within ",
            timeout_.count(), " ms.", kWhyMissing);
     }
@@ -211,40 +207,63 @@ void Star::Join(const std::string& key, Deadline deadline, FunctionRef<void()> w
     Fail(ErrorCode::kPreconditionNotMet, "A process of user ", user, " poses as rank ", names_[0],
          " of this job.");
   }
-  Send(sockets_[0], StrCat(rank_, "/", names_.size()));
+  Send(0, StrCat(rank_, "/", names_.size()), -1, timer, watch);
   // Rank 0 knows who is missing, so give it time to say.
-  Receive(0,
-          DeadlineAfter(std::min<std::chrono::milliseconds>(timeout_, std::chrono::years(101)) +
-                        std::chrono::seconds(1)),
+  constexpr milliseconds kTimeToHear(1000);
+  WaitTimer since_joining;
+  Receive(0, since_joining, std::min(timeout_, milliseconds::max() - kTimeToHear) + kTimeToHear,
           [] {});
 }
 
 std::vector<Mesh::Parcel> Star::Exchange(std::string_view bytes, int file,
                                          FunctionRef<void()> watch) {
-  const Deadline deadline = DeadlineAfter(timeout_);
+  WaitTimer timer;
   const auto size = static_cast<int>(names_.size());
   std::vector<Mesh::Parcel> all(size);
   if (rank_ != 0) {
-    Send(sockets_[0], kParcel + std::string(bytes), file);
-    for (Mesh::Parcel& parcel : all) parcel = Receive(0, deadline, watch);
+    Send(0, kParcel + std::string(bytes), file, timer, watch);
+    for (Mesh::Parcel& parcel : all) parcel = Receive(0, timer, timeout_, watch);
     return all;
   }
   all[0].bytes = bytes;
-  for (int from = 1; from < size; ++from) all[from] = Receive(from, deadline, watch);
+  for (int from = 1; from < size; ++from) all[from] = Receive(from, timer, timeout_, watch);
   for (int to = 1; to < size; ++to) {
     for (int from = 0; from < size; ++from) {
-      Send(sockets_[to], kParcel + all[from].bytes, from == 0 ? file : all[from].file.get());
+      // A rank that has all its parcels may end, which `watch` would take for a failure.
+      Send(to, kParcel + all[from].bytes, from == 0 ? file : all[from].file.get(), timer, [] {});
     }
   }
   if (file >= 0) all[0].file = Descriptor(fcntl(file, F_DUPFD_CLOEXEC, 0));
   return all;
 }
 
-Mesh::Parcel Star::Receive(int from, Deadline deadline, FunctionRef<void()> watch) {
-  while (!Readable(sockets_[from], 50)) {
+void Star::Send(int to, std::string message, int file, WaitTimer& timer,
+                FunctionRef<void()> watch) {
+  while (true) {
+    const int error = SendNow(sockets_[to], message, file);
+    // That the other end has closed shows at the next receive.
+    if (error == 0 || error == EPIPE || error == ECONNRESET) return;
+    // All of a user's files on their way count against `ulimit -n`, until they are received.
+    if (error != ETOOMANYREFS && error != EAGAIN && error != EINTR) {
+      FailWithErrno(error, "Cannot send to another rank");
+    }
     AbandonIfInterrupted();
     watch();
-    if (Clock::now() <= deadline) continue;
+    if (timer.Reached(timeout_)) {
+      Abandon(ErrorCode::kExecutionTimeout,
+              StrCat("Timed out after ", timeout_.count(), " ms sending shared memory to rank ",
+                     names_[to], error == ETOOMANYREFS ? ". Raise `ulimit -n`." : "."));
+    }
+    std::this_thread::sleep_for(milliseconds(1));
+  }
+}
+
+Mesh::Parcel Star::Receive(int from, WaitTimer& timer, milliseconds timeout,
+                           FunctionRef<void()> watch) {
+  while (!Readable(sockets_[from])) {
+    AbandonIfInterrupted();
+    watch();
+    if (!timer.Reached(timeout)) continue;
     Abandon(ErrorCode::kExecutionTimeout,
             StrCat("Timed out after ", timeout_.count(), " ms waiting for rank ", names_[from],
                    " to set up shared memory."));
@@ -267,8 +286,9 @@ void Star::AbandonIfInterrupted() {
 }
 
 void Star::Abandon(ErrorCode code, const std::string& message) {
+  std::string failure = Failure(code, message);
   for (const Descriptor& connection : sockets_) {
-    if (connection.get() >= 0) Send(connection, Failure(code, message));
+    if (connection.get() >= 0) SendNow(connection, failure);
   }
   throw Error(code, message);
 }

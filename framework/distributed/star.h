@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "framework/distributed/mesh.h"
+#include "platform/wait_timer.h"
 
 namespace paddle_lite::distributed {
 
@@ -23,11 +24,11 @@ class Star {
   static std::string AddressOf(const std::string& key);
 
  private:
-  using Deadline = std::chrono::steady_clock::time_point;
-
-  void Gather(const std::string& key, Deadline deadline, FunctionRef<void()> watch);
-  void Join(const std::string& key, Deadline deadline, FunctionRef<void()> watch);
-  Mesh::Parcel Receive(int from, Deadline deadline, FunctionRef<void()> watch);
+  void Gather(const std::string& key, FunctionRef<void()> watch);
+  void Join(const std::string& key, FunctionRef<void()> watch);
+  void Send(int to, std::string message, int file, WaitTimer& timer, FunctionRef<void()> watch);
+  Mesh::Parcel Receive(int from, WaitTimer& timer, std::chrono::milliseconds timeout,
+                       FunctionRef<void()> watch);
   // Tells the ranks that are connected, and throws.
   [[noreturn]] void Abandon(ErrorCode code, const std::string& message);
   void AbandonIfInterrupted();
@@ -37,8 +38,5 @@ class Star {
   const std::chrono::milliseconds timeout_;
   std::vector<Descriptor> sockets_;  // By the other end's rank.
 };
-
-// Now plus `timeout`, or the end of time if that would overflow.
-std::chrono::steady_clock::time_point DeadlineAfter(std::chrono::milliseconds timeout);
 
 }  // namespace paddle_lite::distributed

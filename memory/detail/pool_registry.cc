@@ -67,6 +67,26 @@ std::unique_ptr<SystemAllocator> MakeSystemAllocator(Place place) {
 
 constinit std::array<std::atomic<Pool*>, kPoolSlots> pools = {};
 
+void ShareMachine(int ranks, int own_cores) {
+  constexpr Place kPinned = CUDAPinnedPlace();
+  const std::lock_guard lock(ProcessMutex(ProcessLock::kConfig));
+  const Machine before = ThisMachine();
+  NoteLocalRanks(ranks, own_cores);
+  Pool* pool = pools[SlotOf(kPinned)];
+  if (pool == nullptr || ThisMachine().local_ranks == before.local_ranks) return;
+  if (!pool->limit().origin.starts_with(LimitFromFlags(kPinned, before).origin)) return;
+  const Limit share = LimitFromFlags(kPinned, ThisMachine());
+  for (Limit limit = share;;) {
+    try {
+      return pool->SetLimit(limit);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kPreconditionNotMet) throw;
+      limit = {std::max(share.bytes, pool->GetStats().reserved),
+               share.origin + ", raised to what was held when the ranks met"};
+    }
+  }
+}
+
 Pool& MakePool(Place place) {
   if (is_gpu_place(place)) cuda::RequireDevice(place.device());
   const std::lock_guard lock(ProcessMutex(ProcessLock::kConfig));

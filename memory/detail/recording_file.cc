@@ -7,23 +7,14 @@
 
 #include <array>
 #include <cerrno>
-#include <cstdlib>
 #include <filesystem>
 #include <utility>
 
 #include "platform/fail.h"
 #include "platform/file_size_limit.h"
+#include "platform/launcher.h"
 
 namespace paddle_lite::memory {
-namespace {
-
-// -1 unless the variable holds a number.
-int Variable(const char* name) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? -1 : ParseNumber<int>(Trim(text)).value_or(-1);
-}
-
-}  // namespace
 
 std::string TaggedPath(const std::string& path, std::string_view tag, int number) {
   std::filesystem::path tagged = path;
@@ -31,12 +22,6 @@ std::string TaggedPath(const std::string& path, std::string_view tag, int number
 }
 
 std::string PathForThisRank(const std::string& path) {
-  constexpr std::array kRanksAndSizes = {
-      std::pair{"RANK", "WORLD_SIZE"},
-      std::pair{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-      std::pair{"PMI_RANK", "PMI_SIZE"},
-      std::pair{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
-  };
   std::error_code error;
   std::string result = std::filesystem::absolute(path, error);
   if (!error && std::filesystem::is_directory(result, error)) {
@@ -45,14 +30,10 @@ std::string PathForThisRank(const std::string& path) {
   if (result.empty() || error == std::errc::is_a_directory) {
     FailWithErrno(error.value(), "Cannot record allocations to " + Quote(path));
   }
-  for (const auto& [rank, size] : kRanksAndSizes) {
-    if (Variable(rank) < 0 || Variable(size) < 2) continue;
-    result = TaggedPath(result, "rank", Variable(rank));
-    break;
-  }
+  const Launch launch = ReadLaunch();
+  if (launch.size != 1) result = TaggedPath(result, "rank", launch.rank);
   // A restart must not replace the recording of the failure that caused it.
-  const int restart = Variable("TORCHELASTIC_RESTART_COUNT");
-  return restart > 0 ? TaggedPath(result, "restart", restart) : result;
+  return launch.restarts > 0 ? TaggedPath(result, "restart", launch.restarts) : result;
 }
 
 RecordingFile::RecordingFile(const std::string& path, bool inherited) {

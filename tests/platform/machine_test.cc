@@ -35,6 +35,16 @@ TEST_F(FakeMachine, HalfOfAOneGibCgroupIsPinnable) {
   EXPECT_EQ(Read().cores, 1);
 }
 
+TEST_F(FakeMachine, TheLevelAtWhichACgroupIsThrottledBoundsUsableMemory) {
+  root_.Write("proc/self/cgroup", "0::/user/job\n");
+  root_.Write("proc/self/mountinfo", kV2Mount);
+  root_.Write("sys/fs/cgroup/user/job/memory.max", "4294967296\n");
+  root_.Write("sys/fs/cgroup/user/job/memory.high", "max\n");
+  EXPECT_EQ(Read().usable_memory(), 4 * kGiB);
+  root_.Write("sys/fs/cgroup/user/memory.high", "1073741824\n");
+  EXPECT_EQ(Read().usable_memory(), kGiB);
+}
+
 TEST_F(FakeMachine, ReadsVersionOneAsAContainerMountsIt) {
   root_.Write("proc/self/cgroup", "5:cpu,cpuacct:/docker/x\n4:memory:/docker/x/job\n");
   root_.Write("proc/self/mountinfo",

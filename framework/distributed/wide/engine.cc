@@ -5,13 +5,14 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <fstream>
 #include <utility>
 
 #include "framework/distributed/group.h"
-#include "framework/distributed/launch.h"
 #include "platform/fail.h"
+#include "platform/launcher.h"
 
 namespace paddle_lite {
 namespace distributed {
@@ -32,7 +33,8 @@ Engine MakeEngine(GroupCallbacks callbacks) {
   Engine engine;
   if (callbacks.subgroup) {
     engine.subgroup = [subgroup = std::exchange(callbacks.subgroup, nullptr), own = callbacks.rank](
-                          const std::vector<int>& ranks, std::chrono::milliseconds /*timeout*/) {
+                          const std::vector<int>& ranks, std::chrono::milliseconds /*timeout*/,
+                          FunctionRef<void()> /*watch*/) {
       Engine part = MakeEngine(subgroup(ranks));
       if (std::cmp_not_equal(part.calls.size, ranks.size()) || ranks[part.calls.rank] != own) {
         Fail(ErrorCode::kInvalidArgument, "GroupCallbacks::subgroup made rank ", own, " rank ",
@@ -69,20 +71,33 @@ void RegisterMpi(MakeWorldEngine make) { make_world_engine = make; }
 
 bool HasMpi() { return make_world_engine != nullptr; }
 
+void CheckMpiWorld(int rank, int size) {
+  const Launch launch = ReadLaunch();
+  if (launch.launcher.empty()) return;
+  const int least = launch.size.value_or(std::max(launch.rank + 1, launch.local_size.value_or(1)));
+  if (launch.size ? size == least : size >= least) return;
+  Fail(ErrorCode::kUnavailable, "The variables of ", launch.launcher, " give this job ",
+       launch.size ? "" : "at least ", least, " ranks, but MPI makes this process rank ", rank,
+       " of ", size,
+       ". Start it with the launcher of the MPI that it is linked with, or with srun and --mpi, or "
+       "use ProcessGroup::FromCallbacks.");
+}
+
+void AnnounceMpiFinalize(bool exiting) { Mesh::StopCalling(/*only_on_mpi=*/!exiting); }
+
 std::shared_ptr<Group> MakeMpiWorld(const GroupOptions& options) {
   if (!HasMpi()) {
-    Fail(ErrorCode::kUnavailable,
-         options.backend == CollectiveBackend::kMpi ? "The mpi backend was chosen"
-                                                    : "This job spans machines",
+    const Launch launch = ReadLaunch();
+    std::string cause = "This job spans machines";
+    if (!launch.size) cause = StrCat("Under ", launch.launcher, " only MPI learns the job's size");
+    if (options.backend == CollectiveBackend::kMpi) cause = "The mpi backend was chosen";
+    Fail(ErrorCode::kUnavailable, cause,
          ", but the program has no MPI. Link the CMake target paddle_lite::mpi, or make the group "
-         "with ProcessGroup::FromCallbacks.");
+         "with ProcessGroup::FromCallbacks.",
+         launch.size ? "" : " On one machine, RANK, WORLD_SIZE and MASTER_PORT will do instead.");
   }
   Engine engine = make_world_engine.load()(options.timeout);
-  if (const auto launch = ReadLaunch(); launch && launch->size != engine.calls.size) {
-    Fail(ErrorCode::kUnavailable, launch->launcher, "'s variables give this job ", launch->size,
-         " ranks, but MPI sees ", engine.calls.size,
-         ". Start it with mpirun, or with srun and --mpi, or use ProcessGroup::FromCallbacks.");
-  }
+  CheckMpiWorld(engine.calls.rank, engine.calls.size);
   return MakeWideGroup(std::move(engine), options);
 }
 

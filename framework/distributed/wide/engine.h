@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "framework/distributed/process_group.h"
+#include "platform/function_ref.h"
 
 namespace paddle_lite::distributed {
 
@@ -18,8 +19,11 @@ PADDLE_LITE_API std::string IdentifyMachine();
 struct Engine {
   CollectiveBackend backend = CollectiveBackend::kCallbacks;
   GroupCallbacks calls;
-  // In place of calls.subgroup, and as optional.
-  std::function<Engine(const std::vector<int>& ranks, std::chrono::milliseconds timeout)> subgroup;
+  // In place of calls.subgroup, and as optional. If it can, it calls `watch` now and then while it
+  // waits, which may throw.
+  std::function<Engine(const std::vector<int>& ranks, std::chrono::milliseconds timeout,
+                       FunctionRef<void()> watch)>
+      subgroup;
   std::string machine = IdentifyMachine();
 };
 
@@ -37,5 +41,13 @@ MakeProcessGroup(const std::function<Engine(std::chrono::milliseconds timeout)>&
 // Says how MakeMpiWorld gets its engine.
 using MakeWorldEngine = Engine (*)(std::chrono::milliseconds timeout);
 PADDLE_LITE_API void RegisterMpi(MakeWorldEngine make);
+
+// Throws unless MPI_COMM_WORLD, with this rank and size, can be the launcher's job. An MPI that
+// does not know its launcher makes a world of each process.
+PADDLE_LITE_API void CheckMpiWorld(int rank, int size);
+
+// Call it before MPI_Finalize, which waits for every rank, so that none waits for this one instead.
+// If the process is `exiting`, that goes for groups that do not use MPI too.
+PADDLE_LITE_API void AnnounceMpiFinalize(bool exiting);
 
 }  // namespace paddle_lite::distributed

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "framework/distributed/mesh.h"
 #include "framework/distributed/transport.h"
@@ -13,15 +15,17 @@ namespace paddle_lite::distributed {
 struct Routes {
   std::shared_ptr<Mesh> mesh;  // A failure breaks it.
   GroupCallbacks all;
-  // If set, a reduction starts and ends with this, among the mesh's ranks.
-  std::unique_ptr<HostTransport> within;
-  // The rest of a reduction: among the machines' first ranks if there is `within`, else among all.
-  std::optional<GroupCallbacks> across;
+  std::unique_ptr<HostTransport> within;  // Among the mesh's ranks, if there are several.
+  // If not empty, the ranks of each machine, whose first sends for them all. Otherwise every rank
+  // sends for itself.
+  std::vector<std::vector<int>> machines;
+  std::optional<GroupCallbacks> across;  // Among the ranks that send, if this is one.
 };
 
 std::unique_ptr<HostTransport> MakeEngineTransport(Routes routes);
 
-// Runs `call`, which enters an engine, and turns whatever that throws into an Error.
-void CallEngine(int rank, FunctionRef<void()> call);
+// Runs `call`, which enters an engine, and turns whatever that throws into an Error. A failure that
+// took the group's whole `timeout` to come is a timeout, whatever the engine calls it.
+void CallEngine(int rank, std::chrono::milliseconds timeout, FunctionRef<void()> call);
 
 }  // namespace paddle_lite::distributed

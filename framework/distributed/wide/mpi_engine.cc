@@ -8,10 +8,14 @@
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <set>
+#include <span>
 #include <thread>
 
+#include "framework/distributed/subgroup_list.h"
 #include "platform/bytes.h"
 #include "platform/fail.h"
+#include "platform/wait_timer.h"
 
 namespace paddle_lite::distributed {
 namespace {
@@ -20,6 +24,8 @@ using std::chrono::milliseconds;
 
 // The most that one MPI call moves, which keeps every count far below INT_MAX.
 constexpr std::size_t kStageBytes = 4 * kMiB;
+
+enum Tag { kListTag, kVerdictTag, kCreateTag };
 
 constinit std::atomic<bool> used{false};
 constinit std::atomic<bool> forked{false};  // After MPI was used.
@@ -92,24 +98,48 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
             .subgroup = std::bind_front(&Communicator::Subgroup, self)};
   }
 
-  // Waits for the call that returned `status`. `peer` is the one rank that it needs, or -1.
-  void Finish(int status, const char* call, milliseconds timeout, int peer = -1) {
-    const auto start = std::chrono::steady_clock::now();
-    for (int done = 0; status == MPI_SUCCESS;) {
-      status = MPI_Test(&request_, &done, MPI_STATUS_IGNORE);
-      if (status == MPI_SUCCESS && done != 0) return;
-      const auto waited = duration_cast<milliseconds>(std::chrono::steady_clock::now() - start);
-      if (waited >= timeout) break;
+  // Whether `done` came true in time. `watch` is called now and then.
+  static bool Poll(FunctionRef<bool()> done, milliseconds timeout, FunctionRef<void()> watch) {
+    constexpr milliseconds kYieldFor(20);
+    WaitTimer timer;
+    for (milliseconds next_watch = kYieldFor; !done();) {
+      const auto waited = duration_cast<milliseconds>(timer.Elapsed());
+      if (waited >= timeout) return false;
+      if (waited >= next_watch) {
+        watch();
+        next_watch = waited + WaitTimer::kPollInterval;
+      }
       // MPI moves data only while it is polled, so sleep only when a rank must be late.
-      waited < milliseconds(20) ? std::this_thread::yield()
-                                : std::this_thread::sleep_for(std::chrono::microseconds(100));
+      waited < kYieldFor ? std::this_thread::yield()
+                         : std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
+    return true;
+  }
+
+  // See Note [Abandoned calls].
+  void Abandon() {
     kept_ = shared_from_this();
     abandoned_a_call = true;
-    Check(status, call);
+  }
+
+  // `peer` is a rank that the call needs, or -1.
+  [[noreturn]] void FailLate(std::string_view call, milliseconds timeout, int peer) {
+    Abandon();
     Fail(ErrorCode::kExecutionTimeout, "Rank ", rank_, " waited ", timeout.count(), " ms in ", call,
          " for ", peer < 0 ? "a rank that MPI does not name" : StrCat("rank ", peer),
          ". Check that every rank makes the call, or raise GroupOptions::timeout.");
+  }
+
+  // Waits for the collective that returned `status`.
+  void Finish(int status, const char* call, milliseconds timeout) {
+    const auto done = [&] {
+      int flag = 0;
+      if (status == MPI_SUCCESS) status = MPI_Test(&request_, &flag, MPI_STATUS_IGNORE);
+      return status != MPI_SUCCESS || flag != 0;
+    };
+    if (!Poll(done, timeout, [] {})) FailLate(call, timeout, -1);
+    if (status != MPI_SUCCESS) Abandon();
+    Check(status, call);
   }
 
   // Gives every rank each rank's `bytes` of the stage.
@@ -156,35 +186,104 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
     }
   }
 
-  // Returns once all of `ranks` have called it.
-  void Meet(const std::vector<int>& ranks, milliseconds timeout) {
-    const auto send = [&](int to) {
-      Finish(MPI_Isend(stage_.get(), 0, MPI_BYTE, to, 0, handle_, &request_), "MPI_Isend", timeout,
-             to);
-    };
-    const auto receive = [&](int from) {
-      Finish(MPI_Irecv(stage_.get(), 0, MPI_BYTE, from, 0, handle_, &request_), "MPI_Irecv",
-             timeout, from);
-    };
-    if (rank_ == ranks[0]) {
-      std::for_each(ranks.begin() + 1, ranks.end(), receive);
-      std::for_each(ranks.begin() + 1, ranks.end(), send);
-    } else {
-      send(ranks[0]);
-      receive(ranks[0]);
+  // Starts to send `message`, which must be a member, to each of `ranks` but this one.
+  void StartSending(std::span<const std::byte> message, const std::vector<int>& ranks, Tag tag) {
+    for (const int to : ranks) {
+      if (to == rank_) continue;
+      Check(MPI_Isend(message.data(), static_cast<int>(message.size()), MPI_BYTE, to, tag, handle_,
+                      &sends_.emplace_back()),
+            "MPI_Isend");
     }
   }
 
-  Engine Subgroup(const std::vector<int>& ranks, milliseconds timeout) {
+  bool AllSent() {
+    int done = 0;
+    Check(MPI_Testall(static_cast<int>(sends_.size()), sends_.data(), &done, MPI_STATUSES_IGNORE),
+          "MPI_Testall");
+    if (done != 0) sends_.clear();
+    return done != 0;
+  }
+
+  // Takes a message if it has arrived, so that a wait that ends early leaves no receive behind.
+  template <typename Container>
+  bool TryReceive(Container& message, int from, Tag tag) {
+    int arrived = 0;
+    MPI_Status status;
+    Check(MPI_Iprobe(from, tag, handle_, &arrived, &status), "MPI_Iprobe");
+    if (arrived == 0) return false;
+    int bytes = 0;
+    MPI_Get_count(&status, MPI_BYTE, &bytes);
+    message.resize(bytes / sizeof(message[0]));
+    Check(MPI_Recv(message.data(), bytes, MPI_BYTE, from, tag, handle_, MPI_STATUS_IGNORE),
+          "MPI_Recv");
+    return true;
+  }
+
+  // The lowest rank's part of Meet. It leaves any difference between the lists in verdict_.
+  void CompareLists(milliseconds timeout, FunctionRef<void()> watch) {
+    std::vector<int> unheard = list_;
+    std::erase(unheard, rank_);
+    std::vector<int> theirs;
+    const auto hear = [&](int from) {
+      if (!verdict_.empty() || !TryReceive(theirs, from, kListTag)) return false;
+      if (theirs != list_) {
+        verdict_ = DescribeDifferentLists(rank_, FormatRanks(list_), from, FormatRanks(theirs));
+      }
+      return true;
+    };
+    const auto decided = [&] {
+      std::erase_if(unheard, hear);
+      return unheard.empty() || !verdict_.empty();
+    };
+    const std::string call = "Subgroup(" + FormatRanks(list_) + ")";
+    if (!Poll(decided, timeout, watch)) FailLate(call, timeout, unheard[0]);
+
+    std::set<int> concerned(list_.begin(), list_.end());
+    concerned.insert(theirs.begin(), theirs.end());
+    StartSending(std::as_bytes(std::span(verdict_)), {concerned.begin(), concerned.end()},
+                 kVerdictTag);
+    // After a difference, some of them may not be listening.
+    constexpr milliseconds kTimeToTell(1000);
+    const bool sent =
+        Poll([&] { return AllSent(); }, verdict_.empty() ? timeout : kTimeToTell, [] {});
+    if (!sent && verdict_.empty()) FailLate(call, timeout, -1);
+  }
+
+  // Returns once all of `ranks` have called it with the same list. MPI_Comm_create_group has no
+  // form that can time out, and its behaviour with different lists is undefined.
+  void Meet(const std::vector<int>& ranks, milliseconds timeout, FunctionRef<void()> watch) {
+    list_ = ranks;
+    verdict_.clear();
+    const int lowest = std::ranges::min(ranks);
+    try {
+      if (rank_ == lowest) {
+        CompareLists(timeout, watch);
+      } else {
+        StartSending(std::as_bytes(std::span(list_)), {lowest}, kListTag);
+        const auto answered = [&] {
+          return AllSent() && TryReceive(verdict_, lowest, kVerdictTag);
+        };
+        if (!Poll(answered, timeout, watch)) {
+          FailLate("Subgroup(" + FormatRanks(ranks) + ")", timeout, lowest);
+        }
+      }
+      if (!verdict_.empty()) Fail(ErrorCode::kInvalidArgument, verdict_);
+    } catch (...) {
+      kept_ = shared_from_this();  // Messages may still be on their way.
+      throw;
+    }
+  }
+
+  Engine Subgroup(const std::vector<int>& ranks, milliseconds timeout, FunctionRef<void()> watch) {
     RequireMpi();
-    Meet(ranks, timeout);  // MPI_Comm_create_group has no form that can time out.
+    Meet(ranks, timeout, watch);
     const auto part = std::make_shared<Communicator>(timeout);
     MPI_Group everyone = MPI_GROUP_NULL;
     MPI_Group chosen = MPI_GROUP_NULL;
     Check(MPI_Comm_group(handle_, &everyone), "MPI_Comm_group");
     Check(MPI_Group_incl(everyone, static_cast<int>(ranks.size()), ranks.data(), &chosen),
           "MPI_Group_incl");
-    const int status = MPI_Comm_create_group(handle_, chosen, 1, &part->handle_);
+    const int status = MPI_Comm_create_group(handle_, chosen, kCreateTag, &part->handle_);
     MPI_Group_free(&chosen);
     MPI_Group_free(&everyone);
     Check(status, "MPI_Comm_create_group");
@@ -198,13 +297,32 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   int size_ = 1;
   // Output, and then a sum's input.
   const std::unique_ptr<std::byte[]> stage_{new std::byte[2 * kStageBytes]};
+  // Of the last Meet.
+  std::vector<int> list_;
+  std::string verdict_;
+  std::vector<MPI_Request> sends_;
   std::shared_ptr<Communicator> kept_;  // See Note [Abandoned calls].
 };
 
 // MPI_Finalize waits for every rank. After a failure the others may never come, and leaving without
 // it makes the launcher end them.
 void FinalizeAtExit(int status, void* /*argument*/) {
-  if (status == 0 && !abandoned_a_call && WhyNoMpi() == nullptr) MPI_Finalize();
+  if (status != 0 || abandoned_a_call || WhyNoMpi() != nullptr) return;
+  AnnounceMpiFinalize(/*exiting=*/true);
+  MPI_Finalize();
+}
+
+// MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
+void WatchForFinalize() {
+  const auto announce = [](MPI_Comm, int, void*, void*) {
+    AnnounceMpiFinalize(/*exiting=*/false);
+    return MPI_SUCCESS;
+  };
+  int key = MPI_KEYVAL_INVALID;
+  Check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, announce, &key, nullptr),
+        "MPI_Comm_create_keyval");
+  Check(MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr), "MPI_Comm_set_attr");
+  MPI_Comm_free_keyval(&key);
 }
 
 }  // namespace
@@ -217,6 +335,11 @@ Engine MakeMpiEngine(MPI_Comm communicator, milliseconds timeout) {
     Fail(ErrorCode::kInvalidArgument, "A group needs an intracommunicator, not ",
          joins_two != 0 ? "an intercommunicator." : "MPI_COMM_NULL.");
   }
+  int world_size = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &world_size);
+  if (world_size == 1 && communicator != MPI_COMM_SELF) CheckMpiWorld(0, 1);
+  static constinit std::once_flag once;
+  std::call_once(once, WatchForFinalize);
   return std::make_shared<Communicator>(timeout)->Duplicate(communicator);
 }
 

@@ -1,11 +1,13 @@
 // How the ranks of an engine find out who shares their machine, and become a group.
 #include <algorithm>
 #include <array>
+#include <map>
 #include <random>
 #include <string_view>
 #include <utility>
 
 #include "framework/distributed/group.h"
+#include "framework/distributed/subgroup_list.h"
 #include "framework/distributed/wide/engine.h"
 #include "framework/distributed/wide/engine_transport.h"
 #include "platform/fail.h"
@@ -25,22 +27,22 @@ struct Introduction {
 };
 
 template <typename T>
-std::vector<T> Gather(const GroupCallbacks& calls, const T& mine) {
+std::vector<T> Gather(const GroupCallbacks& calls, const GroupOptions& options, const T& mine) {
   std::vector<T> all(calls.size);
-  CallEngine(calls.rank, [&] { calls.all_gather(all.data(), &mine, sizeof(T)); });
+  CallEngine(calls.rank, options.timeout, [&] { calls.all_gather(all.data(), &mine, sizeof(T)); });
   return all;
 }
 
-std::vector<Introduction> Introduce(const Engine& engine, CollectiveBackend backend) {
+std::vector<Introduction> Introduce(const Engine& engine, const GroupOptions& options) {
   Introduction mine = {.rank = engine.calls.rank,
-                       .backend = backend,
+                       .backend = options.backend,
                        .has_sum = engine.calls.all_reduce_sum != nullptr,
                        .has_subgroup = engine.subgroup != nullptr};
   engine.machine.copy(mine.machine.data(), mine.machine.size());
   std::random_device random;
   for (std::uint32_t& word : mine.nonce) word = random();
 
-  std::vector<Introduction> all = Gather(engine.calls, mine);
+  std::vector<Introduction> all = Gather(engine.calls, options, mine);
   for (int rank = 0; rank < engine.calls.size; ++rank) {
     const Introduction& other = all[rank];
     if (other.rank != rank || (rank == mine.rank && other.nonce != mine.nonce)) {
@@ -60,14 +62,14 @@ std::vector<Introduction> Introduce(const Engine& engine, CollectiveBackend back
 }
 
 // Runs `step`, and then throws on every rank if it threw on any.
-void Together(const GroupCallbacks& calls, FunctionRef<void()> step) {
+void Together(const GroupCallbacks& calls, const GroupOptions& options, FunctionRef<void()> step) {
   Refusal refusal;
   try {
     step();
   } catch (const std::exception& error) {
     refusal = Refusal(error);
   }
-  const std::vector<Refusal> all = Gather(calls, refusal);
+  const std::vector<Refusal> all = Gather(calls, options, refusal);
   for (int rank = 0; rank < calls.size; ++rank) {
     if (all[rank].message[0] == '\0') continue;
     Fail(all[rank].code, "Rank ", rank, " could not join the group: ", all[rank].message.data());
@@ -106,12 +108,14 @@ void CheckBackend(const Engine& engine, const GroupOptions& options, std::size_t
 // Group::make_subgroup.
 struct SubgroupMaker {
   std::shared_ptr<Group> operator()(const std::vector<int>& ranks, const GroupOptions& options) {
-    const auto is_here = [&](int rank) { return std::ranges::binary_search(neighbours, rank); };
-    if (!ForcesEngine(options) && std::ranges::all_of(ranks, is_here)) {
-      std::string subkey = StrCat(key, "/", made[ranks]++);
-      for (const int rank : ranks) subkey += StrCat(",", rank);
-      return MakeLocalGroup(subkey, IndexOf(ranks, engine.calls.rank),
-                            static_cast<int>(ranks.size()), options);
+    std::vector<int> members;  // Those on this machine, as the mesh numbers them.
+    for (const int rank : ranks) {
+      if (std::ranges::binary_search(neighbours, rank))
+        members.push_back(IndexOf(neighbours, rank));
+    }
+    const std::string list = FormatRanks(ranks);
+    if (!ForcesEngine(options) && members.size() == ranks.size()) {
+      return MakeLocalSubgroup(StrCat(key, "/", made[ranks]++, list), *mesh, members, options);
     }
     if (!engine.subgroup) {
       Fail(ErrorCode::kUnimplemented,
@@ -120,7 +124,10 @@ struct SubgroupMaker {
     }
     Engine part;
     mesh->BreakIfFails([&] {
-      CallEngine(engine.calls.rank, [&] { part = engine.subgroup(ranks, options.timeout); });
+      mesh->MeetSubgroup(members, list, [&](FunctionRef<void()> watch) {
+        CallEngine(engine.calls.rank, options.timeout,
+                   [&] { part = engine.subgroup(ranks, options.timeout, watch); });
+      });
     });
     part.machine = engine.machine;
     return MakeWideGroup(std::move(part), options);
@@ -137,15 +144,19 @@ struct SubgroupMaker {
 
 std::shared_ptr<Group> MakeWideGroup(Engine engine, const GroupOptions& options) {
   const GroupCallbacks& calls = engine.calls;
-  const std::vector<Introduction> all = Introduce(engine, options.backend);
-  std::vector<int> neighbours;  // This machine's ranks.
-  std::vector<int> leaders;     // Each machine's first.
+  const std::vector<Introduction> all = Introduce(engine, options);
+  std::vector<std::vector<int>> machines;  // Each one's ranks.
+  std::vector<int> leaders;                // Each one's first.
+  std::map<decltype(Introduction::machine), std::size_t> machine_indices;
   for (const Introduction& one : all) {
-    if (one.machine == all[calls.rank].machine) neighbours.push_back(one.rank);
-    if (std::ranges::none_of(leaders, [&](int rank) { return all[rank].machine == one.machine; })) {
+    const auto [entry, is_new] = machine_indices.try_emplace(one.machine, machines.size());
+    if (is_new) {
+      machines.emplace_back();
       leaders.push_back(one.rank);
     }
+    machines[entry->second].push_back(one.rank);
   }
+  const std::vector<int> neighbours = machines[machine_indices[all[calls.rank].machine]];
   CheckBackend(engine, options, leaders.size());
   const std::string key = KeyOf(all[neighbours[0]]);
   if (leaders.size() == 1 && !ForcesEngine(options)) {
@@ -154,16 +165,19 @@ std::shared_ptr<Group> MakeWideGroup(Engine engine, const GroupOptions& options)
 
   const bool two_levels = engine.subgroup && leaders.size() > 1 && leaders.size() < all.size();
   Routes routes = {.all = calls};
-  Together(calls, [&] {
+  Together(calls, options, [&] {
     routes.mesh =
         std::make_shared<Mesh>(key, IndexOf(neighbours, calls.rank), neighbours, options.timeout);
-    if (two_levels && neighbours.size() > 1) routes.within = MakeSharedMemoryTransport(routes.mesh);
+    routes.mesh->set_beyond(
+        {.mpi = engine.backend == CollectiveBackend::kMpi, .relayed = two_levels});
+    if (neighbours.size() > 1) routes.within = MakeSharedMemoryTransport(routes.mesh);
   });
   if (two_levels) {
-    Together(calls, [&] {
+    routes.machines = std::move(machines);
+    Together(calls, options, [&] {
       if (calls.rank != neighbours[0]) return;
-      CallEngine(calls.rank,
-                 [&] { routes.across = engine.subgroup(leaders, options.timeout).calls; });
+      CallEngine(calls.rank, options.timeout,
+                 [&] { routes.across = engine.subgroup(leaders, options.timeout, [] {}).calls; });
     });
   } else {
     routes.across = calls;

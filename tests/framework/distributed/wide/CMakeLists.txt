@@ -1,4 +1,5 @@
-add_executable(wide_test callbacks_test.cc nccl_lifetime_test.cc nccl_test.cc)
+add_executable(wide_test
+  callbacks_test.cc lost_rank_test.cc nccl_lifetime_test.cc nccl_suspension_test.cc nccl_test.cc)
 target_compile_options(wide_test PRIVATE -O0)
 target_link_libraries(wide_test PRIVATE paddle_lite_collectives_suite paddle_lite_test_ranks)
 add_test(NAME wide_test COMMAND wide_test --gtest_filter=Callbacks.*:NoMpi.*)
@@ -25,7 +26,7 @@ endif()
 if(NOT PADDLE_LITE_HAS_MPI OR PADDLE_LITE_SANITIZE MATCHES thread)
   return()
 endif()
-add_executable(mpi_test mpi_test.cc)
+add_executable(mpi_test mpi_jobs_test.cc mpi_test.cc)
 target_compile_options(mpi_test PRIVATE -O0)
 target_link_libraries(mpi_test PRIVATE paddle_lite_manual
   paddle_lite_collectives_suite paddle_lite_mpi_objects paddle_lite_test_ranks)
@@ -39,7 +40,12 @@ endfunction()
 
 paddle_lite_add_mpi_run(collectives_on_mpi MpiWorld.*:*/cpu_4)
 paddle_lite_add_mpi_run(mpi_of_the_host HostsMpi.*)
+paddle_lite_add_mpi_run(mpi_early_end MpiEarlyEnd.*)
+paddle_lite_add_mpi_run(mpi_early_end_of_the_host HostsMpiEarlyEnd.*)
 if(TARGET nccl_sim)
   paddle_lite_add_mpi_run(collectives_on_mpi_and_nccl */cuda_4
     $<TARGET_FILE:pl_cuda_sim> --devices=4 --)
 endif()
+
+add_test(NAME mpich_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mpich_test.sh $<TARGET_FILE:mpi_test>)
+set_tests_properties(mpich_test PROPERTIES SKIP_RETURN_CODE 77)

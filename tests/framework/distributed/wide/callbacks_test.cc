@@ -57,8 +57,8 @@ ProcessGroup WideGroup(const GroupCallbacks& callbacks, const GroupOptions& opti
 Engine PoseAsMpi(Engine engine) {
   engine.backend = CollectiveBackend::kMpi;
   if (engine.subgroup) {
-    engine.subgroup = [inner = engine.subgroup](const auto& ranks, auto timeout) {
-      return PoseAsMpi(inner(ranks, timeout));
+    engine.subgroup = [inner = engine.subgroup](const auto& ranks, auto timeout, auto watch) {
+      return PoseAsMpi(inner(ranks, timeout, watch));
     };
   }
   return engine;
@@ -107,7 +107,10 @@ TEST(Callbacks, OnlyEachMachinesFirstRankSendsTheTensor) {
     EXPECT_EQ(group.local_size(), 2);
     bytes_sent = 0;
     EXPECT_EQ(SumOfOnes(group, 1000), 4);
-    EXPECT_EQ(bytes_sent, sizeof(distributed::Announcement) + (group.rank() < 2 ? 4000 : 0));
+    // Two ranks' announcements, the tensor, and a few bytes that say that no rank is lost.
+    const std::size_t payload = 2 * sizeof(distributed::Announcement) + 4000;
+    EXPECT_GE(bytes_sent, group.rank() < 2 ? payload : 0);
+    EXPECT_LE(bytes_sent, group.rank() < 2 ? payload + 16 : 0);
   });
 }
 
