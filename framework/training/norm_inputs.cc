@@ -1,11 +1,9 @@
 #include "framework/training/norm_inputs.h"
 
-#include <algorithm>
-
 #include "framework/kernel_view.h"
 #include "framework/layout.h"
-#include "framework/overlap.h"
 #include "framework/tensor_access.h"
+#include "framework/training/overlap_search.h"
 #include "platform/fail.h"
 
 namespace paddle_lite {
@@ -89,22 +87,13 @@ void RefuseSharedElements(std::span<const Tensor> distinct, std::span<const Tens
     if (i < distinct.size()) return Entry{distinct[i], i, false};
     return Entry{replicated[i - distinct.size()], i - distinct.size(), true};
   };
-  std::vector<std::pair<ByteRange, std::size_t>> spans;
-  for (std::size_t i = 0; i < distinct.size() + replicated.size(); ++i) {
-    const Tensor& tensor = at(i).tensor;
-    if (tensor.numel() > 0) spans.emplace_back(Operand::Read(tensor).access().range, i);
-  }
-  std::sort(spans.begin(), spans.end(),
-            [](const auto& a, const auto& b) { return a.first.begin < b.first.begin; });
-  for (auto a = spans.begin(); a != spans.end(); ++a) {
-    for (auto b = a + 1; b != spans.end() && b->first.begin < a->first.end; ++b) {
-      if (!Overlap(at(a->second).tensor, at(b->second).tensor)) continue;
-      const auto [first, second] = std::minmax(a->second, b->second);
-      Fail(ErrorCode::kInvalidArgument, "The tensors at positions ", at(first).Position(), " and ",
-           at(second).Position(),
-           " share memory, which clipping would scale twice. Pass tied gradients once.");
-    }
-  }
+  std::vector<const Tensor*> all(distinct.size() + replicated.size());
+  for (std::size_t i = 0; i < all.size(); ++i) all[i] = &at(i).tensor;
+  const auto pair = FindOverlap(all);
+  if (!pair) return;
+  Fail(ErrorCode::kInvalidArgument, "The tensors at positions ", at(pair->first).Position(),
+       " and ", at(pair->second).Position(),
+       " share memory, which clipping would scale twice. Pass tied gradients once.");
 }
 
 }  // namespace
