@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "framework/distributed/group.h"
 
@@ -8,6 +10,8 @@ namespace paddle_lite::distributed {
 
 // Agree, for a call whose ranks must also agree on something that a Signature has no room for.
 // `details`, at most 96 bytes, states that in words, and completes "Rank 1 called GlobalNorm with".
-void AgreeOnDetails(Group& group, const Announcement& announcement, std::string_view details);
+// Returns every rank's `tag`, in which they may differ.
+std::vector<std::uint64_t> AgreeOnDetails(Group& group, const Announcement& announcement,
+                                          std::string_view details, std::uint64_t tag = 0);
 
 }  // namespace paddle_lite::distributed

@@ -1,8 +1,13 @@
 #include "framework/training/norm.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
+#include <cerrno>
+#include <cstdint>
 #include <exception>
+#include <numeric>
 
 #include "framework/distributed/collective_scope.h"
 #include "framework/distributed/details.h"
@@ -59,6 +64,12 @@ Tensor OnOneRank(std::span<const Tensor> tensors, std::optional<double> max_norm
   return result;
 }
 
+std::uint64_t RandomTag() {
+  std::uint64_t tag = 0;
+  if (getentropy(&tag, sizeof(tag)) != 0) FailWithErrno(errno, "Cannot get random bytes");
+  return tag;
+}
+
 // A norm on its way through the groups. Whatever can fail on one rank alone, the constructor does.
 class SharedNorm {
  public:
@@ -100,7 +111,8 @@ class SharedNorm {
   void CombineOver(const ProcessGroup& group) {
     const distributed::Announcement call(distributed::Operation::kGlobalNorm, {}, DType::kFloat32,
                                          norm_.place());
-    distributed::AgreeOnDetails(GroupAccess::Of(group), call, details_);
+    CountEachTotalOnce(distributed::AgreeOnDetails(GroupAccess::Of(group), call, details_, tag_),
+                       group.rank());
     const Tensor gathered = gathered_.Slice(0, group.size());
     group.AllGather(gathered, known_, {.stream = stream_});
 
@@ -126,6 +138,16 @@ class SharedNorm {
  private:
   static constexpr std::int64_t kWords = sizeof(RankNorm) / sizeof(double);
 
+  // Ranks that earlier groups have joined hold the same total, and only the first contributes it.
+  void CountEachTotalOnce(std::vector<std::uint64_t> tags, int rank) {
+    if (std::ranges::find(tags, tag_) != tags.begin() + rank) {
+      static_assert(offsetof(RankNorm, distinct) == 0);
+      known_.Slice(0, sizeof(kernels::PartialNorm) / sizeof(double), 1).Fill(0, stream_);
+    }
+    std::ranges::sort(tags);
+    tag_ = std::accumulate(tags.begin(), std::unique(tags.begin(), tags.end()), std::uint64_t{0});
+  }
+
   void Reduce(std::size_t first, std::size_t count, kernels::PartialNorm* part) const {
     if (IsHostStream(stream_)) {
       *part = kernels::cpu::Norm(std::span(inputs_.members).subspan(first, count), p_);
@@ -140,6 +162,8 @@ class SharedNorm {
   NormInputs inputs_;
   const Tensor known_;  // The RankNorm of the groups so far.
   const Tensor norm_;
+  // Which ranks `known_` covers: the sum of a random number from each.
+  std::uint64_t tag_ = RandomTag();
   Tensor gathered_;
   std::string details_;
   std::function<void()> clip_;

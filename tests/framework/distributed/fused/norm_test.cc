@@ -109,6 +109,21 @@ TEST_P(NormOverGroups, ReplicasCountOnceAndAreClippedEverywhere) {
   });
 }
 
+TEST_P(NormOverGroups, ARankThatSeveralGroupsReachCountsOnce) {
+  On(4, [](const ProcessGroup& world, Place place) {
+    const std::vector<ProcessGroup> grid = RowAndColumn(world);
+    const Tensor mine = FromVector({static_cast<float>(1 << world.rank())}, place);
+    const Tensor copy = FromVector({16.0F}, place);
+    const std::vector<ProcessGroup> lists[] = {
+        {grid[0], world}, {world, grid[1]}, {world, world}, {grid[0], grid[1], world}};
+    for (const std::vector<ProcessGroup>& groups : lists) {
+      const Tensor norm =
+          GlobalNorm({mine}, place, {.p = 1, .groups = groups, .replicated = {copy}});
+      EXPECT_EQ(norm.item<float>(), 31);
+    }
+  });
+}
+
 TEST_P(NormOverGroups, ARefusalReachesRanksThatShareNoGroupWithIt) {
   On(4, [](const ProcessGroup& world, Place place) {
     const NormOptions options = {.groups = RowAndColumn(world)};
