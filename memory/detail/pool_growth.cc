@@ -9,11 +9,15 @@
 #include "platform/fail.h"
 #include "platform/flag_table.h"
 #include "platform/log.h"
+#include "platform/postponed_free.h"
 
 namespace paddle_lite::memory {
 namespace {
 
 constexpr int kMostFruitlessCalls = 64;
+
+// Dropped symmetric memory may still take up a device. Returns whether any was freed.
+bool FreePostponed(Place place) { return is_gpu_place(place) && PostponedFree::RunAll(); }
 
 // The pools whose callbacks this thread is inside.
 class InsideCallback {
@@ -131,6 +135,7 @@ Block* Pool::Grow(Request& request, bool make_room) {
       if (!make_room) return nullptr;
       // cudaFree may wait for the device.
       const bool may_release = request.effort == Effort::kInsist;
+      if (may_release && request.refused_by_system && FreePostponed(place_)) continue;
       if (may_release && ReleaseIdle(bytes <= room ? bytes : bytes - room) > 0) continue;
       if (bytes == size.least) return nullptr;
       settle_for_least = true;
@@ -198,8 +203,10 @@ Pool::ChunkSize Pool::ChunkSizeFor(const Request& request) {
 
   // Sizes that keep creeping up leave a trail of chunks that are too small to be used again.
   const std::size_t ample = 2 * most_needed + 64 * kMiB;
-  if (!small && request.effort == Effort::kInsist && stats_.reserved + least > ample)
+  if (!small && request.effort == Effort::kInsist && stats_.reserved + least > ample &&
+      !IsWaitingForRanks()) {  // See Note [Frees and ranks].
     ReleaseIdle(stats_.reserved + least - ample);
+  }
 
   // Shared chunks stay a small part of the limit, so that one live block cannot pin much of it.
   const std::size_t share = RoundDown(stats_.limit / 16, granule);
@@ -321,6 +328,7 @@ std::size_t Pool::Release() {
   for (const StreamPoint& point : points) point.Wait();
   lock.lock();
   if (!points.empty()) Reclaim();
+  FreePostponed(place_);
   return ReleaseIdle(SIZE_MAX);
 }
 
