@@ -110,6 +110,15 @@ void Save(const Checkpoint& state, const Network& network, const Dataset& data,
   pl::SaveSafetensors(FLAGS_save, state, {.metadata = {{"data", Fingerprint(data)}}});
 }
 
+// Lets collectives work in the ranks' buffers directly. Devices with no peer access go without.
+void ShareIfPossible(const Tensor& symmetric, const pl::ProcessGroup& world) {
+  try {
+    pl::Rendezvous(symmetric, world);
+  } catch (const pl::Error& error) {
+    if (error.code() != pl::ErrorCode::kUnavailable) throw;
+  }
+}
+
 Network MakeNetwork(const Checkpoint& state, pl::Place place, const pl::ProcessGroup& world) {
   Network network;
   for (const std::string name : {"hidden.weight", "hidden.bias", "output.weight", "output.bias"}) {
@@ -118,7 +127,7 @@ Network MakeNetwork(const Checkpoint& state, pl::Place place, const pl::ProcessG
     parameter.owner = name.starts_with("hidden") ? 0 : 1 % world.size();
     parameter.value = weights.To(place, DType::kBFloat16);
     parameter.gradient = pl::SymmetricEmpty(weights.dims(), DType::kFloat32, place, world);
-    pl::Rendezvous(parameter.gradient, world);  // Collectives now work in these buffers directly.
+    ShareIfPossible(parameter.gradient, world);
     if (parameter.owner != world.rank()) continue;
     parameter.master = weights.To(place).Clone();  // On the CPU, To would only alias.
     parameter.velocity = state.at(name + ".velocity").To(place).Clone();

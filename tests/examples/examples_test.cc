@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "paddle_lite/examples/operators.h"
+#include "tests/support/simulator_option.h"
 #include "tests/support/support.h"
 
 namespace paddle_lite::test {
@@ -253,6 +254,13 @@ TEST_P(Training, OneRankAndThreeAgreeAndLearnTheDigits) {
   if (steps_ == kShortRun) return;
   EXPECT_GT(one.Numbers("accuracy").at(0), 95);
   EXPECT_GT(three.Numbers("accuracy").at(0), 95);
+}
+
+TEST_P(Training, DevicesNeedNoPeerAccess) {
+  SKIP_WITHOUT_SIMULATOR();
+  if (AvailableBackends().back() != CollectiveBackend::kNccl) GTEST_SKIP() << "needs NCCL";
+  const SimulatorOption option("--no_peer_access");
+  ExpectTheCpusFirstGradient(2);
 }
 
 TEST_P(Training, OffloadingAndResumingChangeNoBit) {
