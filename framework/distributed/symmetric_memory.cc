@@ -107,8 +107,7 @@ std::shared_ptr<PeerBuffers> FindOrShare(Storage& storage, Group& group) {
   FailsOnAll(group, [&] { peers = state.source->Share(group.mesh, storage); });
   peers->mesh = group.mesh;
   peers->id = ++group.rendezvous_count;
-  const std::lock_guard state_lock(state.mutex);
-  state.by_group[group.mesh.get()] = peers;
+  group.rendezvous.Add(state, peers);
   return peers;
 }
 

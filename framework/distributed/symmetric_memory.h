@@ -25,7 +25,7 @@ struct SymmetricOptions {
 };
 
 // An uninitialised tensor on the CPU or a device that can be shared. It counts against the place's
-// limit. This is not a collective call.
+// limit, on a device in whole 2 MiB. This is not a collective call.
 PADDLE_LITE_API Tensor SymmetricEmpty(const Shape& dims, DType dtype, Place place,
                                       const ProcessGroup& group,
                                       const SymmetricOptions& options = {});
@@ -39,7 +39,8 @@ struct SignalOptions {
   std::optional<Stream> stream = std::nullopt;
 };
 
-// Every rank's buffer, as one rank sees them. It keeps them alive.
+// Every rank's buffer, as one rank sees them. It keeps them alive, and works after its group is
+// dropped. Thread-safe.
 //
 // Only signals and barriers order one rank's use of a buffer with another's. Each follows this
 // rank's earlier work on all the buffers, and precedes its later work. On CUDA they run on the
@@ -72,7 +73,8 @@ class PADDLE_LITE_API SymmetricMemory {
 
 // Shares the allocation behind `tensor`, from SymmetricEmpty, among the ranks of `group`. The first
 // call for an allocation and a group is collective, and later ones are not. From then on, that
-// group's collectives work in the buffers directly.
+// group's collectives work in the buffers directly. Throws kUnavailable where the ranks are on
+// several machines, or their devices have no peer access.
 PADDLE_LITE_API SymmetricMemory Rendezvous(const Tensor& tensor, const ProcessGroup& group);
 
 }  // namespace paddle_lite
