@@ -1,4 +1,6 @@
 // Symmetric memory on the CPU.
+#include <array>
+#include <mutex>
 #include <utility>
 
 #include "framework/distributed/peer_buffers.h"
@@ -30,6 +32,8 @@ class HostPeerBuffers final : public PeerBuffers {
   }
 
   void Barrier(const Signal& signal) override {
+    // A rank may be at most one barrier ahead of another.
+    const std::lock_guard lock(barrier_mutexes_[signal.channel]);
     SharedWord& mine = Word(mesh->rank(), signal.channel, 0);
     const std::uint32_t count = mine.value + 1;
     mine.Publish(count);
@@ -46,13 +50,15 @@ class HostPeerBuffers final : public PeerBuffers {
     return (&pads_[rank].As<Line>())[channel * (1 + mesh->size()) + index].word;
   }
 
-  // Waits until the word is not `value`, and makes it so.
+  // Waits until the word is not `value`, and makes it so. Another thread may get there first.
   void Flip(SharedWord& word, std::uint32_t value, const Signal& signal, std::string_view what) {
-    Await(signal, what, [&](int rank) -> std::optional<Mesh::Pending> {
-      if (rank != signal.rank || word.value != value) return std::nullopt;
-      return Mesh::Pending{&word, value};
-    });
-    word.Publish(value);
+    do {
+      Await(signal, what, [&](int rank) -> std::optional<Mesh::Pending> {
+        if (rank != signal.rank || word.value != value) return std::nullopt;
+        return Mesh::Pending{&word, value};
+      });
+    } while (word.value.exchange(value) == value);
+    if (word.sleepers > 0) word.Wake();
   }
 
   void Await(const Signal& signal, std::string_view what,
@@ -62,6 +68,7 @@ class HostPeerBuffers final : public PeerBuffers {
   }
 
   std::vector<SharedSegment> pads_;
+  std::array<std::mutex, SymmetricMemory::kChannels> barrier_mutexes_;
 };
 
 class HostSource final : public SymmetricSource {
