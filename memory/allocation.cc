@@ -24,6 +24,7 @@ void Fill(const Allocation& allocation, const Stream* stream) {
   const std::shared_ptr<Timeline>& filler =
       TimelineOf(own ? *stream : DefaultStream(allocation.place()));
   Block* block = AllocationAccess::BlockOf(allocation);
+  block->uses.reserve(2);  // So that nothing fails between the memset and its record.
   if (block->ready.timeline != nullptr) {
     AddUse(allocation, block->ready);
     filler->WaitFor(*block->ready.timeline, block->ready.ticket);

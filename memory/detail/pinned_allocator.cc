@@ -3,7 +3,7 @@
 
 #include <array>
 #include <atomic>
-#include <unordered_map>
+#include <map>
 #include <utility>
 
 #include "memory/detail/pages.h"
@@ -32,11 +32,14 @@ class PinnedAllocator final : public SystemAllocator {
   std::byte* Allocate(std::size_t bytes) override {
     PinnedBackend backend = FirstChoice();
     lock_refused_ = false;
+    // Made first, so that nothing can throw once the memory is ours.
+    auto entry = backends_.extract(backends_.emplace(nullptr, backend).first);
     std::byte* start = backend == kCuda ? FromCuda(bytes) : FromPages(bytes, backend);
-    if (start != nullptr) {
-      backends_[start] = backend;
-      BytesOf(backend) += bytes;
-    }
+    if (start == nullptr) return nullptr;
+    entry.key() = start;
+    entry.mapped() = backend;
+    backends_.insert(std::move(entry));
+    BytesOf(backend) += bytes;
     return start;
   }
 
@@ -89,12 +92,13 @@ class PinnedAllocator final : public SystemAllocator {
 
   void WarnOnce() {
     if (std::exchange(warned_, true)) return;
-    Log(LogLevel::kWarning,
-        StrCat("There is no GPU and mlock refused (", DescribeLockLimit(),
-               "), so pinned memory past that is pageable. Raise the limit to lock it all."));
+    TryLog(LogLevel::kWarning, [] {
+      return StrCat("There is no GPU and mlock refused (", DescribeLockLimit(),
+                    "), so pinned memory past that is pageable. Raise the limit to lock it all.");
+    });
   }
 
-  std::unordered_map<const std::byte*, PinnedBackend> backends_;
+  std::map<const std::byte*, PinnedBackend> backends_;
   std::array<std::atomic<std::size_t>, 4> bytes_ = {};
   bool lock_refused_ = false;
   bool warned_ = false;

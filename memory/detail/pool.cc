@@ -126,10 +126,7 @@ void Pool::Free(Block* block) noexcept {
 }
 
 void Pool::FreeIntoLane(Block* block) {
-  if (!buddy_.HasLaneFor(block->ready.timeline.get())) [[unlikely]] {
-    block->uses.push_back(std::exchange(block->ready, {}));  // FoldUses took it from there.
-    return Postpone(block);
-  }
+  if (!buddy_.HasLaneFor(block->ready.timeline.get())) return Postpone(block);
   const std::size_t lanes = buddy_.lane_count();
   handed_out_ -= block->size;
   buddy_.Free(block);
@@ -173,8 +170,12 @@ bool Pool::FoldUses(Block* block) const {
     use.ticket = use.timeline->Resolve(use.ticket);
   }
   std::erase_if(block->uses, [](const StreamPoint& use) { return use.KnownDone(); });
+  if (block->uses.empty()) {
+    // Its owner may have failed before it declared anything, so earlier work still counts.
+    if (block->ready.KnownDone()) block->ready = {};
+    return true;
+  }
   block->ready = {};
-  if (block->uses.empty()) return true;
   // The host touches its memory at once, so only a device block can ride on a stream's order.
   if (block->uses.size() > 1 || !is_gpu_place(place_) || block->direct) return false;
   block->ready = std::move(block->uses.front());

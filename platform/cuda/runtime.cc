@@ -203,7 +203,13 @@ std::optional<std::uint64_t> IdentifyBorrowed(StreamRef stream) {
 }
 
 bool IsCapturing(StreamRef stream) {
-  const DeviceScope scope(stream.device);
+  // Every allocation asks. The question is allowed in any capture mode, so it needs only the
+  // device.
+  RequireDevice(stream.device);
+  int current = 0;
+  Check(cudaGetDevice(&current), "cudaGetDevice", stream.device);
+  std::optional<DeviceScope> scope;
+  if (current != stream.device) scope.emplace(stream.device);
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   const cudaError_t status = cudaStreamIsCapturing(stream.handle, &capture);
   // The legacy stream answers so while a stream that orders with it captures.

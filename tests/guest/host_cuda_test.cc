@@ -126,5 +126,18 @@ TEST_F(HostCuda, WorkOnACapturingStreamIsRefusedBeforeAnyDamage) {
   EXPECT_EQ(tensor.item<float>(), 7);
 }
 
+TEST_F(HostCuda, ACapturingStreamGetsNoUntrackedBlock) {
+  const Stream stream = Stream::Borrow(kGpu0, handle_);
+  const memory::Allocation earlier = memory::Alloc(kGpu0, 256);
+  ASSERT_EQ(cudaStreamBeginCapture(handle_, cudaStreamCaptureModeGlobal), cudaSuccess);
+  for (const Place place : {kGpu0, kPinned}) {
+    EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"captured"},
+                       [&] { memory::Alloc(place, 256, stream); }));
+  }
+  EXPECT_TRUE(
+      Throws(ErrorCode::kPreconditionNotMet, {"captured"}, [&] { earlier.DeclareUse(stream); }));
+  EXPECT_TRUE(EndsCaptureIntact());
+}
+
 }  // namespace
 }  // namespace paddle_lite::test

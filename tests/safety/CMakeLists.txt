@@ -3,9 +3,12 @@ if(NOT PADDLE_LITE_HAS_CUDA)
 endif()
 
 paddle_lite_add_test(safety_test actor.cc model.cc order_test.cc random_program_test.cc
-                     recovery_test.cc)
+                     recovery_test.cc short_streams_test.cc)
 
-paddle_lite_add_test(fault_test fault_test.cc file_fault_test.cc sweep.cc system_faults.cc)
-foreach(call mmap mprotect mlock2 posix_memalign pthread_create close fsync linkat renameat)
+paddle_lite_add_test(fault_test fault_test.cc file_fault_test.cc freeing_test.cc
+                     sweep.cc system_faults.cc)
+# The last four are operator new and new[], plain and aligned.
+foreach(call mmap mprotect mlock2 posix_memalign pthread_create close fsync linkat renameat
+             _Znwm _Znam _ZnwmSt11align_val_t _ZnamSt11align_val_t)
   target_link_options(fault_test PRIVATE LINKER:--wrap=${call})
 endforeach()

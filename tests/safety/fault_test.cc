@@ -1,4 +1,5 @@
-// Each CUDA call and each system allocation fails in turn, in scenarios that cover the library.
+// Each CUDA call, system allocation and operator new fails in turn, in scenarios that cover the
+// library.
 // They are short because a sweep's time grows with the square of a scenario's length.
 #include <driver_types.h>
 
@@ -7,6 +8,7 @@
 
 #include "platform/cuda/runtime.h"
 #include "tests/safety/sweep.h"
+#include "tests/safety/system_faults.h"
 #include "tests/support/support.h"
 
 namespace paddle_lite::test {
@@ -34,6 +36,11 @@ std::vector<Fault> SystemFaults() {
     }
   }
   return faults;
+}
+
+std::vector<Fault> NewFaults() {
+  return {{.call = "new", .code = ErrorCode::kResourceExhausted},
+          {.call = "new", .code = ErrorCode::kResourceExhausted, .lasting = true}};
 }
 
 Stream NewStream(Trial& trial, Place place) {
@@ -219,7 +226,8 @@ void Offloading(Trial& trial) {
     trial.Do([&] {
       try {
         call();
-      } catch (const Error&) {
+      } catch (const std::exception&) {
+        EndSystemFaults();
         EXPECT_TRUE(first.place() == from && second.place() == from);
         if (!trial.DeviceIsLost()) {
           EXPECT_TRUE(ToVector<float>(first) == Floats({1, 2}) && second.item<float>() == 3);
@@ -289,6 +297,14 @@ TEST_P(CudaFaultTest, EachCallFailsInTurn) {
   Sweep(GetParam().scenario, CudaFaults());
 }
 
+TEST_P(CudaFaultTest, EachNewFailsInTurn) {
+  SKIP_WITHOUT_SIMULATOR();
+  const Fault none;
+  Trial unharmed(none);  // It makes what a scenario keeps from run to run.
+  GetParam().scenario(unharmed);
+  Sweep(GetParam().scenario, NewFaults());
+}
+
 constexpr Named kScenarios[] = {{"Events", Events},
                                 {"Borrowing", Borrowing},
                                 {"HostRoutes", HostRoutes},
@@ -316,6 +332,13 @@ TEST(ColdStartTest, EachCudaCallFailsInTurn) {
 
 TEST(ColdStartTest, EachSystemAllocationFailsInTurn) {
   SweepFromColdStart(HostMemory, SystemFaults());
+}
+
+// Hundreds of these parse the machine's limits, and each costs a process.
+TEST(ColdStartTest, EveryTenthNewFailsInTurn) {
+  Fault fault = NewFaults().back();
+  fault.step = 10;
+  SweepFromColdStart(cuda_sim::IsLoaded() ? FirstUse : HostMemory, {fault});
 }
 
 }  // namespace

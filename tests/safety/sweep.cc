@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
+#include <new>
 
 #include "memory/detail/pool_registry.h"
 #include "tests/safety/system_faults.h"
@@ -173,8 +174,8 @@ void FailEachInTurn(const std::vector<Fault>& faults,
   });
   std::array<int, kCount> counts = {};
   for (const Fault& fault : faults) {
-    const int step = kSanitized && fault.call == "*" ? 7 : 1;  // For time.
-    for (int nth = 1; !testing::Test::HasFailure(); nth += step) {
+    const int step = kSanitized && (fault.call == "*" || fault.call == "new") ? 7 : 1;  // For time.
+    for (int nth = 1; !testing::Test::HasFailure(); nth += step * fault.step) {
       const Outcome outcome = run(fault, nth);
       ++counts[outcome];
       if (outcome == kNotReached) break;
@@ -190,7 +191,11 @@ void FailEachInTurn(const std::vector<Fault>& faults,
 
 void Trial::Do(const std::function<void()>& action) {
   try {
+    const NewMayFail inside;
     return action();
+  } catch (const std::bad_alloc&) {
+    if (threw_ || !SystemFaultFired()) throw;
+    threw_ = true;
   } catch (const Error& error) {
     if (threw_ || (!SystemFaultFired() && cuda_sim::LastFault().empty())) throw;
     threw_ = true;

@@ -15,6 +15,7 @@ struct Fault {
   ErrorCode code = ErrorCode::kExternal;  // What the library has to make of it, if it throws.
   bool sticky = false;
   bool lasting = false;  // The system call keeps failing until the library throws.
+  int step = 1;          // Only every so many uses fail, where there are too many to try each.
 };
 
 // One run of a scenario, with one fault waiting in it.

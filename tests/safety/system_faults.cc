@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <new>
 
 namespace paddle_lite::test {
 namespace {
@@ -16,12 +17,17 @@ std::string chosen;
 bool lasts = false;
 std::atomic<int> countdown = 0;
 std::atomic<bool> fired = false;
+std::atomic<bool> new_may_fail = false;
 
 bool Fails(const char* call, int error = ENOMEM) {
   if (countdown <= 0 || chosen != call || --countdown != 0) return false;
   if (lasts) countdown = 1;
   errno = error;
   return fired = true;
+}
+
+void FailNewIfDue() {
+  if (new_may_fail && Fails("new")) throw std::bad_alloc();
 }
 
 // A sync or a close that fails has not stored what was written.
@@ -45,6 +51,9 @@ void EndSystemFaults() { countdown = 0; }
 
 bool SystemFaultFired() { return fired; }
 
+NewMayFail::NewMayFail() { new_may_fail = true; }
+NewMayFail::~NewMayFail() { new_may_fail = false; }
+
 extern "C" {
 
 decltype(mmap) __real_mmap;
@@ -56,6 +65,30 @@ decltype(close) __real_close;
 decltype(fsync) __real_fsync;
 decltype(linkat) __real_linkat;
 decltype(renameat) __real_renameat;
+void* __real__Znwm(size_t);
+void* __real__Znam(size_t);
+void* __real__ZnwmSt11align_val_t(size_t, std::align_val_t);
+void* __real__ZnamSt11align_val_t(size_t, std::align_val_t);
+
+void* __wrap__Znwm(size_t bytes) {
+  FailNewIfDue();
+  return __real__Znwm(bytes);
+}
+
+void* __wrap__Znam(size_t bytes) {
+  FailNewIfDue();
+  return __real__Znam(bytes);
+}
+
+void* __wrap__ZnwmSt11align_val_t(size_t bytes, std::align_val_t alignment) {
+  FailNewIfDue();
+  return __real__ZnwmSt11align_val_t(bytes, alignment);
+}
+
+void* __wrap__ZnamSt11align_val_t(size_t bytes, std::align_val_t alignment) {
+  FailNewIfDue();
+  return __real__ZnamSt11align_val_t(bytes, alignment);
+}
 
 void* __wrap_mmap(void* at, size_t bytes, int protection, int flags, int file, off_t offset) {
   return Fails("mmap") ? MAP_FAILED : __real_mmap(at, bytes, protection, flags, file, offset);
