@@ -1,4 +1,4 @@
-paddle_lite_add_test(framework_test dlpack_test.cc pointer_test.cc
+paddle_lite_add_test(framework_test deleter_chain_test.cc dlpack_test.cc pointer_test.cc
                      tensor_order_test.cc tensor_test.cc view_test.cc)
 
 add_subdirectory(io)
