@@ -56,9 +56,14 @@ def run_ranks(code, size):
 
 
 def run_ddp_job(device, how):
-    """The output of ddp_job.py on two ranks."""
+    return run_torchrun("ddp_job.py", device, how)
+
+
+def run_torchrun(script, *arguments, restarts=0):
+    """The output of a script of this folder on two ranks."""
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun.append(f"--max-restarts={restarts}")
     loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    job = [os.path.join(os.path.dirname(__file__), "ddp_job.py"), device, how]
+    job = [os.path.join(os.path.dirname(__file__), script), *arguments]
     variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     return subprocess.check_output(torchrun + loopback + job, env=variables, text=True, timeout=240)
