@@ -5,6 +5,8 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include <array>
+#include <concepts>
 #include <optional>
 #include <string>
 
@@ -35,6 +37,18 @@ using OptionalStream = std::optional<Stream>;
 int ToInt(nb::handle value, const char* name);
 double ToFloat(nb::handle value, const char* name);
 OptionalStream ToStream(nb::handle stream);
+
+// Matches a call's arguments with parameters, or raises TypeError. `format` is that of
+// PyArg_ParseTupleAndKeywords, with an O for each of `values`. Those not given keep their value.
+template <std::same_as<PyObject>... Objects>
+void ReadArguments(const nb::args& args, const nb::kwargs& keywords, const char* format,
+                   const std::array<const char*, sizeof...(Objects) + 1>& names,
+                   Objects*&... values) {
+  if (PyArg_ParseTupleAndKeywords(args.ptr(), keywords.ptr(), format,
+                                  const_cast<char**>(names.data()), &values...) == 0) {
+    throw nb::python_error();
+  }
+}
 
 // str(object) in UTF-8. Raises UnicodeEncodeError for a lone surrogate.
 std::string ToText(nb::handle object);

@@ -5,14 +5,35 @@
 #include "framework/dlpack_convert.h"
 #include "framework/operand.h"
 #include "framework/tensor_access.h"
+#include "paddle_lite/python/autograd.h"
 #include "paddle_lite/python/capsules.h"
 #include "paddle_lite/python/current_stream.h"
 #include "paddle_lite/python/errors.h"
+#include "paddle_lite/python/lasting_views.h"
+#include "paddle_lite/python/pytorch.h"
 #include "platform/stream_access.h"
 
 namespace paddle_lite::python {
 
-Tensor Call::Take(const Tensor& tensor) {
+namespace {
+
+// A refused call changes nothing. Any other failure may leave an output half written.
+bool IsRefusal(const std::exception& failure) {
+  const auto* error = dynamic_cast<const Error*>(&failure);
+  if (error == nullptr) return false;
+  using enum ErrorCode;
+  const ErrorCode code = error->code();
+  return code == kInvalidArgument || code == kOutOfRange || code == kPreconditionNotMet ||
+         code == kUnimplemented;
+}
+
+ByteRange RangeOf(const Tensor& tensor) { return Operand::Read(tensor).access().range; }
+
+}  // namespace
+
+Tensor Call::Take(const Tensor& tensor, Use use) {
+  RefuseFreed(tensor);
+  if (use == Use::kWrite) written_.push_back(RangeOf(tensor));
   const Storage& storage = *TensorAccess::StorageOf(tensor);
   if (is_gpu_place(tensor.place()) && (!storage.pooled() || storage.Has(Hold::kExport))) {
     Share(tensor, Kind::kOurs, TorchExchangeApi());
@@ -20,27 +41,32 @@ Tensor Call::Take(const Tensor& tensor) {
   return tensor;
 }
 
-Tensor Call::Take(TensorArg tensor) {
-  if (nb::isinstance<Tensor>(tensor.object)) return Take(nb::cast<const Tensor&>(tensor.object));
+Tensor Call::Take(TensorArg tensor, Use use) {
+  if (nb::isinstance<Tensor>(tensor.object)) {
+    return Take(nb::cast<const Tensor&>(tensor.object), use);
+  }
   const Imported imported = ImportObject(tensor.object);
+  if (use == Use::kWrite && imported.tensor.numel() > 0) {
+    written_.push_back(RangeOf(imported.tensor));
+    if (imported.versioned) written_versions_.push_back(imported.versioned);
+  }
   if (is_gpu_place(imported.tensor.place())) {
     Share(imported.tensor, imported.api != nullptr ? Kind::kForeign : Kind::kOpaque, imported.api);
   }
   return imported.tensor;
 }
 
-std::vector<Tensor> Call::Take(TensorsArg tensors) {
+std::vector<Tensor> Call::Take(TensorsArg tensors, Use use) {
   const nb::handle object = tensors.object;
   if (!PyList_Check(object.ptr()) && nb::hasattr(object, "__dlpack__")) {
-    return {Take(TensorArg{object})};
+    return {Take(TensorArg{object}, use)};
   }
   std::vector<Tensor> taken;
   for (const nb::handle tensor : object) {
     try {
-      taken.push_back(Take(TensorArg{tensor}));
-    } catch (const nb::python_error& error) {
-      error.value().attr("add_note")(StrCat("The tensor is at position ", taken.size(), "."));
-      throw;
+      taken.push_back(Take(TensorArg{tensor}, use));
+    } catch (const std::exception&) {
+      RethrowAbout(StrCat("The tensor at position ", taken.size()));
     }
   }
   return taken;
@@ -84,7 +110,7 @@ void Call::HandBack() const {
   }
 }
 
-void Call::Run(FunctionRef<void()> work) {
+void Call::RunInOrder(FunctionRef<void()> work) const {
   WithoutGil([&] {
     FollowOwners();
     try {
@@ -97,12 +123,23 @@ void Call::Run(FunctionRef<void()> work) {
   });
 }
 
+void Call::Run(FunctionRef<void()> work) {
+  try {
+    RunInOrder(work);
+  } catch (const std::exception& failure) {
+    if (!IsRefusal(failure)) ReportWrites(written_, written_versions_);
+    throw;
+  }
+  ReportWrites(written_, written_versions_);
+}
+
 Tensor FromObject(TensorArg object) {
   if (nb::isinstance<Tensor>(object.object)) return nb::cast<Tensor>(object.object);
-  const auto [tensor, api] = ImportObject(object.object);
-  if (is_gpu_place(tensor.place()))
+  const auto [tensor, api, versioned] = ImportObject(object.object);
+  if (is_gpu_place(tensor.place())) {
     dlpack::FollowStream(tensor, CurrentStream(api, tensor.place()));
-  return tensor;
+  }
+  return versioned ? KeepTrackOf(tensor, versioned) : tensor;
 }
 
 }  // namespace paddle_lite::python

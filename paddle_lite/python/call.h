@@ -11,6 +11,7 @@
 #include "framework/dlpack_abi.h"
 #include "paddle_lite/python/arguments.h"
 #include "paddle_lite/python/gil.h"
+#include "platform/bytes.h"
 
 namespace paddle_lite::python {
 
@@ -20,10 +21,13 @@ class Call {
   // `stream` is the one that the caller named.
   explicit Call(const OptionalStream& stream = {}) : named_(stream) {}
 
-  // An operand. Another framework's tensor is viewed for this call only.
-  Tensor Take(const Tensor& tensor);
-  Tensor Take(TensorArg tensor);
-  std::vector<Tensor> Take(TensorsArg tensors);
+  enum class Use : std::uint8_t { kRead, kWrite };
+
+  // An operand. Another framework's tensor is viewed for this call only. Run tells autograd of
+  // those that it writes.
+  Tensor Take(const Tensor& tensor, Use use = Use::kRead);
+  Tensor Take(TensorArg tensor, Use use = Use::kRead);
+  std::vector<Tensor> Take(TensorsArg tensors, Use use = Use::kRead);
 
   // The named stream, else the current one of an operand on `place`, else none.
   OptionalStream stream(Place place) const;
@@ -55,9 +59,12 @@ class Call {
 
   void Share(const Tensor& tensor, Kind kind, const dlpack::ExchangeApi* api);
   void HandBack() const;
+  void RunInOrder(FunctionRef<void()> work) const;
 
   OptionalStream named_;
   std::vector<Shared> shared_;
+  std::vector<ByteRange> written_;
+  std::vector<nb::object> written_versions_;
 };
 
 // A lasting view of any DLPack producer.

@@ -5,10 +5,13 @@
 
 #include "framework/dlpack_convert.h"
 #include "framework/factories.h"
+#include "framework/operand.h"
 #include "framework/tensor_access.h"
+#include "paddle_lite/python/autograd.h"
 #include "paddle_lite/python/call.h"
 #include "paddle_lite/python/current_stream.h"
 #include "paddle_lite/python/errors.h"
+#include "paddle_lite/python/pytorch.h"
 #include "platform/bytes.h"
 #include "platform/stream_access.h"
 
@@ -132,6 +135,86 @@ nb::object Detached(nb::handle object) {
   return autograd && nb::hasattr(object, "detach") ? object.attr("detach")() : nb::borrow(object);
 }
 
+std::optional<Tensor> ImportThroughApi(nb::handle object, const dlpack::ExchangeApi& api) {
+  Versioned* managed = nullptr;
+  if (api.from_object(object.ptr(), &managed) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  try {
+    if (managed != nullptr) RefuseMisleading(object, managed->view);
+    return Adopt(managed);
+  } catch (const std::exception&) {
+    if (managed != nullptr && managed->deleter != nullptr) Release(managed);
+    throw;
+  }
+}
+
+// Like the exchange API that it lacks, its to_dlpack orders no streams.
+std::optional<Tensor> ImportFromOlderTorch(nb::handle object) {
+  const nb::object to_dlpack = LoadedTorch().attr("utils").attr("dlpack").attr("to_dlpack");
+  const nb::object capsule = nb::steal(PyObject_CallOneArg(to_dlpack.ptr(), object.ptr()));
+  if (!capsule.is_valid()) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  if (const auto* managed = Peek<Legacy>(capsule.ptr())) RefuseMisleading(object, managed->view);
+  return FromCapsule(capsule);
+}
+
+Imported ImportDetached(nb::handle object) {
+  const dlpack::ExchangeApi* api = ExchangeApiOf(object.type());
+  std::optional<Tensor> tensor;
+  if (api != nullptr) {
+    tensor = ImportThroughApi(object, *api);
+  } else if (IsTorchTensor(object)) {
+    api = TorchExchangeApi();
+    tensor = ImportFromOlderTorch(object);
+  }
+  // Where those fail, __dlpack__ gives the clearer error.
+  if (tensor) return {*tensor, api};
+  if (PyCapsule_CheckExact(object.ptr())) return {FromCapsule(object)};
+  if (!nb::hasattr(object, "__dlpack__")) {
+    Raise(PyExc_TypeError, "Expected a tensor, or anything with __dlpack__, not ", TypeName(object),
+          ".");
+  }
+  return {FromCapsule(AskForCapsule(object))};
+}
+
+// Null unless it is an unused capsule of our own.
+dlpack::ExportState* ExportIn(nb::handle capsule) {
+  if (auto* managed = Peek<Versioned>(capsule.ptr())) return dlpack::StateOf(managed);
+  if (auto* managed = Peek<Legacy>(capsule.ptr())) return dlpack::StateOf(managed);
+  return nullptr;
+}
+
+void WatchConsumer(dlpack::ExportState& exported, nb::handle consumer) {
+  if (nb::bool_(consumer.attr("is_inference")())) return;  // It has no version.
+  // It has the consumer's version but not its memory, or the export could never end.
+  const nb::object version = consumer.attr("detach")();
+  version.attr("data") = consumer.attr("new_empty")(0);
+  exported.attachment = WatchWrites(Operand::Read(exported.tensor).access().range, version);
+}
+
+// DLPack never shows a producer the consumer's tensor. All of PyTorch's imports end in one
+// function, so we wrap that, once. Other producers' capsules pass through untouched.
+void WatchTorchImports() {
+  constexpr const char* kImporter = "_from_dlpack";
+  static constinit bool wrapped = false;
+  if (wrapped || !LoadedTorch()) return;
+  const nb::object native = nb::getattr(LoadedTorch(), "_C", nb::none());
+  const nb::object original = nb::getattr(native, kImporter, nb::none());
+  if (original.is_none()) return;
+  wrapped = true;
+  native.attr(kImporter) =
+      nb::cpp_function([original](const nb::args& args, const nb::kwargs& keywords) {
+        dlpack::ExportState* const exported = args.size() == 0 ? nullptr : ExportIn(args[0]);
+        nb::object consumer = original(*args, **keywords);
+        if (exported != nullptr) WatchConsumer(*exported, consumer);
+        return consumer;
+      });
+}
+
 // Where a consumer on `place` will work, unless that is the host or it has asked for no order.
 std::optional<Stream> ConsumerStream(Place place, std::optional<std::intptr_t> given) {
   const std::intptr_t number = given.value_or(kLegacyStream);
@@ -170,6 +253,7 @@ nb::object ToCapsule(const Tensor& tensor, const ExportRequest& request) {
   }
   const bool copies = !in_reach || request.copy == true;
   const std::optional<Stream> consumer = ConsumerStream(place, request.stream);
+  WatchTorchImports();
 
   Call call;
   Tensor result = call.Take(tensor);
@@ -212,24 +296,15 @@ nb::object ToCapsule(const Tensor& tensor, const ExportRequest& request) {
 
 Imported ImportObject(nb::handle given) {
   const nb::object object = Detached(given);
-  if (const dlpack::ExchangeApi* api = ExchangeApiOf(object.type())) {
-    if (Versioned* managed = nullptr; api->from_object(object.ptr(), &managed) == 0) {
-      try {
-        if (managed != nullptr) RefuseMisleading(object, managed->view);
-        return {Adopt(managed), api};
-      } catch (const std::exception&) {
-        if (managed != nullptr && managed->deleter != nullptr) Release(managed);
-        throw;
-      }
-    }
-    PyErr_Clear();  // __dlpack__ gives the clearer error.
+  try {
+    Imported imported = ImportDetached(object);
+    if (HasVersion(object)) imported.versioned = object;
+    return imported;
+  } catch (const nb::python_error&) {
+    if (!IsTorchTensor(object)) throw;
+    // PyTorch's own refusals do not name the dtype.
+    RethrowAbout(StrCat("Cannot share this ", ToText(object.attr("dtype")), " tensor"));
   }
-  if (PyCapsule_CheckExact(object.ptr())) return {FromCapsule(object)};
-  if (!nb::hasattr(object, "__dlpack__")) {
-    Raise(PyExc_TypeError, "Expected a tensor, or anything with __dlpack__, not ", TypeName(object),
-          ".");
-  }
-  return {FromCapsule(AskForCapsule(object))};
 }
 
 }  // namespace paddle_lite::python

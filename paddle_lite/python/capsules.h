@@ -26,6 +26,8 @@ struct Imported {
   Tensor tensor;
   // A device tensor is ready on this API's CurrentStream, even where it is null.
   const dlpack::ExchangeApi* api = nullptr;
+  // Shares the producer's version, if it has one. See Note [Versions].
+  nanobind::object versioned = {};
 };
 
 // Views the memory of a DLPack producer, or consumes a capsule.

@@ -10,6 +10,7 @@
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/call.h"
 #include "paddle_lite/python/errors.h"
+#include "paddle_lite/python/spellings.h"
 #include "platform/fail.h"
 
 namespace paddle_lite::python {
@@ -68,7 +69,8 @@ LoadOptions Options(std::optional<DTypeArg> dtype, ProgressArg progress) {
 [[noreturn]] void RaiseOSError(int number, const Error& error, nb::handle path) {
   const nb::object name = path.is_valid() ? nb::steal(PyOS_FSPath(path.ptr())) : nb::none();
   if (!name.is_valid()) throw nb::python_error();
-  const nb::object raised = nb::handle(PyExc_OSError)(number, Escape(error.what()), name);
+  const std::string message = Escape(SpellAsPython(error.what()));
+  const nb::object raised = nb::handle(PyExc_OSError)(number, message, name);
   PyErr_SetObject(raised.type().ptr(), raised.ptr());
   throw nb::python_error();
 }
@@ -109,9 +111,8 @@ void Save(NamedTensorsArg tensors, PathArg path, MetadataArg metadata, ProgressA
   ForEachItem(tensors.object, "tensors", [&](const std::string& name, nb::handle tensor) {
     try {
       taken[name] = call.Take(TensorArg{tensor});
-    } catch (const nb::python_error& error) {
-      error.value().attr("add_note")(StrCat("The tensor is ", Quote(name), "."));
-      throw;
+    } catch (const std::exception&) {
+      RethrowAbout(StrCat("Tensor ", Quote(name)));
     }
   });
   SaveOptions options = {.progress = Progress(progress)};

@@ -1,31 +1,17 @@
 #include "paddle_lite/python/errors.h"
 
-#include <array>
+#include <new>
 #include <string_view>
-#include <utility>
+
+#include "paddle_lite/python/spellings.h"
 
 namespace paddle_lite::python {
 namespace {
 
 namespace nb = nanobind;
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kSpellings = {{
-    {"HostView()", "host_view()"},
-    {"a HostView", "a host view"},
-    {"Contiguous()", "contiguous()"},
-    {"a Clone", "a clone()"},
-    {"To(CPUPlace())", "to('cpu')"},
-    {", or declare a read with data<const T>", ""},
-    {"Link the CMake target paddle_lite::mpi, or make the group with ProcessGroup::FromCallbacks",
-     "Make the group with paddle_lite.torch.group_from_torch"},
-}};
-
-void SetError(PyObject* type, std::string message) {
-  for (const auto& [cpp, python] : kSpellings) {
-    if (const std::size_t at = message.find(cpp); at != std::string::npos) {
-      message.replace(at, cpp.size(), python);
-    }
-  }
+void SetError(PyObject* type, std::string_view cpp_message) {
+  const std::string message = SpellAsPython(cpp_message);
   const nb::object text = nb::steal(
       PyUnicode_DecodeUTF8(message.data(), static_cast<Py_ssize_t>(message.size()), "replace"));
   if (text.is_valid()) PyErr_SetObject(type, text.ptr());
@@ -58,13 +44,32 @@ void TranslateErrors() {
       std::rethrow_exception(thrown);
     } catch (const Error& error) {
       SetError(TypeFor(error.code()), error.what());
+    } catch (const std::bad_alloc&) {
+      PyErr_NoMemory();
     }
   });
 }
 
-void RaiseText(PyObject* type, std::string message) {
-  SetError(type, std::move(message));
+void RaiseText(PyObject* type, std::string_view message) {
+  SetError(type, message);
   throw nb::python_error();
+}
+
+void RethrowAbout(const std::string& subject) {
+  try {
+    throw;
+  } catch (const Error& error) {
+    throw Error(error.code(), StrCat(subject, ": ", error.what()));
+  } catch (const nb::python_error& error) {
+    const nb::handle raised = error.value();
+    const nb::tuple args(raised.attr("args"));
+    if (args.size() == 1 && nb::isinstance<nb::str>(args[0])) {
+      raised.attr("args") = nb::make_tuple(nb::str("{}: {}").format(subject.c_str(), args[0]));
+    } else {
+      raised.attr("add_note")(subject.c_str());
+    }
+    throw;
+  }
 }
 
 std::string TypeName(nb::handle object) { return nb::inst_name(object).c_str(); }

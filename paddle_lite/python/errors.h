@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include <string>
+#include <string_view>
 
 #include "platform/error.h"
 #include "platform/text.h"
@@ -14,7 +15,7 @@ namespace paddle_lite::python {
 void TranslateErrors();
 
 // Raises `type`, with the message's C++ names spelled as in Python.
-[[noreturn]] void RaiseText(PyObject* type, std::string message);
+[[noreturn]] void RaiseText(PyObject* type, std::string_view message);
 
 template <typename... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void Raise(PyObject* type, const Parts&... parts) {
@@ -31,6 +32,9 @@ decltype(auto) Raising(ErrorCode code, PyObject* type, const Call& call) {
     RaiseText(type, error.what());
   }
 }
+
+// Throws the exception that is being handled again, with `subject` before its message.
+[[noreturn]] void RethrowAbout(const std::string& subject);
 
 // The name of the object's type, for messages.
 std::string TypeName(nanobind::handle object);

@@ -73,8 +73,7 @@ void BindFactories(nb::module_& module) {
       },
       "other"_a, "pin_empty with the shape and the dtype of `other`.");
   module.def("from_dlpack", FromObject, "tensor"_a,
-             "A Tensor over the memory of any DLPack producer or capsule, which it keeps alive.\n"
-             "Autograd does not see what is written through it.");
+             "A Tensor over the memory of any DLPack producer or capsule, which it keeps alive.");
 }
 
 }  // namespace paddle_lite::python

@@ -56,19 +56,21 @@ void WithoutGil(FunctionRef<void()> work) {
 void WithGil(FunctionRef<void()> work) {
   Stay& stay = *current;
   std::string what;
+  ErrorCode code = ErrorCode::kExternal;
   stay.Lock();
   OrPark([&] {
     try {
       work();
     } catch (const nb::python_error& error) {
       what = nb::repr(error.value()).c_str();
+      if (error.matches(PyExc_TimeoutError)) code = ErrorCode::kExecutionTimeout;
       if (!stay.raised) stay.raised = std::current_exception();
     } catch (const std::exception& error) {
       what = error.what();
     }
   });
   PyEval_SaveThread();
-  if (!what.empty()) Fail(ErrorCode::kExternal, "Python raised ", what, ".");
+  if (!what.empty()) Fail(code, "Python raised ", what, ".");
 }
 
 bool SignalRaised() {
@@ -85,14 +87,17 @@ void ReleaseUnlessExiting(FunctionRef<void()> release) noexcept {
   if (Py_IsInitialized() != 0) OrPark(release);
 }
 
+void ReleaseWithGil(FunctionRef<void()> release) noexcept {
+  ReleaseUnlessExiting([&] {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    release();
+    PyGILState_Release(state);
+  });
+}
+
 std::shared_ptr<PyObject> Share(nb::handle object) {
-  return {object.inc_ref().ptr(), [](PyObject* shared) {
-            ReleaseUnlessExiting([&] {
-              const PyGILState_STATE state = PyGILState_Ensure();
-              Py_DECREF(shared);
-              PyGILState_Release(state);
-            });
-          }};
+  return {object.inc_ref().ptr(),
+          [](PyObject* shared) { ReleaseWithGil([&] { Py_DECREF(shared); }); }};
 }
 
 }  // namespace paddle_lite::python

@@ -37,6 +37,9 @@ bool SignalRaised();
 // Runs `release`, which may take the GIL, on any thread, unless the interpreter is gone.
 void ReleaseUnlessExiting(FunctionRef<void()> release) noexcept;
 
+// The same for one that needs the GIL.
+void ReleaseWithGil(FunctionRef<void()> release) noexcept;
+
 // A reference that can be copied and dropped without the GIL.
 std::shared_ptr<PyObject> Share(nb::handle object);
 

@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
 
-#include "framework/distributed/group.h"
+#include "framework/distributed/collective_scope.h"
 #include "framework/factories.h"
-#include "framework/operand.h"
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/call.h"
 #include "paddle_lite/python/errors.h"
+#include "paddle_lite/python/pytorch.h"
+#include "platform/launcher.h"
 
 namespace paddle_lite::python {
 namespace {
@@ -30,6 +32,15 @@ void RefuseReentry() {
   Raise(PyExc_RuntimeError,
         "A signal handler cannot use a group while its thread waits for other ranks. Set a flag in "
         "the handler, and make the call afterwards.");
+}
+
+// It does not raise, whatever the exception's __str__ does.
+std::string MessageOf(const nb::python_error& error) {
+  try {
+    return ToText(error.value());
+  } catch (const nb::python_error&) {
+    return TypeName(error.value());
+  }
 }
 
 template <typename Make>
@@ -96,32 +107,108 @@ struct Operands {
   CollectiveOptions options;
 };
 
-// Null where the collective takes none.
+// Null where the call has none.
 struct Arguments {
-  nb::handle output;
-  nb::handle input = {};
-  nb::handle op = {};
-  nb::handle dim = {};
-  nb::handle root = {};
+  PyObject* output = nullptr;
+  PyObject* input = nullptr;
+  PyObject* op = nullptr;
+  PyObject* dim = nullptr;
+  PyObject* root = nullptr;
+  PyObject* stream = Py_None;
   bool to_root = false;  // Whether the root's output is written, or those of the others.
 };
 
-void RunCollective(const ProcessGroup& group, const Arguments& given, nb::handle stream,
-                   FunctionRef<void(const Operands&)> collective) {
+void CallCollective(const ProcessGroup& group, FunctionRef<void(Arguments&)> read,
+                    FunctionRef<void(const Operands&)> collective) {
   Call call;
   Operands taken;
   ConvertOrRefuse({&group, 1}, [&] {
-    call = Call(ToStream(stream));
-    if (given.op) taken.op = Choose<ReduceOp>(given.op, "a reduction", kOps);
-    if (given.dim) taken.options.dim = ToInt(given.dim, "dim");
-    if (given.root) taken.root = ToInt(given.root, "root");
-    taken.output = call.Take(TensorArg{given.output});
-    const bool writes = !given.root || (group.rank() == taken.root) == given.to_root;
-    writes ? CheckWritable(taken.output, "The output") : CheckReadable(taken.output);
-    if (given.input) taken.input = call.Take(TensorArg{given.input});
+    Arguments given;
+    read(given);
+    call = Call(ToStream(given.stream));
+    if (given.op != nullptr) taken.op = Choose<ReduceOp>(given.op, "a reduction", kOps);
+    if (given.dim != nullptr) taken.options.dim = ToInt(given.dim, "dim");
+    if (given.root != nullptr) taken.root = ToInt(given.root, "root");
+    const bool writes = given.root == nullptr || (group.rank() == taken.root) == given.to_root;
+    taken.output =
+        call.Take(TensorArg{given.output}, writes ? Call::Use::kWrite : Call::Use::kRead);
+    if (given.input != nullptr) taken.input = call.Take(TensorArg{given.input});
+    taken.options.stream = call.stream(taken.output.place());
   });
-  taken.options.stream = call.stream(taken.output.place());
   WaitForRanks([&] { call.Run([&] { collective(taken); }); });
+}
+
+void AllReduce(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
+  const auto read = [&](Arguments& x) {
+    ReadArguments(args, keywords, "O|O$O:all_reduce", {"tensor", "op", "stream"}, x.output, x.op,
+                  x.stream);
+  };
+  CallCollective(self, read, [&](const Operands& x) { self.AllReduce(x.output, x.op, x.options); });
+}
+
+void Reduce(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
+  const auto read = [&](Arguments& x) {
+    x.to_root = true;
+    ReadArguments(args, keywords, "OO|O$O:reduce", {"tensor", "root", "op", "stream"}, x.output,
+                  x.root, x.op, x.stream);
+  };
+  CallCollective(self, read,
+                 [&](const Operands& x) { self.Reduce(x.output, x.root, x.op, x.options); });
+}
+
+void ReduceScatter(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
+  const auto read = [&](Arguments& x) {
+    ReadArguments(args, keywords, "OO|O$OO:reduce_scatter",
+                  {"output", "input", "op", "dim", "stream"}, x.output, x.input, x.op, x.dim,
+                  x.stream);
+  };
+  CallCollective(self, read, [&](const Operands& x) {
+    self.ReduceScatter(x.output, x.input, x.op, x.options);
+  });
+}
+
+void AllGather(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
+  const auto read = [&](Arguments& x) {
+    ReadArguments(args, keywords, "OO|$OO:all_gather", {"output", "input", "dim", "stream"},
+                  x.output, x.input, x.dim, x.stream);
+  };
+  CallCollective(self, read,
+                 [&](const Operands& x) { self.AllGather(x.output, x.input, x.options); });
+}
+
+void Broadcast(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
+  const auto read = [&](Arguments& x) {
+    ReadArguments(args, keywords, "OO|$O:broadcast", {"tensor", "root", "stream"}, x.output, x.root,
+                  x.stream);
+  };
+  CallCollective(self, read,
+                 [&](const Operands& x) { self.Broadcast(x.output, x.root, x.options); });
+}
+
+void BarrierAfter(const ProcessGroup& group, FunctionRef<void()> read) {
+  ConvertOrRefuse({&group, 1}, read);
+  WaitForRanks([&] { WithoutGil([&] { group.Barrier(); }); });
+}
+
+void Barrier(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
+  BarrierAfter(self, [&] {
+    if (args.size() + keywords.size() > 0) Raise(PyExc_TypeError, "barrier() takes no arguments.");
+  });
+}
+
+// Only the new group reaches exactly the ranks that make this call, so it carries any refusal.
+ProcessGroup Subgroup(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
+  PyObject* given = args.size() > 0 ? PyTuple_GET_ITEM(args.ptr(), 0)
+                                    : PyDict_GetItemString(keywords.ptr(), "ranks");
+  const auto read = [&] { ReadArguments(args, keywords, "O:subgroup", {"ranks"}, given); };
+  std::vector<int> ranks;
+  if (given == nullptr || !nb::try_cast(nb::handle(given), ranks)) {
+    read();
+    Raise(PyExc_TypeError, "ranks must be a sequence of ints, not ", nb::repr(given).c_str(), ".");
+  }
+  ProcessGroup part = MakeGroup([&] { return self.Subgroup(ranks); });
+  BarrierAfter(part, read);
+  return part;
 }
 
 // The bindings accept anything, so that the other ranks hear of it. Their signatures do not.
@@ -135,66 +222,46 @@ std::string Signature(std::string_view name, std::initializer_list<const char*> 
 void BindCollectives(nb::class_<ProcessGroup>& group) {
   const std::string op_and_star = "op: paddle_lite.typing.ReduceOp = 'sum', *";
   group
-      .def(
-          "all_reduce",
-          [](const ProcessGroup& self, nb::handle tensor, nb::handle op, nb::handle stream) {
-            RunCollective(self, {.output = tensor, .op = op}, stream,
-                          [&](const Operands& x) { self.AllReduce(x.output, x.op, x.options); });
-          },
-          "tensor"_a.none(), "op"_a.none() = "sum", nb::kw_only(), "stream"_a = nb::none(),
-          nb::sig(Signature("all_reduce", {"tensor"}, op_and_star).c_str()),
-          "Reduces in place. Every rank gets the same bits.")
-      .def(
-          "reduce",
-          [](const ProcessGroup& self, nb::handle tensor, nb::handle root, nb::handle op,
-             nb::handle stream) {
-            RunCollective(
-                self, {.output = tensor, .op = op, .root = root, .to_root = true}, stream,
-                [&](const Operands& x) { self.Reduce(x.output, x.root, x.op, x.options); });
-          },
-          "tensor"_a.none(), "root"_a.none(), "op"_a.none() = "sum", nb::kw_only(),
-          "stream"_a = nb::none(),
-          nb::sig(Signature("reduce", {"tensor"}, "root: int, " + op_and_star).c_str()),
-          "Reduces into the root's tensor, and leaves the others.")
-      .def(
-          "reduce_scatter",
-          [](const ProcessGroup& self, nb::handle output, nb::handle input, nb::handle op,
-             nb::handle dim, nb::handle stream) {
-            RunCollective(self, {output, input, op, dim}, stream, [&](const Operands& x) {
-              self.ReduceScatter(x.output, x.input, x.op, x.options);
-            });
-          },
-          "output"_a.none(), "input"_a.none(), "op"_a.none() = "sum", nb::kw_only(),
-          "dim"_a.none() = 0, "stream"_a = nb::none(),
-          nb::sig(Signature("reduce_scatter", {"output", "input"}, op_and_star + ", dim: int = 0")
-                      .c_str()),
-          "Splits `input` into `size` parts along `dim`, and gives rank r part r, reduced.")
-      .def(
-          "all_gather",
-          [](const ProcessGroup& self, nb::handle output, nb::handle input, nb::handle dim,
-             nb::handle stream) {
-            RunCollective(self, {.output = output, .input = input, .dim = dim}, stream,
-                          [&](const Operands& x) { self.AllGather(x.output, x.input, x.options); });
-          },
-          "output"_a.none(), "input"_a.none(), nb::kw_only(), "dim"_a.none() = 0,
-          "stream"_a = nb::none(),
-          nb::sig(Signature("all_gather", {"output", "input"}, "*, dim: int = 0").c_str()),
-          "Joins the ranks' inputs along `dim`, in rank order.")
-      .def(
-          "broadcast",
-          [](const ProcessGroup& self, nb::handle tensor, nb::handle root, nb::handle stream) {
-            RunCollective(self, {.output = tensor, .root = root}, stream,
-                          [&](const Operands& x) { self.Broadcast(x.output, x.root, x.options); });
-          },
-          "tensor"_a.none(), "root"_a.none(), nb::kw_only(), "stream"_a = nb::none(),
-          nb::sig(Signature("broadcast", {"tensor"}, "root: int, *").c_str()),
-          "Copies the root's tensor to every rank.")
-      .def(
-          "barrier",
-          [](const ProcessGroup& self) {
-            WaitForRanks([&] { WithoutGil([&] { self.Barrier(); }); });
-          },
-          "Returns once every rank has called it. It does not wait for devices.");
+      .def("all_reduce", AllReduce,
+           nb::sig(Signature("all_reduce", {"tensor"}, op_and_star).c_str()),
+           "Reduces in place. Every rank gets the same bits.")
+      .def("reduce", Reduce,
+           nb::sig(Signature("reduce", {"tensor"}, "root: int, " + op_and_star).c_str()),
+           "Reduces into the root's tensor, and leaves the others.")
+      .def("reduce_scatter", ReduceScatter,
+           nb::sig(Signature("reduce_scatter", {"output", "input"}, op_and_star + ", dim: int = 0")
+                       .c_str()),
+           "Splits `input` into `size` parts along `dim`, and gives rank r part r, reduced.")
+      .def("all_gather", AllGather,
+           nb::sig(Signature("all_gather", {"output", "input"}, "*, dim: int = 0").c_str()),
+           "Joins the ranks' inputs along `dim`, in rank order.")
+      .def("broadcast", Broadcast,
+           nb::sig(Signature("broadcast", {"tensor"}, "root: int, *").c_str()),
+           "Copies the root's tensor to every rank.")
+      .def("barrier", Barrier, nb::sig("def barrier(self) -> None"),
+           "Returns once every rank has called it. It does not wait for devices.")
+      .def("subgroup", Subgroup,
+           nb::sig("def subgroup(self, ranks: collections.abc.Sequence[int]) -> ProcessGroup"),
+           "A group of these ranks, in this order. Only they call it.");
+}
+
+// torch.multiprocessing.spawn sets no variables, and a launcher's are then those of its parent.
+ProcessGroup FromEnvironment(double timeout, BackendArg backend) {
+  const GroupOptions options = Options(timeout, backend);
+  const Launch launch = ReadLaunch();
+  const int launched = launch.problem.empty() ? launch.size.value_or(1) : 1;
+  const std::optional<int> torch_size = TorchWorldSize();
+  if (torch_size > launched) {
+    const nb::object make = nb::module_::import_("paddle_lite.torch").attr("group_from_torch");
+    return nb::cast<ProcessGroup>(make("timeout"_a = timeout, "backend"_a = backend.object));
+  }
+  if (!torch_size && SpawnedByTorch() && std::getenv("WORLD_SIZE") == nullptr) {
+    Raise(PyExc_RuntimeError,
+          "torch.multiprocessing.spawn started this process, and does not say who the other ranks "
+          "are. Call torch.distributed.init_process_group first, or set RANK, WORLD_SIZE and "
+          "MASTER_PORT.");
+  }
+  return MakeGroup([&] { return ProcessGroup::FromEnvironment(options); });
 }
 
 }  // namespace
@@ -212,29 +279,28 @@ void WaitForRanks(FunctionRef<void()> work) {
 void ConvertOrRefuse(std::span<const ProcessGroup> groups, FunctionRef<void()> convert) {
   if (groups.empty()) return convert();
   RefuseReentry();
-  const auto tell = [&](const Error& why) {
-    for (const ProcessGroup& handle : groups) {
-      distributed::Group& group = GroupAccess::Of(handle);
-      const std::lock_guard lock(group.mutex);
-      try {
-        distributed::PrepareOrRefuse(group, [&] { throw Error(why.code(), why.what()); });
-      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is `why`.
-      }
-    }
-  };
-  const auto refuse = [&](const Error& why) {
-    WaitForRanks([&] { WithoutGil([&] { tell(why); }); });
+  const auto refuse = [&](const std::exception& why) {
+    const auto tell = [&] {
+      for (const ProcessGroup& group : groups) distributed::RefuseCall(GroupAccess::Of(group), why);
+    };
+    WaitForRanks([&] { WithoutGil(tell); });
   };
   try {
     convert();
-  } catch (const Error& error) {
-    refuse(error);
-    throw;
   } catch (const nb::python_error& error) {
-    // Ctrl-C and sys.exit must not wait for the other ranks.
     if (error.matches(PyExc_Exception)) {
-      refuse(Error(ErrorCode::kInvalidArgument, ToText(error.value())));
+      refuse(Error(ErrorCode::kInvalidArgument, MessageOf(error)));
+      throw;
     }
+    // Ctrl-C and sys.exit must not wait for the other ranks.
+    for (const ProcessGroup& group : groups) {
+      distributed::Mesh& mesh = *GroupAccess::Of(group).mesh;
+      mesh.Break(ErrorCode::kUnavailable,
+                 StrCat("Rank ", mesh.name(mesh.rank()), " was interrupted."));
+    }
+    throw;
+  } catch (const std::exception& error) {
+    refuse(error);
     throw;
   }
 }
@@ -245,19 +311,13 @@ void BindGroups(nb::module_& module) {
       module, "ProcessGroup",
       "Processes that make the same calls in the same order, from one thread at a time.\n\n"
       "If one refuses its arguments, all raise and the group stays usable. If the ranks disagree,\n"
-      "one dies or is interrupted, or a wait times out, all raise and the group is closed.\n"
-      "A missing or unknown argument raises on its own rank only, as if there had been no call.");
+      "one dies or is interrupted, or a wait times out, all raise and the group is closed.");
   group
-      .def_static(
-          "from_environment",
-          [](double timeout, BackendArg backend) {
-            return MakeGroup([options = Options(timeout, backend)] {
-              return ProcessGroup::FromEnvironment(options);
-            });
-          },
-          nb::kw_only(), "timeout"_a = default_timeout, "backend"_a = "auto",
-          "The ranks that torchrun, pl_launch, mpirun or srun started on this machine, or else\n"
-          "this process alone. A call waits `timeout` seconds for a rank that is alive.")
+      .def_static("from_environment", FromEnvironment, nb::kw_only(), "timeout"_a = default_timeout,
+                  "backend"_a = "auto",
+                  "The ranks that a launcher started on this machine, or those of\n"
+                  "torch.distributed if it has more, or else this process alone. A call waits\n"
+                  "`timeout` seconds for a rank that is alive.")
       .def_prop_ro("rank", &ProcessGroup::rank, "This process's number, from 0.")
       .def_prop_ro("size", &ProcessGroup::size, "The number of ranks.")
       .def_prop_ro("local_rank", &ProcessGroup::local_rank, "Its number on this machine.")
@@ -268,12 +328,6 @@ void BindGroups(nb::module_& module) {
             return std::string(kBackends.at(static_cast<int>(self.backend(ToPlace(place)))));
           },
           "place"_a, "What serves tensors on `place`: 'symmetric', 'nccl' or 'callbacks'.")
-      .def(
-          "subgroup",
-          [](const ProcessGroup& self, const std::vector<int>& ranks) {
-            return MakeGroup([&] { return self.Subgroup(ranks); });
-          },
-          "ranks"_a, "A group of these ranks, in this order. Only they call it.")
       .def("__repr__", [](const ProcessGroup& self) {
         return StrCat("ProcessGroup(rank=", self.rank(), ", size=", self.size(), ")");
       });

@@ -2,6 +2,7 @@
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/gil.h"
+#include "paddle_lite/python/pytorch.h"
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 NB_MODULE(_core, module) {
@@ -12,6 +13,7 @@ NB_MODULE(_core, module) {
   paddle_lite::distributed::interrupt_check = python::SignalRaised;
 
   module.attr("__version__") = PADDLE_LITE_VERSION;
+  module.def("_check_torch_version", python::CheckTorchVersion, "For paddle_lite.torch.");
   python::BindStreams(module);
   python::BindMemory(module);
   python::BindTensor(module);

@@ -54,7 +54,7 @@ Tensor To(const Tensor& self, std::optional<PlaceArg> place, std::optional<DType
 
 SelfResult CopyFrom(Self self, TensorArg source, const OptionalStream& stream) {
   Call call(stream);
-  const Tensor to = call.Take(*self.p);
+  const Tensor to = call.Take(*self.p, Call::Use::kWrite);
   const Tensor from = call.Take(source);
   call.Run([&] { stream ? to.CopyFromAsync(from, *stream) : to.CopyFrom(from); });
   return nb::borrow<SelfResult>(self.h);
@@ -63,7 +63,7 @@ SelfResult CopyFrom(Self self, TensorArg source, const OptionalStream& stream) {
 SelfResult Fill(Self self, ScalarArg value, const OptionalStream& stream) {
   const Scalar scalar = ToScalar(value);
   Call call(stream);
-  const Tensor tensor = call.Take(*self.p);
+  const Tensor tensor = call.Take(*self.p, Call::Use::kWrite);
   Raising(ErrorCode::kOutOfRange, PyExc_OverflowError,
           [&] { call.Run([&] { tensor.Fill(scalar, call.stream(tensor.place())); }); });
   return nb::borrow<SelfResult>(self.h);

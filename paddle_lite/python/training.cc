@@ -13,32 +13,89 @@ namespace {
 
 using KindsArg = Typed<const_name("str | collections.abc.Iterable[str]")>;
 
-// `max_norm` is null for a norm that clips nothing.
-Tensor Norm(TensorsArg tensors, nb::handle max_norm, PlaceArg place, nb::handle p,
-            const std::vector<ProcessGroup>& groups, TensorsArg replicated, nb::handle stream) {
+void AppendGroup(nb::handle object, std::vector<ProcessGroup>& groups) {
+  if (nb::isinstance<ProcessGroup>(object)) groups.push_back(nb::cast<ProcessGroup>(object));
+}
+
+// Those of a call whose `groups` is missing or no sequence of groups, where one may be misplaced.
+std::vector<ProcessGroup> StrayGroups(const nb::args& args, const nb::kwargs& keywords) {
+  std::vector<ProcessGroup> groups;
+  const auto search = [&](nb::handle value) {
+    AppendGroup(value, groups);
+    if (!PyList_Check(value.ptr()) && !PyTuple_Check(value.ptr()) && !PyAnySet_Check(value.ptr())) {
+      return;
+    }
+    for (const nb::handle item : value) AppendGroup(item, groups);
+  };
+  for (const nb::handle value : args) search(value);
+  for (const auto [name, value] : keywords) search(value);
+  return groups;
+}
+
+// Null where the call has none.
+struct NormArguments {
+  PyObject* tensors = nullptr;
+  PyObject* max_norm = nullptr;
+  PyObject* place = nullptr;
+  PyObject* p = nullptr;
+  PyObject* groups = nullptr;
+  PyObject* replicated = nullptr;
+  PyObject* stream = Py_None;
+};
+
+Tensor Norm(const nb::args& args, const nb::kwargs& keywords,
+            FunctionRef<void(NormArguments&)> read) {
+  NormOptions options;
+  const nb::handle groups = PyDict_GetItemString(keywords.ptr(), "groups");
+  const bool has_groups = groups && nb::try_cast(groups, options.groups);
+  if (!has_groups) options.groups = StrayGroups(args, keywords);
+
   Call call;
-  NormOptions options = {.groups = groups};
   std::vector<Tensor> taken;
   Place where = CPUPlace();
-  double most = 0;
-  ConvertOrRefuse(groups, [&] {
-    call = Call(ToStream(stream));
-    if (max_norm) most = ToFloat(max_norm, "max_norm");
-    options.p = ToFloat(p, "p");
-    where = ToPlace(place);
-    taken = call.Take(tensors);
-    options.replicated = call.Take(replicated);
+  std::optional<double> max_norm;
+  ConvertOrRefuse(options.groups, [&] {
+    NormArguments given;
+    read(given);
+    if (groups && !has_groups) {
+      Raise(PyExc_TypeError, "groups must be a sequence of ProcessGroups, not ",
+            nb::repr(groups).c_str(), ".");
+    }
+    call = Call(ToStream(given.stream));
+    if (given.max_norm != nullptr) max_norm = ToFloat(given.max_norm, "max_norm");
+    if (given.p != nullptr) options.p = ToFloat(given.p, "p");
+    where = ToPlace({given.place});
+    const Call::Use use = max_norm ? Call::Use::kWrite : Call::Use::kRead;
+    taken = call.Take(TensorsArg{given.tensors}, use);
+    if (given.replicated != nullptr)
+      options.replicated = call.Take(TensorsArg{given.replicated}, use);
   });
   options.stream = call.stream(where);
   Tensor norm;
   const auto run = [&] {
     norm = call.Result([&] {
-      return max_norm ? ClipByGlobalNorm(taken, most, where, options)
+      return max_norm ? ClipByGlobalNorm(taken, *max_norm, where, options)
                       : GlobalNorm(taken, where, options);
     });
   };
-  groups.empty() ? run() : WaitForRanks(run);
+  options.groups.empty() ? run() : WaitForRanks(run);
   return norm;
+}
+
+Tensor NormAlone(const nb::args& args, const nb::kwargs& keywords) {
+  return Norm(args, keywords, [&](NormArguments& x) {
+    ReadArguments(args, keywords, "OO|$OOOO:global_norm",
+                  {"tensors", "place", "p", "groups", "replicated", "stream"}, x.tensors, x.place,
+                  x.p, x.groups, x.replicated, x.stream);
+  });
+}
+
+Tensor NormAndClip(const nb::args& args, const nb::kwargs& keywords) {
+  return Norm(args, keywords, [&](NormArguments& x) {
+    ReadArguments(args, keywords, "OOO|$OOOO:clip_by_global_norm",
+                  {"tensors", "max_norm", "place", "p", "groups", "replicated", "stream"},
+                  x.tensors, x.max_norm, x.place, x.p, x.groups, x.replicated, x.stream);
+  });
 }
 
 // The bindings accept anything, so that the other ranks hear of it. Their signatures do not.
@@ -52,21 +109,12 @@ std::string NormSignature(std::string_view name, std::string_view after_tensors)
 }
 
 void BindNorms(nb::module_& module) {
+  module.def("global_norm", NormAlone, nb::sig(NormSignature("global_norm", "").c_str()),
+             "The p-norm of all the elements together, as a float32 scalar on `place`.\n\n"
+             "It also covers the tensors of the other ranks of `groups`, which all make the call.\n"
+             "`replicated` are more tensors that are the same on those ranks, and count once.");
   module.def(
-      "global_norm",
-      [](TensorsArg tensors, PlaceArg place, nb::handle p, const std::vector<ProcessGroup>& groups,
-         TensorsArg replicated,
-         nb::handle stream) { return Norm(tensors, {}, place, p, groups, replicated, stream); },
-      "tensors"_a.none(), "place"_a.none(), nb::kw_only(), "p"_a.none() = 2.0,
-      "groups"_a = nb::tuple(), "replicated"_a.none() = nb::tuple(), "stream"_a = nb::none(),
-      nb::sig(NormSignature("global_norm", "").c_str()),
-      "The p-norm of all the elements together, as a float32 scalar on `place`.\n\n"
-      "It also covers the tensors of the other ranks of `groups`, which all make the call.\n"
-      "`replicated` are more tensors that are the same on those ranks, and count once.");
-  module.def(
-      "clip_by_global_norm", Norm, "tensors"_a.none(), "max_norm"_a.none(), "place"_a.none(),
-      nb::kw_only(), "p"_a.none() = 2.0, "groups"_a = nb::tuple(),
-      "replicated"_a.none() = nb::tuple(), "stream"_a = nb::none(),
+      "clip_by_global_norm", NormAndClip,
       nb::sig(NormSignature("clip_by_global_norm", ", max_norm: float").c_str()),
       "Returns global_norm, and multiplies the tensors by max_norm / (norm + 1e-6) if that is\n"
       "below 1. A norm that is not finite leaves them untouched.");
@@ -86,7 +134,8 @@ void BindOffloader(nb::module_& module) {
   nb::class_<Offloader>(
       module, "Offloader",
       "Moves the storage of tensors between its home and the host. Every view follows.\n\n"
-      "During a call, no other thread may use the Offloader or the tensors that move.")
+      "Threads may share it, but during a call no other may use the tensors that it adds or\n"
+      "moves.")
       .def(nb::init<>(), "An Offloader with no tensors.")
       .def(
           "add",
@@ -94,7 +143,8 @@ void BindOffloader(nb::module_& module) {
              std::optional<PlaceArg> home) {
             const KindOptions options = {read_only,
                                          home ? std::optional(ToPlace(*home)) : std::nullopt};
-            self.Add(kind, Call().Take(tensors), options);
+            const std::vector<Tensor> taken = Call().Take(tensors);
+            WithoutGil([&] { self.Add(kind, taken, options); });
           },
           "kind"_a, "tensors"_a, nb::kw_only(), "read_only"_a = false, "home"_a = nb::none(),
           "Registers tensors under any name, without keeping them alive. They must be in our\n"

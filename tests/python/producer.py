@@ -65,6 +65,9 @@ class Producer:
     def delete(self, _):
         self.deleted += 1
 
+    def data_ptr(self):
+        return self.managed.tensor.data
+
     def __dlpack__(self, *, stream=None, max_version=None):
         self.streams.append(stream)
         return new_capsule(c.addressof(self.managed), NAME, None)

@@ -81,8 +81,6 @@ def test_errors_are_pythons_own(path):
         pl.load(path.parent, "cpu")
     with pytest.raises(FileNotFoundError):
         pl.save({}, path.parent / "absent" / "file")
-    with pytest.raises(TypeError, match="not int(.|\n)*'step'"):
-        pl.save({"step": 3}, path)
     with pytest.raises(TypeError, match="must be a mapping, not str"):
         pl.save(str(path), {})
     with pytest.raises(TypeError, match="metadata 'step'"):

@@ -5,6 +5,7 @@ import weakref
 import numpy as np
 import pytest
 import torch
+from processes import run
 from producer import Producer, inside
 from tensors import DTYPES
 
@@ -49,6 +50,19 @@ def test_memory_lives_until_its_last_user_lets_go():
     assert alive() is not None
     del view
     assert alive() is None
+
+
+@pytest.mark.parametrize("framework", ["numpy", "torch"])
+def test_a_long_chain_of_round_trips_is_freed(framework):
+    code = f"""
+    import {framework} as framework, paddle_lite as pl
+    tensor = pl.zeros(2, place="cpu")
+    for _ in range(20_000):
+        tensor = pl.from_dlpack(framework.from_dlpack(tensor))
+    del tensor
+    print(pl.memory_stats("cpu").allocated)
+    """
+    assert run(code) == "0\n"
 
 
 def test_a_call_keeps_no_operand():
@@ -145,6 +159,23 @@ def test_a_view_keeps_the_storage_that_a_parameter_gives_up(requires_grad):
     assert pl.memory_stats("cpu").allocated == before
 
 
+@pytest.mark.parametrize(
+    "move",
+    [
+        torch.Tensor.share_memory_,
+        lambda x: x.resize_(4096),
+        lambda x: x.untyped_storage().resize_(0),
+    ],
+)
+def test_a_view_of_memory_that_pytorch_has_freed_is_refused(move):
+    theirs = torch.ones(8)
+    view = pl.from_dlpack(theirs)[2:]
+    move(theirs)
+    for use in (view.tolist, view.__dlpack__, lambda: view.host_view().clone()):
+        with pytest.raises(BufferError, match="from_dlpack again"):
+            use()
+
+
 def test_offsets_and_null_pointers():
     values = np.arange(8, dtype=np.float32)
     for producer, expected in [
@@ -192,3 +223,20 @@ def test_a_tensor_whose_elements_are_not_at_its_address_is_refused():
         with pytest.raises(BufferError, match="no memory of its own"):
             pl.from_dlpack(view)
     assert pl.from_dlpack(empty).shape == (0,)
+
+
+@pytest.fixture
+def no_exchange_api(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "__dlpack_c_exchange_api__", None, raising=False)
+
+
+def test_pytorch_without_the_exchange_api_gets_the_same_checks(no_exchange_api):
+    test_a_tensor_whose_elements_are_not_at_its_address_is_refused()
+    test_what_cannot_be_viewed_is_refused_and_left_whole()
+
+
+def test_a_pytorch_that_is_too_old_is_refused_by_name(no_exchange_api, monkeypatch):
+    monkeypatch.setattr(torch, "__version__", "2.6.0+cpu")
+    with pytest.raises(RuntimeError, match=r"PyTorch 2\.7 or later.* 2\.6\.0"):
+        pl.from_dlpack(torch.ones(1))
+    assert np.from_dlpack(pl.full(1, 2, place="cpu")) == 2

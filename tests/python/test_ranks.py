@@ -112,6 +112,57 @@ def test_an_argument_of_the_wrong_type_reaches_all():
     assert first == ["ValueError: Rank 1 refused the call: " + x.partition(": ")[2] for x in second]
 
 
+def test_a_call_that_fits_no_signature_reaches_all():
+    code = """
+    x, wide, group = np.ones(1), np.ones(2), dict(groups=[world])
+    def check(good, bad):
+        print(error_of(bad if world.rank else good), flush=True)
+    for call, arguments, keywords in [
+        (world.all_reduce, [x], {}),
+        (world.reduce, [x, 0], {}),
+        (world.broadcast, [x, 0], {}),
+        (world.all_gather, [wide, x], {}),
+        (world.reduce_scatter, [x, wide], {}),
+        (world.barrier, [], {}),
+        (world.subgroup, [[0, 1]], {}),
+        (pl.global_norm, [[x], "cpu"], group),
+        (pl.clip_by_global_norm, [[x], 9, "cpu"], group),
+    ]:
+        good = lambda: call(*arguments, **keywords)
+        check(good, lambda: call(*arguments, **keywords, async_op=True))
+        check(good, lambda: call(*arguments, 1, 2, **keywords))
+        if arguments and call.__name__ != "subgroup":
+            check(good, lambda: call(*arguments[:-1], **keywords))
+    check(lambda: world.all_reduce(x), lambda: world.all_reduce(x, tensor=x))
+    good = lambda: pl.global_norm([x], "cpu", **group)
+    for keywords in (dict(groups=world), dict(group=world), dict(groups=[world, None])):
+        check(good, lambda: pl.global_norm([x], "cpu", **keywords))
+    check(good, lambda: pl.global_norm([x], "cpu", 2, [world]))
+    world.all_reduce(x)
+    print(x)
+    """
+    world = WORLD.replace("60", "20")
+    first, second = (out.splitlines() for out in run_ranks(PRELUDE + world + code, 2))
+    assert first.pop() == second.pop() == "[2.]" and len(first) == 30
+    assert all(line.startswith("TypeError") for line in second) and "async_op" in second[0]
+    assert first == ["ValueError: Rank 1 refused the call: " + x.partition(": ")[2] for x in second]
+
+
+def test_an_interrupt_while_arguments_are_read_closes_the_group():
+    code = """
+    def interrupted():
+        raise KeyboardInterrupt
+        yield
+    for tensors in (interrupted() if world.rank else [], []):
+        try:
+            print(error_of(lambda: pl.global_norm(tensors, "cpu", groups=[world])))
+        except KeyboardInterrupt:
+            pass
+    """
+    lines = "".join(run_ranks(PRELUDE + WORLD + code, 2)).splitlines()
+    assert ["Rank 1 was interrupted" in line for line in lines] == [True] * 3
+
+
 @pytest.mark.parametrize("backend", ["symmetric", "callbacks"])
 def test_a_signal_handler_cannot_reenter_a_group(tmp_path, backend):
     gloo = """

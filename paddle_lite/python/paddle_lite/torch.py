@@ -1,19 +1,29 @@
 """paddle_lite in a PyTorch training loop. Only this module needs PyTorch."""
 
 import functools
+import gc
 import math
 import types
 import warnings
+import weakref
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.weak import WeakIdKeyDictionary
 
 from . import _core
 from ._gloo import GlooEngine
 from .typing import Backend
 
 __all__ = ["all_reduce_hook", "clip_grad_norm_", "group_from_torch"]
+
+_core._check_torch_version()
+
+# By a parameter: weak references to the DistributedDataParallel models that have it.
+_known_models: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call, unused-ignore]
 
 
 def group_from_torch(
@@ -31,7 +41,9 @@ def group_from_torch(
         raise ValueError(f"The timeout is a positive number of seconds, not {timeout}.")
     members = dist.group.WORLD if group is None else group
     assert members is not None
-    engine = GlooEngine(members.get_group_store(), list(range(members.size())), rank, timeout)
+    # ProcessGroup.get_group_store() is missing from the oldest PyTorch that we support.
+    store = dist.distributed_c10d._get_process_group_store(members)
+    engine = GlooEngine(store, list(range(members.size())), rank, timeout)
     return _core._group_from_engine(engine, timeout, backend)
 
 
@@ -40,19 +52,65 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device, priority=-1)  # type: ignore[no-untyped-call, unused-ignore]
 
 
+def _models_with(parameter: torch.Tensor) -> list[Any]:
+    """DDP tells a hook neither its model nor its group, so the heap is searched for them."""
+    models = [x for x in gc.get_objects() if issubclass(type(x), DistributedDataParallel)]
+    return [
+        model
+        for model in models
+        if hasattr(model, "reducer") and any(other is parameter for other in model.parameters())
+    ]
+
+
+def _size_objection(ddp_size: int, group: _core.ProcessGroup) -> str | None:
+    if ddp_size == group.size:
+        return None
+    return (
+        f"DistributedDataParallel has {ddp_size} rank{'s' if ddp_size > 1 else ''}, but the hook's "
+        f"group has {group.size}. Register it with group_from_torch(model.process_group)."
+    )
+
+
+def _objection(model: Any, group: _core.ProcessGroup) -> str | None:
+    if model._join_config.enable and not model._divide_by_initial_world_size:
+        return (
+            "The hook averages over all of its group, and cannot leave out the ranks that have "
+            "joined. Use join(divide_by_initial_world_size=True)."
+        )
+    return _size_objection(model.process_group.size(), group)
+
+
+def _check_model(group: _core.ProcessGroup, parameter: torch.Tensor) -> None:
+    """Raises if the average over `group` is not what the parameter's model asks for."""
+    known = _known_models.get(parameter)
+    alive = [model for reference in known or [] if (model := reference()) is not None]
+    if any(_objection(model, group) is None for model in alive):
+        return
+    models = [] if known == [] else _models_with(parameter)
+    _known_models[parameter] = [weakref.ref(model) for model in models]
+    objections = [_objection(model, group) for model in models]
+    if not models and dist.get_pg_count() == 1:  # gc.freeze() hides objects.
+        objections = [_size_objection(dist.get_world_size(), group)]
+    if objections and all(objections):
+        raise ValueError(objections[-1])
+
+
 def all_reduce_hook(
     group: _core.ProcessGroup, bucket: dist.GradBucket
 ) -> torch.futures.Future[torch.Tensor]:
     """Averages DistributedDataParallel's gradients: model.register_comm_hook(group, this).
 
-    On a GPU it runs on a stream of its own, beside the rest of the backward pass. It supports
-    neither sparse gradients nor join(divide_by_initial_world_size=False).
+    On a GPU it runs on a stream of its own, beside the rest of the backward pass. It refuses
+    sparse gradients, a group of another size than the model's, and
+    join(divide_by_initial_world_size=False).
     """
     if not isinstance(group, _core.ProcessGroup):
         raise TypeError(
             f"The hook's state must be a paddle_lite.ProcessGroup, not {group!r}. "
             "Register it with the result of group_from_torch()."
         )
+    if bucket.index() == 0:
+        _check_model(group, bucket.parameters()[0])
     gradients = bucket.buffer()
     future: torch.futures.Future[torch.Tensor]
     if not gradients.is_cuda:

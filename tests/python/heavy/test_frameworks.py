@@ -3,9 +3,10 @@
 import os
 
 import pytest
+import safetensors.torch
 import torch
 from huggingface_hub import snapshot_download
-from processes import run_ddp_job, started
+from processes import run_ddp_job, run_torchrun, started
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 import paddle_lite as pl
@@ -22,6 +23,14 @@ WITH_PADDLE = """
             assert (view.dtype, view.data_ptr()) == (dtype, ours.data_ptr())
             assert view.astype("float32").tolist() == [[0, 0], [0, 0], [1, 1]]
             assert pl.from_dlpack(view).data_ptr() == ours.data_ptr()
+    import pytest
+    for share in (lambda x: x, pl.from_dlpack):
+        saved = paddle.full([2], 2.0)
+        operand = share(saved)
+        loss = (theirs * saved).sum()
+        pl.clip_by_global_norm([operand], 1, "cpu")
+        with pytest.raises(RuntimeError, match="inplace"):
+            loss.backward()
     pl.set_flag("fraction_of_cpu_memory_to_use", 0.5)
     assert list(paddle.get_flags("FLAGS_fraction_of_cpu_memory_to_use").values()) == [1]
 """
@@ -64,6 +73,20 @@ def test_transformers_runs_on_our_memory():
     with torch.no_grad():
         expected = AutoModelForCausalLM.from_pretrained(folder)(**tokens).logits
         assert torch.equal(model.eval()(**tokens).logits, expected)
+
+
+def test_the_state_of_a_mapped_model_reads_back_identical(tmp_path):
+    state = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").state_dict()
+    assert any(tensor.data_ptr() % tensor.itemsize for tensor in state.values())
+    path = tmp_path / "model.safetensors"
+    pl.save(state, path)
+    ours = {name: torch.from_dlpack(tensor) for name, tensor in pl.load(path, "cpu").items()}
+    for loaded in (ours, safetensors.torch.load_file(path)):
+        torch.testing.assert_close(loaded, dict(state), rtol=0, atol=0)
+
+
+def test_a_group_forms_after_a_restart():
+    assert run_torchrun("restart_job.py", restarts=1) == "the sum is 2.0\n" * 2
 
 
 @pytest.mark.parametrize(

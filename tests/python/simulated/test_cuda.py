@@ -85,11 +85,22 @@ def framework():
     call("cudaDeviceSynchronize")
 
 
-@pytest.fixture
-def torch(framework, monkeypatch):
+@pytest.fixture(params=["2.16.0", "2.9.1"])
+def torch(request, framework, monkeypatch):
+    Namespace = types.SimpleNamespace
     module = types.ModuleType("torch")
+    module.__version__ = request.param
     module.Tensor = framework.Tensor
-    module.cuda = types.SimpleNamespace(is_available=lambda: True, current_device=lambda: 0)
+    if request.param == "2.9.1":
+        del module.Tensor.__dlpack_c_exchange_api__
+    module.cuda = Namespace(
+        is_available=lambda: True,
+        is_initialized=lambda: True,
+        current_device=lambda: 0,
+        current_stream=lambda device: Namespace(cuda_stream=framework.stream),
+    )
+    module.utils = Namespace(dlpack=Namespace(to_dlpack=lambda tensor: tensor.__dlpack__()))
+    module.autograd = Namespace(graph=Namespace(increment_version=lambda tensors: None))
     monkeypatch.setitem(sys.modules, "torch", module)
     return framework
 

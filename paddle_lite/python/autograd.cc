@@ -1,0 +1,70 @@
+#include "paddle_lite/python/autograd.h"
+
+#include <bit>
+#include <map>
+#include <vector>
+
+#include "paddle_lite/python/gil.h"
+#include "paddle_lite/python/pytorch.h"
+
+namespace paddle_lite::python {
+namespace {
+
+constexpr const char* kPaddleIncrement = "_bump_inplace_version";
+
+struct Watch {
+  std::uintptr_t end;
+  nb::object tensor;
+};
+using WatchesByBegin = std::multimap<std::uintptr_t, Watch>;
+
+// By a power of two above the range's length, which bounds how far before a write it can begin.
+std::map<std::size_t, WatchesByBegin>& Watches() {
+  static constinit std::map<std::size_t, WatchesByBegin>* watches = nullptr;
+  if (watches == nullptr) watches = new std::map<std::size_t, WatchesByBegin>;
+  return *watches;
+}
+
+void AppendWatchers(ByteRange written, std::vector<nb::object>& tensors) {
+  if (written.begin == written.end) return;
+  for (const auto& [longest, watches] : Watches()) {
+    auto at = watches.lower_bound(written.begin - std::min(written.begin, longest));
+    for (; at != watches.end() && at->first < written.end; ++at) {
+      if (at->second.end > written.begin) tensors.push_back(at->second.tensor);
+    }
+  }
+}
+
+}  // namespace
+
+bool HasVersion(nb::handle object) {
+  return IsTorchTensor(object) || nb::hasattr(object, kPaddleIncrement);
+}
+
+std::shared_ptr<void> WatchWrites(ByteRange range, nb::handle tensor) {
+  if (range.begin == range.end) return nullptr;
+  WatchesByBegin* const watches = &Watches()[std::bit_ceil(range.end - range.begin)];
+  const auto at = watches->emplace(range.begin, Watch{range.end, nb::borrow(tensor)});
+  return {watches, [watches, at](void*) {
+            // The tensor is dropped after it has left the map, since that may end other watches.
+            ReleaseWithGil([&] { watches->extract(at); });
+          }};
+}
+
+void ReportWrites(std::span<const ByteRange> ranges, std::span<const nb::object> tensors) {
+  std::vector<nb::object> written(tensors.begin(), tensors.end());
+  for (const ByteRange range : ranges) AppendWatchers(range, written);
+  if (written.empty()) return;
+  nb::list of_torch;
+  for (const nb::object& tensor : written) {
+    if (IsTorchTensor(tensor)) {
+      of_torch.append(tensor);
+    } else {
+      tensor.attr(kPaddleIncrement)();
+    }
+  }
+  if (of_torch.size() == 0) return;
+  LoadedTorch().attr("autograd").attr("graph").attr("increment_version")(of_torch);
+}
+
+}  // namespace paddle_lite::python
