@@ -111,6 +111,19 @@ equal $? 1
 has out "[rank 1] saved"
 has err "Passed on signal 15"
 
+# The grace does not run while the job is suspended.
+"$launch" --nproc=1 --grace=1 -- sh -c 'trap "touch saving" TERM; touch started
+  until [ -e resumed ]; do sleep 0.01; done; sleep 0.1; echo saved' >out 2>err &
+eventually test -e started
+kill -TERM $!
+eventually test -e saving
+kill -TSTP $!
+sleep 1.1
+touch resumed
+kill -CONT $!
+wait $!
+has out "[rank 0] saved"
+
 # Killing the launcher ends the ranks and their children.
 "$launch" --nproc=2 -- sh -c 'echo $$ >rank$RANK; sleep 60 & echo $! >child$RANK; wait' >out 2>err &
 eventually test -s child0 -a -s child1

@@ -8,13 +8,13 @@
 #include <optional>
 
 #include "platform/text.h"
+#include "platform/wait_timer.h"
 #include "tools/commands/launch/relay.h"
 #include "tools/commands/launch/spawn.h"
 
 namespace paddle_lite::tools {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using std::chrono::milliseconds;
 
 // For the other ranks to notice a failure and say what they were doing.
@@ -43,19 +43,22 @@ class Signals {
   const sigset_t& before() const { return before_; }
   void Unblock() const { pthread_sigmask(SIG_UNBLOCK, &handled_, nullptr); }
 
-  // Its si_signo is 0 if none came.
-  siginfo_t Next(std::optional<Clock::time_point> deadline) const {
-    const std::chrono::nanoseconds left = deadline ? *deadline - Clock::now() : Clock::duration();
-    const std::int64_t nanoseconds = std::max<std::int64_t>(left.count(), 0);
-    const timespec timeout = {nanoseconds / 1000000000, nanoseconds % 1000000000};
+  // Its si_signo is 0 if none came, which can happen only if it waits `briefly`.
+  siginfo_t Next(bool briefly) const {
+    const timespec timeout = {0, std::chrono::nanoseconds(WaitTimer::kPollInterval).count()};
     siginfo_t info = {};
-    if (sigtimedwait(&handled_, &info, deadline ? &timeout : nullptr) < 0) info.si_signo = 0;
+    if (sigtimedwait(&handled_, &info, briefly ? &timeout : nullptr) < 0) info.si_signo = 0;
     return info;
   }
 
  private:
   sigset_t handled_;
   sigset_t before_;
+};
+
+struct Deadline {
+  milliseconds after;
+  WaitTimer timer = {};
 };
 
 class Supervisor {
@@ -67,12 +70,12 @@ class Supervisor {
 
   void Run(const Signals& signals) {
     while (!running_.empty()) {
-      const siginfo_t info = signals.Next(deadline_);
+      const siginfo_t info = signals.Next(/*briefly=*/deadline_.has_value());
       if (info.si_signo == SIGCHLD) {
         Reap(info.si_pid);
       } else if (info.si_signo != 0) {
         PassOn(info.si_signo);
-      } else if (deadline_ && Clock::now() >= *deadline_) {
+      } else if (deadline_ && deadline_->timer.Reached(deadline_->after)) {
         Stop(stopping_ ? SIGKILL : SIGTERM);
       }
     }
@@ -90,7 +93,7 @@ class Supervisor {
       std::erase(running_, rank);
       if (ended.status == 0) continue;
       end_.failed.push_back(rank);
-      if (!deadline_) deadline_ = Clock::now() + std::min(kTimeToReport, grace_);
+      if (!deadline_) deadline_ = Deadline{std::min(kTimeToReport, grace_)};
     }
   }
 
@@ -106,7 +109,7 @@ class Supervisor {
   void Stop(int signal) {
     for (const int rank : running_) end_.ranks[rank].stopped = true;
     Send(signal);
-    if (!stopping_) deadline_ = Clock::now() + grace_;
+    if (!stopping_) deadline_ = Deadline{grace_};
     if (signal == SIGKILL) deadline_.reset();
     stopping_ = true;
   }
@@ -125,7 +128,7 @@ class Supervisor {
   JobEnd& end_;
   std::vector<int> running_;
   bool stopping_ = false;
-  std::optional<Clock::time_point> deadline_;
+  std::optional<Deadline> deadline_;
 };
 
 }  // namespace
