@@ -31,6 +31,8 @@ struct Launcher {
   // stands for the job.
   std::array<const char*, 2> job = {};
   std::array<const char*, 2> job_details = {};
+  const char* job_is_process_if =
+      nullptr;  // If this is set, the process stands for the job anyway.
 };
 
 // Launchers run inside each other, and the first here whose variables are set counts. So each comes
@@ -43,7 +45,9 @@ constexpr std::array kLaunchers = {
              .local_rank = "LOCAL_RANK",
              .local_size = {"LOCAL_WORLD_SIZE", "LOCAL_SIZE"},
              .job = {"MASTER_PORT", "TORCHELASTIC_RUN_ID"},
-             .job_details = {"MASTER_ADDR", "TORCHELASTIC_RESTART_COUNT"}},
+             .job_details = {"MASTER_ADDR", "TORCHELASTIC_RESTART_COUNT"},
+             // DeepSpeed sets it, and gives every job the same port by default.
+             .job_is_process_if = "CROSS_RANK"},
     // Clusters set PADDLE_TRAINER_ID for a whole machine, so it is not the rank.
     Launcher{.name = "paddle.distributed.launch",
              .rank = "PADDLE_GLOBAL_RANK",
@@ -238,14 +242,14 @@ bool IsPartOfThisRank(pid_t process, const Launcher& launcher) {
     const std::string entry = '\0' + StrCat(name, "=", Variable(name)) + '\0';
     return environment.find(entry) != std::string::npos;
   };
-  return std::ranges::all_of(
-      std::array{launcher.rank, launcher.size, launcher.local_rank, launcher.local_size[0]},
-      [&](const char* name) { return !IsSet(name) || matches(name); });
+  return std::ranges::all_of(std::array{launcher.rank, launcher.size, launcher.local_rank,
+                                        launcher.local_size[0], launcher.local_size[1]},
+                             [&](const char* name) { return !IsSet(name) || matches(name); });
 }
 
 void NameJob(const Launcher& launcher, Launch& launch) {
   launch.job = launcher.name;
-  if (launcher.job[0] == nullptr) {
+  if (launcher.job[0] == nullptr || IsSet(launcher.job_is_process_if)) {
     const pid_t process = LauncherProcess();
     launch.job += StrCat(" ", process, " ", ReadStat(process, StatField::kStartTime));
     return;
@@ -270,10 +274,10 @@ Launch ReadLaunch() {
                                             : RequireNumber(launcher->size, 1, kMostRanks, launch);
     const int most = launch.size.value_or(kMostRanks);
     launch.rank = RequireNumber(launcher->rank, 0, most - 1, launch).value_or(0);
-    if (const char* name = LocalSizeVariable(*launcher)) {
-      launch.local_size = RequireNumber(name, 1, most, launch);
-    } else if (IsOnOneMachine(*launcher)) {
+    if (std::ranges::none_of(launcher->local_size, IsSet) && IsOnOneMachine(*launcher)) {
       launch.local_size = launch.size;
+    } else if (const char* name = LocalSizeVariable(*launcher)) {
+      launch.local_size = RequireNumber(name, 1, most, launch);
     }
     launch.spans_machines =
         launch.local_size ? launch.local_size < launch.size : Number(launcher->machines) > 1;

@@ -1,13 +1,16 @@
 // Groups, limits, threads and recordings under each launcher's variables.
 #include <sched.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <optional>
+#include <thread>
 
+#include "platform/machine.h"
 #include "platform/parallel.h"
 #include "platform/text.h"
 #include "tests/support/ranks.h"
@@ -83,18 +86,18 @@ std::vector<std::string> EveryLauncher(int r, int n, const std::string& job) {
   const auto family = [&](const char* prefix) {
     return StrCat(prefix, "RANK=", r, " ", prefix, "SIZE=", n, " ", prefix, "LOCAL_SIZE=", n);
   };
-  return {StrCat(torch, " LOCAL_SIZE=", n),
-          torch + " MASTER_ADDR=localhost",
+  return {StrCat(torch, " LOCAL_SIZE=", n), torch + " MASTER_ADDR=localhost",
+          // Each of Slurm's tasks, one to a machine, has started a job of its own.
+          StrCat(torch, " MASTER_ADDR=127.0.0.1 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=", n,
+                 " SLURM_STEP_TASKS_PER_NODE=1"),
           torch + " " + slurm,
           StrCat("PADDLE_GLOBAL_RANK=", r, " PADDLE_GLOBAL_SIZE=", n, " PADDLE_LOCAL_SIZE=", n),
           family("HOROVOD_") + " HOROVOD_GLOO_RENDEZVOUS_PORT=" + job,
           StrCat(family("OMPI_COMM_WORLD_"), " WORLD_SIZE=", n, " PMIX_NAMESPACE=", job, daemon),
-          family("MV2_COMM_WORLD_"),
-          StrCat(pmi, " MPI_LOCALNRANKS=", n, daemon),
+          family("MV2_COMM_WORLD_"), StrCat(pmi, " MPI_LOCALNRANKS=", n, daemon),
           family("JSM_NAMESPACE_"),
           StrCat("FLUX_TASK_RANK=", r, " FLUX_JOB_SIZE=", n, " FLUX_JOB_NNODES=1"),
-          slurm + " " + pmi,
-          family("PMI_")};
+          slurm + " " + pmi, family("PMI_")};
 }
 
 std::size_t UsableMemory() { return memory::GetStats(kCpu).limit; }
@@ -113,6 +116,31 @@ TEST_F(Launchers, EachGivesTheGroupAndTheRecordingTheSameRank) {
       EXPECT_EQ(group.rank(), rank);
       EXPECT_EQ(tensor.item<int>(), 3);
       EXPECT_TRUE(std::filesystem::exists(StrCat(folder.path(), "/job.rank", rank, ".trace")));
+    }
+  });
+}
+
+TEST_F(Launchers, TwoJobsOfDeepSpeedOnItsDefaultPortNeverMeet) {
+  // Each rank of this test is a launcher.
+  OnRanks(Exactly(2), [](const ProcessGroup& launchers) {
+    const std::string port = LeaveTheHarness();
+    const auto start = [&](int rank) {
+      const pid_t child = fork();
+      if (child != 0) return child;
+      const Variables variables(
+          StrCat("RANK=", rank, " WORLD_SIZE=2 LOCAL_SIZE=2 CROSS_RANK=0 MASTER_PORT=", port));
+      const Tensor tensor = Full({}, 1 + launchers.rank(), DType::kInt32, kCpu);
+      EXPECT_NO_THROW(ProcessGroup::FromEnvironment({.timeout = 20s}).AllReduce(tensor));
+      _exit(tensor.item<int>());
+    };
+    // The first job's rank 0 and the second's rank 1 start well before the other two.
+    const pid_t early = start(launchers.rank());
+    launchers.Barrier();
+    std::this_thread::sleep_for(100ms);
+    for (const pid_t child : {start(1 - launchers.rank()), early}) {
+      int status = 0;
+      ASSERT_EQ(waitpid(child, &status, 0), child);
+      EXPECT_EQ(WEXITSTATUS(status), 2 * (1 + launchers.rank()));
     }
   });
 }
@@ -190,7 +218,10 @@ TEST_F(Launchers, AGroupDividesThePinnedLimitThatTheHostHasNotSet) {
   });
 }
 
+bool QuotaBinds() { return ReadMachine("").cgroup_cores < 32; }
+
 TEST_F(Launchers, BoundRanksKeepTheirCoresAndOthersDivideThem) {
+  if (QuotaBinds()) GTEST_SKIP() << "the cgroup's quota is less than the pretended cores";
   // Each rank of this test tries one binding of 4 ranks on 16 cores: own cores, a socket, or none.
   OnProcesses(Exactly(3), [](int index) {
     LeaveTheHarness();
@@ -201,6 +232,7 @@ TEST_F(Launchers, BoundRanksKeepTheirCoresAndOthersDivideThem) {
 }
 
 TEST_F(Launchers, AGroupFindsEachRanksShareOfTheCores) {
+  if (QuotaBinds()) GTEST_SKIP() << "the cgroup's quota is less than the pretended cores";
   OnProcesses(Exactly(3), [](int rank) {
     pretended_cores = rank == 0 ? Cores{0, 10} : Cores{10, 6};
     const ProcessGroup world = JoinUncounted(rank, 3, LeaveTheHarness());

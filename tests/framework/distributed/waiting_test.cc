@@ -119,8 +119,9 @@ TEST_F(Waiting, SixtyFourRanksMeetWithinTheUsualLimitOnFiles) {
   OnProcesses(Exactly(64), [](int rank) {
     const rlimit usual = {1024, 1024};
     ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
-    constexpr uid_t kNobody = 65534;
-    if (geteuid() == 0 && setuid(kNobody) != 0) GTEST_SKIP() << "root is exempt from the limit";
+    // The count is for each user, so take one that no other run of this test has.
+    const uid_t user = 60000 + getppid() % 5000;
+    if (geteuid() == 0 && setuid(user) != 0) GTEST_SKIP() << "root is exempt from the limit";
     // Ranks that keep up with rank 0 would stay within the limit, so use most of it up.
     const distributed::Descriptor unread = LeaveFilesOnTheirWay(rank == 0 ? 800 : 0);
     for (int round = 0; round < 2; ++round) {

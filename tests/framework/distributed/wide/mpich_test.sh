@@ -25,6 +25,7 @@ sum=--gtest_filter=UnderMpich.TwoRanksSumTheirJobsNumber
 started=$(mktemp -d)
 trap 'rm -rf "$started"' EXIT
 status=0
+export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 # Open MPI leaves memory at exit.
 
 PADDLE_LITE_TEST_ADDEND=1 "${mpiexec[@]}" "${program[@]}" $sum || status=1
 
@@ -33,7 +34,6 @@ PADDLE_LITE_TEST_ADDEND=100 "${mpiexec[@]}" "$0" --rank "$started" "${program[@]
 wait $! || status=1
 
 if ldd "$1" | grep -q libopen-pal; then
-  export ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 # Open MPI leaves memory at exit.
   export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self OMPI_MCA_oob_tcp_if_include=lo
   # Two worlds of one that start together race to make Open MPI's session folder.
   # shellcheck disable=SC2016  # The rank expands it.
