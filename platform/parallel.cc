@@ -9,6 +9,7 @@
 #include <csignal>
 #include <exception>
 #include <mutex>
+#include <new>
 
 #include "platform/flag_mirror.h"
 #include "platform/flag_table.h"
@@ -134,13 +135,15 @@ class Workers {
   std::condition_variable finished_;
 };
 
-// A forked child has none of its parent's threads, so it starts a set of its own.
-Workers& GetWorkers() {
+// A forked child has none of its parent's threads, so it starts a set of its own. Null if there
+// is no memory for that, since nothing may throw on CUDA's thread.
+Workers* GetWorkers() {
   static constinit std::atomic<Workers*> current{nullptr};
   Workers* workers = current;
-  if (workers != nullptr && workers->fork_depth() == ForkDepth()) return *workers;
-  auto made = std::make_unique<Workers>();
-  return current.compare_exchange_strong(workers, made.get()) ? *made.release() : *workers;
+  if (workers != nullptr && workers->fork_depth() == ForkDepth()) return workers;
+  std::unique_ptr<Workers> made(new (std::nothrow) Workers);
+  if (made == nullptr) return nullptr;
+  return current.compare_exchange_strong(workers, made.get()) ? made.release() : workers;
 }
 
 // ParallelFor also runs on CUDA's thread, which must not wait for restored flags to be applied.
@@ -160,7 +163,11 @@ void ParallelFor(std::size_t count, FunctionRef<void(std::size_t)> task) {
   if (count == 1) return task(0);
   const auto threads = static_cast<int>(std::min<std::size_t>(count, ThreadsInForce()));
   Job job(count, task);
-  threads > 1 ? GetWorkers().Run(job, threads - 1) : job.Work();
+  if (Workers* workers = threads > 1 ? GetWorkers() : nullptr) {
+    workers->Run(job, threads - 1);
+  } else {
+    job.Work();
+  }
   job.Rethrow();
 }
 
