@@ -16,6 +16,7 @@ Operand::Operand(const Tensor& tensor, bool write) : storage(TensorAccess::Stora
     Fail(ErrorCode::kPreconditionNotMet,
          "The tensor has no memory. Make it with Empty, or call mutable_data first.");
   }
+  if (storage->movable()) use_ = MoveGuard::Use(storage->move_guard());
   if (write && storage->read_only() != ReadOnly::kNo) [[unlikely]] {
     Fail(ErrorCode::kPreconditionNotMet, "Cannot write the ", tensor.dtype(), " tensor of shape ",
          tensor.dims(), ": ",
@@ -49,7 +50,7 @@ Operand::Operand(const Tensor& tensor, bool write) : storage(TensorAccess::Stora
 }
 
 Operand Operand::Write(const Tensor& tensor, std::string_view what) {
-  const Operand operand(tensor, true);
+  Operand operand(tensor, true);
   if (!operand.access_.solid) RefuseSelfOverlap(tensor, what);
   return operand;
 }

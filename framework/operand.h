@@ -13,7 +13,8 @@
 namespace paddle_lite {
 
 // The memory behind a tensor that some work reads or writes. Making one checks that the work is
-// allowed, and nothing turns a read into a write afterwards. The tensor must outlive it.
+// allowed, and nothing turns a read into a write afterwards. The tensor must outlive it, and no
+// Offloader moves it meanwhile.
 class Operand {
  public:
   // Throws if the tensor has no memory, or too little after a Resize.
@@ -34,6 +35,7 @@ class Operand {
   Operand(const Tensor& tensor, bool write);
 
   Access access_;
+  MoveGuard::Use use_;
 };
 
 // These throw what Operand::Read and Operand::Write would. A call that takes several steps checks

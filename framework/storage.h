@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include "framework/move_guard.h"
 #include "framework/use_tracker.h"
 #include "memory/allocation.h"
 
@@ -47,7 +48,13 @@ class Storage {
   }
   // Null unless an Offloader has it.
   offload::Residence* residence() const { return residence_.get(); }
-  void set_residence(std::shared_ptr<offload::Residence> state) { residence_ = std::move(state); }
+  void set_residence(std::shared_ptr<offload::Residence> state) {
+    residence_ = std::move(state);
+    movable_ = residence_ != nullptr;
+  }
+  // Whether it has a residence, and so whether work on it has to tell move_guard().
+  bool movable() const { return movable_.load(std::memory_order_relaxed); }
+  MoveGuard& move_guard() { return move_guard_; }
   UseTracker& uses() { return uses_; }
   // Whether the bytes are a block of a pool.
   bool pooled() const { return allocation_.has_value(); }
@@ -70,12 +77,14 @@ class Storage {
   std::size_t size_;
   Place place_;
   ReadOnly read_only_ = ReadOnly::kNo;
+  std::atomic<bool> movable_{false};
   UseTracker uses_;
   std::optional<memory::Allocation> allocation_;
   std::function<void()> release_;
   std::shared_ptr<distributed::SymmetricState> symmetric_;
   std::shared_ptr<offload::Residence> residence_;
   std::array<std::atomic<int>, 2> holds_ = {};
+  MoveGuard move_guard_;
 };
 
 }  // namespace paddle_lite

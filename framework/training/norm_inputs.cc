@@ -47,6 +47,7 @@ void AppendForDevice(const Tensor& tensor, const Operand& operand, NormInputs& i
 
 void AppendForCpu(const Tensor& tensor, const Operand& operand, std::int64_t numel,
                   NormInputs& inputs) {
+  if (operand.storage->movable()) inputs.operands.push_back(operand);
   operand.storage->uses().WaitOnHost(operand.access());
   kernels::cpu::Member& member = inputs.members.emplace_back();
   member.data = reinterpret_cast<void*>(operand.access().range.begin);

@@ -16,8 +16,10 @@ struct NormInputs {
   NormInputs(std::span<const Tensor> distinct, std::span<const Tensor> replicated, Place place,
              bool write);
 
-  // For a device.
+  // On the CPU, only those that an Offloader could otherwise move.
   std::vector<Operand> operands;
+
+  // For a device.
   std::vector<kernels::Elements> elements;
 
   // For the CPU, where earlier use of the tensors has been waited for.

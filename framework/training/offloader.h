@@ -34,7 +34,7 @@ struct OffloadOptions {
 // and the Eigen views.
 //
 // A call that throws moves nothing, and a call that is repeated does nothing. Threads may share
-// an Offloader, but during a call no other thread may use the tensors that it adds or moves.
+// an Offloader. If a move meets another thread's call on the same tensor, the later one throws.
 class PADDLE_LITE_API Offloader {
  public:
   Offloader();

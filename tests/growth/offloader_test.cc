@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "framework/operand.h"
 #include "tests/growth/heap.h"
 #include "tests/support/support.h"
 
@@ -96,6 +97,8 @@ TEST(OffloaderGrowth, WhatAnotherThreadIsMovingIsRefused) {
   memory::SetLimit(kCpu, 0);
   memory::SetOutOfMemoryCallback(kCpu, [&](const memory::OutOfMemory&) {
     std::thread([&] {
+      EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"another thread", "moving"},
+                         [&] { weight.Fill(0); }));
       EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"'weight'", "another thread"},
                          [&] { states.Offload({"weight"}, kPinned); }));
     }).join();
@@ -105,6 +108,23 @@ TEST(OffloaderGrowth, WhatAnotherThreadIsMovingIsRefused) {
   states.Reload({"weight"});
   EXPECT_EQ(weight.place(), kCpu);
   EXPECT_EQ(weight.item<float>(), 7);
+}
+
+TEST(OffloaderGrowth, WhatAnotherThreadIsUsingDoesNotMove) {
+  const Tensor weight = FromVector<float>({7}, kCpu);
+  Offloader states;
+  states.Add("weight", weight);
+  {
+    const std::vector<Operand> in_a_call = {Operand::Write(weight)};
+    std::thread([&] {
+      states.Reload({"weight"});  // It is at home, so nothing has to move.
+      EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"'weight'", "is using it"},
+                         [&] { states.Offload({"weight"}, kPinned); }));
+    }).join();
+    weight.Fill(8);
+  }
+  states.Offload({"weight"}, kPinned);
+  EXPECT_EQ(weight.item<float>(), 8);
 }
 
 }  // namespace

@@ -26,6 +26,7 @@ std::string CannotMove(const Member& member, Place to) {
 
 Moves::~Moves() {
   for (const Member& member : reserved_) {
+    member.storage->move_guard().EndMove();
     member.residence().moves = nullptr;
     member.residence().mover = std::thread::id();
   }
@@ -65,6 +66,9 @@ Moves::Move& Moves::Claim(const Member& member, Place to) {
   }
   if (residence.moves != this) refuse("the call that ran out of memory is moving it.");
   if (InUse::Has(*member.storage)) refuse("the call that this callback interrupted is using it.");
+  if (!member.storage->move_guard().TryBeginMove()) {
+    refuse("another call is using it. Move it once that call has returned.");
+  }
   return moves_.emplace_back(Move{member});
 }
 
