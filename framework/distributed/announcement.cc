@@ -36,9 +36,10 @@ std::string Describe(const Announcement& announcement) {
 }  // namespace
 
 std::string_view NameOf(Operation operation) {
-  constexpr std::array<std::string_view, 10> kNames = {
+  constexpr std::array<std::string_view, 11> kNames = {
       "Barrier",   "AllReduce",  "Reduce",          "ReduceScatter",       "AllGather",
-      "Broadcast", "Rendezvous", "AllGatherMatmul", "MatmulReduceScatter", "GlobalNorm"};
+      "Broadcast", "Rendezvous", "AllGatherMatmul", "MatmulReduceScatter", "GlobalNorm",
+      "Subgroup"};
   return kNames.at(static_cast<std::size_t>(operation));
 }
 

@@ -21,6 +21,7 @@ enum class Operation : std::uint8_t {
   kAllGatherMatmul,
   kMatmulReduceScatter,
   kGlobalNorm,
+  kSubgroup,
 };
 
 std::string_view NameOf(Operation operation);
@@ -42,12 +43,15 @@ struct Signature {
   friend bool operator==(const Signature&, const Signature&) = default;
 };
 
-// Trivially copyable. All but the signature serves only to explain a disagreement.
+// Trivially copyable. `dims` serves only to explain a disagreement.
 struct Announcement {
   Announcement() = default;
   Announcement(Operation operation, const Shape& shape, DType dtype, Place place);
 
   Signature signature;
+  // 1 if another group has a call in progress on this call's stream. A word, so there is no
+  // padding.
+  std::uint64_t shares_stream = 0;
   Shape dims;
 };
 

@@ -4,6 +4,7 @@
 #include "framework/alignment.h"
 #include "framework/distributed/collective_scope.h"
 #include "framework/distributed/peer_buffers.h"
+#include "framework/distributed/stream_order.h"
 #include "framework/factories.h"
 #include "framework/layout.h"
 #include "framework/operand.h"
@@ -183,9 +184,9 @@ class Call {
   }
 
   void RunOnDevice() {
-    Agree(group_, *announcement_);
-    FailsOnAll(group_, [&] { ConnectDevice(handle_, stream_->place()); });
-    RunOnStream(*stream_, *operands_, [&] { group_.device->Run(collective_, *stream_); });
+    AgreeAndQueue(handle_, *announcement_, *stream_, [&] {
+      RunOnStream(*stream_, *operands_, [&] { group_.device->Run(collective_, *stream_); });
+    });
   }
 
   const ProcessGroup& handle_;

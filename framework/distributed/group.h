@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -19,8 +20,12 @@
 namespace paddle_lite::distributed {
 
 struct FusedWorkspace;
+struct LastQueued;
+
+inline constinit std::atomic<int> groups_made{0};
 
 struct Group {
+  const int number = ++groups_made;  // For messages.
   int rank = 0;
   int size = 1;
   GroupOptions options;  // The flag has been applied to its backend.
@@ -34,11 +39,15 @@ struct Group {
   // LockGroup takes it for each collective call. It is recursive, since calls are built from
   // others.
   std::recursive_mutex mutex;
+  std::atomic<std::thread::id> caller;  // The thread that is in a collective, if one is.
   bool all_ranks_throw = false;  // Of the exception on its way out. See Note [Failing together].
   // Made by the first collective on a device, which is then this rank's device.
   std::unique_ptr<DeviceTransport> device;
   std::optional<Place> device_place;
   std::atomic<bool> fell_back_to_nccl = false;  // The ranks' devices cannot share memory.
+  // See Note [Stream order]. Null before the first collective on a device.
+  std::shared_ptr<LastQueued> last_queued;
+  std::uint64_t next_call_id = 0;
   std::uint64_t rendezvous_count = 0;
   RendezvousList rendezvous;
   std::map<std::vector<int>, int> subgroup_counts;

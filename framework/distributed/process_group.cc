@@ -4,7 +4,7 @@
 #include <atomic>
 #include <numeric>
 
-#include "framework/distributed/group.h"
+#include "framework/distributed/collective_scope.h"
 #include "framework/distributed/subgroup_list.h"
 #include "platform/fail.h"
 #include "platform/flag_mirror.h"
@@ -72,6 +72,19 @@ std::shared_ptr<Group> MakeLocalSubgroup(const std::string& key, const Mesh& par
 
 }  // namespace distributed
 
+namespace {
+
+GroupOptions SubgroupOptions(const distributed::Group& parent, const GroupOptions& given) {
+  const GroupOptions resolved = distributed::ResolveOptions(given);
+  if (!parent.make_subgroup && (resolved.backend == CollectiveBackend::kMpi ||
+                                resolved.backend == CollectiveBackend::kCallbacks)) {
+    Fail(ErrorCode::kUnavailable, "A subgroup can use MPI or callbacks only if its parent does.");
+  }
+  return resolved;
+}
+
+}  // namespace
+
 std::vector<CollectiveBackend> AvailableBackends() {
   std::vector<CollectiveBackend> backends = {CollectiveBackend::kSymmetric};
   if (distributed::HasMpi()) backends.push_back(CollectiveBackend::kMpi);
@@ -135,16 +148,33 @@ ProcessGroup ProcessGroup::Subgroup(const std::vector<int>& ranks,
     Fail(ErrorCode::kInvalidArgument, "Rank ", rank(), " is not among the subgroup's ranks", list,
          ". Only they call Subgroup.");
   }
-  const GroupOptions resolved = options ? distributed::ResolveOptions(*options) : group_->options;
-  const std::lock_guard lock(group_->mutex);
-  group_->mesh->CheckUsable();
-  if (group_->make_subgroup) return ProcessGroup(group_->make_subgroup(ranks, resolved));
-  if (resolved.backend == CollectiveBackend::kMpi ||
-      resolved.backend == CollectiveBackend::kCallbacks) {
-    Fail(ErrorCode::kUnavailable, "A subgroup can use MPI or callbacks only if its parent does.");
+  const std::unique_lock lock = LockGroup(*group_);
+  // The members can hear of bad options only in the new group, so this rank joins it anyway.
+  GroupOptions resolved = group_->options;
+  std::exception_ptr refusal;
+  try {
+    if (options) resolved = SubgroupOptions(*group_, *options);
+  } catch (const Error&) {
+    refusal = std::current_exception();
   }
-  const std::string key = StrCat(group_->mesh->id(), list, " #", group_->subgroup_counts[ranks]++);
-  return ProcessGroup(distributed::MakeLocalSubgroup(key, *group_->mesh, ranks, resolved));
+  std::shared_ptr<distributed::Group> part;
+  if (group_->make_subgroup) {
+    part = group_->make_subgroup(ranks, resolved);
+  } else {
+    const std::string key =
+        StrCat(group_->mesh->id(), list, " #", group_->subgroup_counts[ranks]++);
+    part = distributed::MakeLocalSubgroup(key, *group_->mesh, ranks, resolved);
+  }
+  constexpr distributed::Operation kOperation = distributed::Operation::kSubgroup;
+  RunCollective(
+      *part, kOperation, {},
+      [&] {
+        if (refusal) std::rethrow_exception(refusal);
+      },
+      [&] {
+        Agree(*part, {kOperation, {}, DType::kUInt8, CPUPlace()});
+      });
+  return ProcessGroup(std::move(part));
 }
 
 }  // namespace paddle_lite

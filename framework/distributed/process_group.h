@@ -68,9 +68,11 @@ struct GroupCallbacks {
 
 // Processes that work together. Copies are the same group.
 //
-// Every rank makes the same calls in the same order, from one thread at a time. If one refuses its
-// arguments, all throw and the group stays usable. If the ranks disagree about a call, one dies or
-// a wait times out, all throw and the group is closed: every later call throws the same.
+// Every rank makes the same calls in the same order. If one refuses its arguments, all throw and
+// the group stays usable. If the ranks disagree about a call, one dies, a wait times out or two
+// threads are in its collectives at once, all throw and the group is closed: every later call
+// throws the same. On CUDA, so does every read of a failed call's output, until that is
+// overwritten.
 class PADDLE_LITE_API ProcessGroup {
  public:
   // All the ranks that a launcher such as pl_launch, torchrun, mpirun or srun started, or else this

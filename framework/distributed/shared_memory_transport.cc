@@ -3,6 +3,7 @@
 // step n + 2, because by then all have posted n + 1 and so have finished reading it. Hence staged
 // data needs no step to say that it has been read. A symmetric buffer does: it is the host's.
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <utility>
 
@@ -26,7 +27,7 @@ struct Slot {
   Refusal refusal;
   alignas(4096) std::array<std::byte, kStageBytes> stage;
 };
-static_assert(sizeof(SharedWord) + sizeof(Signature) <= kCacheLine);
+static_assert(sizeof(SharedWord) + offsetof(Announcement, dims) <= kCacheLine);
 
 class SharedMemoryTransport final : public HostTransport {
  public:
@@ -135,6 +136,9 @@ class SharedMemoryTransport final : public HostTransport {
     for (int rank = 0; rank < size_; ++rank) {
       agreed =
           agreed && (rank == rank_ || SlotOf(rank, step_).announcement.signature == mine.signature);
+    }
+    for (int rank = 0; rank < size_ && call_->any_shares_stream != nullptr; ++rank) {
+      if (SlotOf(rank, step_).announcement.shares_stream != 0) *call_->any_shares_stream = true;
     }
     if (agreed) return;
     std::vector<Statement> all(size_);

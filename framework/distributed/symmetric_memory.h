@@ -44,7 +44,8 @@ struct SignalOptions {
 //
 // Only signals and barriers order one rank's use of a buffer with another's. Each follows this
 // rank's earlier work on all the buffers, and precedes its later work. On CUDA they run on the
-// stream, and a failure surfaces at the next wait, host read or group call.
+// stream, and after a failed wait or barrier, reads of the buffers throw until they are
+// overwritten.
 class PADDLE_LITE_API SymmetricMemory {
  public:
   static constexpr int kChannels = 32;

@@ -35,6 +35,8 @@ struct Collective {
   std::size_t offset = 0;
   // For messages, where no announcement names the host's call.
   std::optional<Operation> part_of = std::nullopt;
+  // If not null, it is set if any rank's announcement has `shares_stream`.
+  bool* any_shares_stream = nullptr;
 };
 
 // Moves host memory among a group's ranks. It has finished when it returns.

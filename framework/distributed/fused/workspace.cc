@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "framework/distributed/stream_order.h"
 #include "platform/fail.h"
 
 namespace paddle_lite::distributed {
@@ -41,11 +42,16 @@ void Pipeline::Run(Operation operation, const Stream& stream,
     workspace_ = std::make_shared<FusedWorkspace>(
         FusedWorkspace{*larger_, Rendezvous(*larger_, group_), *transfers_});
   }
-  workspace_->transfers.WaitFor(stream.Record());
-  body(*workspace_);
-  stream.WaitFor(workspace_->transfers.Record());
-  // On the CPU, meeting below is barrier enough.
-  if (is_gpu_place(place_)) workspace_->peers.Barrier({.stream = stream});
+  if (is_gpu_place(place_)) {
+    AgreeAndQueue(group_, {operation, {}, DType::kUInt8, place_}, stream, [&] {
+      workspace_->transfers.WaitFor(stream.Record());
+      body(*workspace_);
+      stream.WaitFor(workspace_->transfers.Record());
+      workspace_->peers.Barrier({.stream = stream});
+    });
+  } else {
+    body(*workspace_);  // Meeting below is its barrier.
+  }
   Together(GroupAccess::Of(group_), operation, [&] {
     if (failure_) std::rethrow_exception(failure_);
   });

@@ -59,7 +59,7 @@ class EngineTransport final : public HostTransport {
     called_ = announcement != nullptr ? announcement->signature.operation : Operation::kBarrier;
     // An engine cannot tell which rank it lacks. This names one that has left this machine.
     if (!relayed()) Within({});
-    if (announcement != nullptr) Check(*announcement, refusal);
+    if (announcement != nullptr) Check(*announcement, refusal, collective.any_shares_stream);
     switch (collective.operation) {
       case Operation::kAllReduce:
       case Operation::kReduce:
@@ -182,7 +182,7 @@ class EngineTransport final : public HostTransport {
     return all;
   }
 
-  void Check(const Announcement& announcement, const Refusal* refusal) {
+  void Check(const Announcement& announcement, const Refusal* refusal, bool* any_shares_stream) {
     const std::vector<Announcement> all = Gather(announcement);
     std::vector<Refusal> refusals;
     if (std::ranges::any_of(all, [](const auto& one) { return one.signature.refused; })) {
@@ -193,6 +193,9 @@ class EngineTransport final : public HostTransport {
       statements[i] = {&all[i], refusals.empty() ? nullptr : &refusals[i]};
     }
     CheckAgreement(statements);
+    if (any_shares_stream != nullptr) {
+      *any_shares_stream = std::ranges::any_of(all, &Announcement::shares_stream);
+    }
   }
 
   void Reduce(const Collective& c) {

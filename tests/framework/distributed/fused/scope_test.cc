@@ -178,6 +178,39 @@ TEST(ScopeOnCuda, AFailureToClipClosesTheGroup) {
   });
 }
 
+TEST(ScopeOnCpu, OneMembersBadOptionsFailASubgroupOnAll) {
+  OnRanks(Exactly(2), [](const ProcessGroup& world) {
+    const GroupOptions options = {.timeout = std::chrono::seconds(world.rank() == 1 ? 0 : 60)};
+    EXPECT_TRUE(Throws(kInvalidArgument, {"must be positive"}, [&] {
+      world.Subgroup({0, 1}, options);
+    }));
+    world.Subgroup({0, 1}).Barrier();
+  });
+}
+
+TEST(ScopeOnCpu, TwoThreadsInOneGroupAtOnceCloseIt) {
+  OnRanks(Exactly(2), [](const ProcessGroup& world) {
+    const auto closed = [](const std::function<void()>& call) {
+      EXPECT_TRUE(Throws(kPreconditionNotMet, {"Rank 0", "another of its threads"}, call));
+    };
+    std::function<void()> in_call;
+    const ProcessGroup group = HookedGroup(world, [&] {
+      if (in_call) std::exchange(in_call, nullptr)();
+    });
+    std::future<void> second;
+    const auto start_second = [&] {
+      second = std::async(std::launch::async, [&] { closed([&] { group.Barrier(); }); });
+      EXPECT_EQ(second.wait_for(std::chrono::seconds(10)), std::future_status::ready);
+    };
+    if (world.rank() == 0) in_call = start_second;
+    closed([&] {
+      group.Barrier();
+      group.Barrier();
+    });
+    world.Barrier();
+  });
+}
+
 TEST(ScopeOnCpu, AChildForkedDuringAnotherThreadsCallGetsAnError) {
   if (cuda_sim::IsLoaded()) GTEST_SKIP() << "runs without the simulator";
   OnRanks(Exactly(1), [](const ProcessGroup& world) {
@@ -190,6 +223,7 @@ TEST(ScopeOnCpu, AChildForkedDuringAnotherThreadsCallGetsAnError) {
     const std::function<void()> calls[] = {
         [&] { group.Barrier(); },
         [&] { group.AllReduce(square); },
+        [&] { group.Subgroup({0}); },
         [&] { Rendezvous(square, group); },
         [&] { SymmetricEmpty({1}, kFloat32, kCpu, group, {.alloc_id = 1}); },
         [&] { AllGatherMatmul({out}, square, {square}, group); },
