@@ -13,6 +13,7 @@ if(PADDLE_LITE_HAS_CUDA)
 else()
   paddle_lite_sources(eigen_no_device_scope.cc)
 endif()
+paddle_lite_sources(failure_marks.cc)
 
 add_subdirectory(kernels)
 add_subdirectory(io)

@@ -1,6 +1,8 @@
 #include "framework/operand.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <vector>
 
 #include "framework/layout.h"
 #include "framework/overlap.h"
@@ -11,7 +13,58 @@
 
 namespace paddle_lite {
 
-Operand::Operand(const Tensor& tensor, bool write) : storage(TensorAccess::StorageOf(tensor)) {
+namespace {
+
+// Not 0, and the same for every order of the dimensions.
+std::uint32_t HashOfLayout(const Tensor& tensor) {
+  constexpr std::uint64_t kOdd =
+      0x9E3779B97F4A7C15;  // 2^64 over the golden ratio, which mixes well.
+  std::uint64_t hash = SizeOf(tensor.dtype()) * kOdd;
+  for (int dim = 0; dim < tensor.rank(); ++dim) {
+    const auto size = static_cast<std::uint64_t>(tensor.dims()[dim]);
+    const std::uint64_t step = std::abs(tensor.strides()[dim]) * kOdd;
+    if (size > 1) hash += ((step ^ (step >> 32)) + size) * step;
+  }
+  return static_cast<std::uint32_t>(hash >> 32) | 1;
+}
+
+void ThrowIfAnyFailed(std::span<const Outcome> outcomes) {
+  for (const Outcome& outcome : outcomes) {
+    if (!outcome.HasFailed()) continue;
+    outcome.Throw("The tensor has no valid values, since they come from a call that failed. ",
+                  " Overwrite the tensor before reading it.");
+  }
+}
+
+std::vector<Outcome> OutcomesRead(std::span<const Operand> operands) {
+  std::vector<Outcome> outcomes;
+  for (const Operand& operand : operands) {
+    FailureMarks& marks = operand.storage->failures();
+    if (marks.ever_marked() && operand.reads()) marks.Collect(operand.footprint(), outcomes);
+  }
+  return outcomes;
+}
+
+void RemoveOverwrittenMarks(std::span<const Operand> operands) {
+  for (const Operand& operand : operands) {
+    FailureMarks& marks = operand.storage->failures();
+    if (marks.ever_marked() && operand.writes() && !operand.reads())
+      marks.Remove(operand.footprint());
+  }
+}
+
+void MarkWritten(std::span<const Operand> operands, std::span<const Outcome> outcomes) {
+  if (outcomes.empty()) return;
+  for (const Operand& operand : operands) {
+    if (operand.writes()) operand.storage->failures().Add(operand.footprint(), outcomes);
+  }
+}
+
+}  // namespace
+
+Operand::Operand(const Tensor& tensor, Kind kind)
+    : storage(TensorAccess::StorageOf(tensor)), kind_(kind) {
+  const bool write = kind != Kind::kRead;
   if (storage == nullptr) {
     Fail(ErrorCode::kPreconditionNotMet,
          "The tensor has no memory. Make it with Empty, or call mutable_data first.");
@@ -47,12 +100,30 @@ Operand::Operand(const Tensor& tensor, bool write) : storage(TensorAccess::Stora
       {Address(data + extent.begin * width), Address(data + extent.end * width)},
       write,
       count >= 0 || (extent.end - extent.begin == tensor.numel() && !OverlapsItself(tensor))};
+  if (!access_.solid) gaps_ = HashOfLayout(tensor);
 }
 
 Operand Operand::Write(const Tensor& tensor, std::string_view what) {
-  Operand operand(tensor, true);
+  Operand operand(tensor, Kind::kWrite);
   if (!operand.access_.solid) RefuseSelfOverlap(tensor, what);
   return operand;
+}
+
+Operand Operand::Update(const Tensor& tensor, std::string_view what) {
+  Operand operand = Write(tensor, what);
+  operand.kind_ = Kind::kUpdate;
+  return operand;
+}
+
+Footprint Operand::footprint() const {
+  const std::uintptr_t start = Address(storage->data());
+  return {{access_.range.begin - start, access_.range.end - start}, gaps_};
+}
+
+void Operand::ThrowIfMarkFailed() const {
+  std::vector<Outcome> outcomes;
+  storage->failures().Collect(footprint(), outcomes);
+  ThrowIfAnyFailed(outcomes);
 }
 
 void CheckReadable(const Tensor& tensor) { Operand::Read(tensor); }
@@ -90,9 +161,10 @@ void RunOnStream(const Stream& stream, std::span<const Operand> operands,
   if (IsHostStream(stream)) {
     for (const Operand& operand : operands) {
       if (is_gpu_place(operand.place())) CheckStreamReaches(stream, operand.place());
-      operand.storage->uses().WaitOnHost(operand.access());
+      operand.WaitOnHost();
     }
-    return work();
+    work();
+    return RemoveOverwrittenMarks(operands);
   }
 
   const std::shared_ptr<Timeline>& timeline = TimelineOf(stream);
@@ -112,13 +184,22 @@ void RunOnStream(const Stream& stream, std::span<const Operand> operands,
   const bool mark = std::any_of(operands.begin(), operands.end(), [](const Operand& operand) {
     return is_cuda_pinned_place(operand.place());
   });
+  const std::vector<Outcome> outcomes = OutcomesRead(operands);
   try {
     work();
     record(mark ? timeline->Mark() : timeline->Now());
   } catch (...) {
     record(timeline->Now());
+    MarkWritten(operands, outcomes);
     throw;
   }
+  RemoveOverwrittenMarks(operands);
+  if (outcomes.empty()) return;
+  MarkWritten(operands, outcomes);
+  const auto is_pageable_output = [](const Operand& operand) {
+    return operand.writes() && is_cpu_place(operand.place());
+  };
+  if (std::ranges::any_of(operands, is_pageable_output)) ThrowIfAnyFailed(outcomes);
 }
 
 }  // namespace paddle_lite

@@ -18,23 +18,48 @@ namespace paddle_lite {
 class Operand {
  public:
   // Throws if the tensor has no memory, or too little after a Resize.
-  static Operand Read(const Tensor& tensor) { return {tensor, false}; }
-  // Also throws if it is read-only, or if its elements may share memory. `what` starts a sentence.
+  static Operand Read(const Tensor& tensor) { return {tensor, Kind::kRead}; }
+  // For work that sets every element without reading it. Also throws if the tensor is read-only, or
+  // if its elements may share memory. `what` starts a sentence.
   static Operand Write(const Tensor& tensor, std::string_view what = "The tensor");
+  // The same for work in place.
+  static Operand Update(const Tensor& tensor, std::string_view what = "The tensor");
   // For the host's own code, which may make sense of elements that share memory.
-  static Operand WriteByHost(const Tensor& tensor) { return {tensor, true}; }
+  static Operand WriteByHost(const Tensor& tensor) { return {tensor, Kind::kUpdate}; }
+  // For a signal, which is ordered as a write is, and touches no element.
+  static Operand Fence(const Tensor& tensor) { return {tensor, Kind::kFence}; }
 
   // Where the bytes really are: a HostView's are pinned.
   Place place() const { return storage->place(); }
   const Access& access() const { return access_; }
 
+  bool reads() const { return kind_ == Kind::kRead || kind_ == Kind::kUpdate; }
+  bool writes() const { return kind_ == Kind::kWrite || kind_ == Kind::kUpdate; }
+  Footprint footprint() const;
+
+  // Throws if the elements come from a collective that is known to have failed.
+  void ThrowIfFailed() const {
+    if (storage->failures().ever_marked()) [[unlikely]]
+      ThrowIfMarkFailed();
+  }
+  // Blocks until the host may do this work itself, and throws if it would read a failed result.
+  void WaitOnHost() const {
+    storage->uses().WaitOnHost(access_);
+    if (reads()) ThrowIfFailed();
+  }
+
   Storage* storage;
   std::byte* data;  // The first element.
 
  private:
-  Operand(const Tensor& tensor, bool write);
+  enum class Kind : std::uint8_t { kRead, kWrite, kUpdate, kFence };
+
+  Operand(const Tensor& tensor, Kind kind);
+  void ThrowIfMarkFailed() const;
 
   Access access_;
+  Kind kind_;
+  std::uint32_t gaps_ = 0;  // As a Footprint has them.
   MoveGuard::Use use_;
 };
 
@@ -56,7 +81,8 @@ void RefusePinned(const Tensor& tensor, std::string_view what);
 // Calls `work`, which queues on `stream`, after ordering the stream behind earlier conflicting use
 // of the operands, and then records this use of them, even if `work` throws. Operands in pageable
 // memory, and all of them on a host stream, are waited for instead: `work` is done with those when
-// it returns.
+// it returns. What is written takes over the failure marks of what is read. If the host is to use
+// it at once, a failure throws.
 void RunOnStream(const Stream& stream, std::span<const Operand> operands, FunctionRef<void()> work);
 
 }  // namespace paddle_lite

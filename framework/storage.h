@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include "framework/failure_marks.h"
 #include "framework/move_guard.h"
 #include "framework/use_tracker.h"
 #include "memory/allocation.h"
@@ -56,6 +57,7 @@ class Storage {
   bool movable() const { return movable_.load(std::memory_order_relaxed); }
   MoveGuard& move_guard() { return move_guard_; }
   UseTracker& uses() { return uses_; }
+  FailureMarks& failures() { return failures_; }
   // Whether the bytes are a block of a pool.
   bool pooled() const { return allocation_.has_value(); }
 
@@ -78,6 +80,7 @@ class Storage {
   Place place_;
   ReadOnly read_only_ = ReadOnly::kNo;
   std::atomic<bool> movable_{false};
+  FailureMarks failures_;
   UseTracker uses_;
   std::optional<memory::Allocation> allocation_;
   std::function<void()> release_;

@@ -12,6 +12,12 @@ namespace {
 
 // See Note [Open uses].
 void DeclareOpenUse(const Operand& operand, const Stream& stream) {
+  if (operand.storage->failures().ever_marked()) {
+    std::vector<Outcome> outcomes;
+    operand.storage->failures().Collect(operand.footprint(), outcomes);
+    operand.ThrowIfFailed();
+    for (const Outcome& outcome : outcomes) NotePointerTaken(outcome, *TimelineOf(stream));
+  }
   operand.storage->uses().Order(TimelineOf(stream), operand.access());
   operand.storage->uses().Record({TimelineOf(stream), kOpenTicket}, operand.access());
 }
@@ -44,10 +50,10 @@ void* Tensor::Data(std::optional<DType> dtype, bool write, const Stream* stream)
   } else if (is_gpu_place(operand.place())) {
     const Stream& context_stream = DefaultStream(operand.place());
     TimelineOf(context_stream)->RefuseCapture();
-    storage_->uses().WaitOnHost(operand.access());
+    operand.WaitOnHost();
     DeclareOpenUse(operand, context_stream);
   } else {
-    storage_->uses().WaitOnHost(operand.access());
+    operand.WaitOnHost();
   }
   return operand.data;
 }
@@ -96,6 +102,11 @@ void* Tensor::MutableData(const Shape& dims, DType dtype, Place place, const Str
   }
   if (!result)
     result = Empty(dims, dtype, place, stream != nullptr ? *stream : DefaultStream(place));
+  // An operator's output is overwritten. It may also be its input, so the host must know first.
+  if (result->storage_->failures().ever_marked()) {
+    result->storage_->failures().Remove(Operand::WriteByHost(*result).footprint(),
+                                        /*only_reported=*/true);
+  }
   void* const data = result->Data(dtype, true, stream);
   *this = std::move(*result);
   return data;

@@ -64,7 +64,8 @@ Tensor Tensor::CopyToAsync(Place place, const Stream& stream) const {
 void Tensor::CopyFrom(const Tensor& source) const {
   const Stream& stream = DefaultStream(is_gpu_place(place()) ? place() : source.place());
   CopyTensor(*this, source, stream, /*blocking=*/true);
-  stream.Wait();
+  WaitForStream(stream);
+  Operand::Read(source).ThrowIfFailed();
 }
 
 void Tensor::CopyFromAsync(const Tensor& source, const Stream& stream) const {

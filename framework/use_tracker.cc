@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <new>
 
-#include "platform/deferred_failure.h"
+#include "platform/outcome.h"
 
 namespace paddle_lite {
 namespace {
@@ -34,7 +34,7 @@ void UseTracker::WaitForConflicts(Access access) {
   }
   lock.unlock();
   for (const StreamPoint& point : points) point.Wait();
-  ThrowDeferredFailure();
+  ThrowIfPointerFailed();
   lock.lock();
   Prune();
 }

@@ -54,10 +54,11 @@ Transfer MakeTransfer(Place dst_place, void* dst, Place src_place, const void* s
   try {
     QueueTransfer(transfer, stream);
   } catch (const Error&) {
-    stream.Wait();  // For the pieces already queued: nothing tracks the caller's memory.
+    // For the pieces already queued: nothing tracks the caller's memory.
+    WaitForStream(stream);
     throw;
   }
-  stream.Wait();
+  WaitForStream(stream);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include "memory/detail/allocation_access.h"
 #include "memory/detail/copy_table.h"
 #include "platform/bytes.h"
-#include "platform/deferred_failure.h"
+#include "platform/outcome.h"
 #include "platform/stream_access.h"
 
 namespace paddle_lite::memory {
@@ -36,7 +36,7 @@ Stage::~Stage() {
 
 std::byte* Stage::Acquire(std::size_t slot) {
   TimelineOf(stream_)->Wait(busy_until_[slot % slots()]);
-  ThrowDeferredFailure();
+  ThrowIfPointerFailed();
   return Memory(slot);
 }
 

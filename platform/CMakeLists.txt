@@ -4,7 +4,7 @@ paddle_lite_sources(
   device_context.cc dtype.cc error.cc flags.cc fork.cc logging.cc machine.cc parallel.cc place.cc
   simd.cc stream.cc text.cc timeline.cc)
 
-paddle_lite_sources(deferred_failure.cc launcher.cc postponed_free.cc file_size_limit.cc)
+paddle_lite_sources(outcome.cc launcher.cc postponed_free.cc file_size_limit.cc)
 
 if(PADDLE_LITE_HAS_CUDA)
   paddle_lite_sources(

@@ -1,7 +1,7 @@
 #include "platform/stream.h"
 
-#include "platform/deferred_failure.h"
 #include "platform/fail.h"
+#include "platform/outcome.h"
 #include "platform/stream_access.h"
 
 namespace paddle_lite {
@@ -11,7 +11,7 @@ bool Event::IsDone() const { return timeline_ == nullptr || timeline_->IsDone(ti
 void Event::Wait() const {
   if (timeline_ == nullptr) return;
   timeline_->Wait(ticket_);
-  ThrowDeferredFailure();
+  ThrowAfterHostWait(*timeline_);
 }
 
 Stream::Stream(Place place)
@@ -53,7 +53,13 @@ void Stream::WaitFor(const Event& event) const {
 void Stream::Wait() const {
   if (!owner_) return;
   owner_->timeline->Wait(owner_->timeline->Now());
-  ThrowDeferredFailure();
+  ThrowAfterHostWait(*owner_->timeline);
+}
+
+void WaitForStream(const Stream& stream) {
+  if (IsHostStream(stream)) return;
+  TimelineOf(stream)->Wait(TimelineOf(stream)->Now());
+  ThrowIfPointerFailed();
 }
 
 void CheckStreamReaches(const Stream& stream, Place place) {

@@ -53,7 +53,8 @@ class PADDLE_LITE_API Stream {
   Event Record() const;
   // Holds back later work on this stream until `event` is done. On a host place, that blocks.
   void WaitFor(const Event& event) const;
-  // Blocks the host until the work queued so far is done.
+  // Blocks the host until the work queued so far is done. Like Event::Wait, it throws, once, if a
+  // collective has failed that this thread queued or whose output the stream uses.
   void Wait() const;
 
   bool operator==(const Stream& other) const;

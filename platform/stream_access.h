@@ -35,6 +35,9 @@ inline const std::shared_ptr<Timeline>& TimelineOf(const Stream& stream) {
 // The stream of the place's context.
 const Stream& DefaultStream(Place place);
 
+// Stream::Wait for the library's own work, which other work's failures do not concern.
+void WaitForStream(const Stream& stream);
+
 // Throws unless `stream` can work on memory at `place`.
 void CheckStreamReaches(const Stream& stream, Place place);
 

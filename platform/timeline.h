@@ -13,6 +13,7 @@
 #include <mutex>
 
 #include "platform/cuda/runtime.h"
+#include "platform/outcome.h"
 
 namespace paddle_lite {
 
@@ -35,6 +36,8 @@ class Timeline {
   static std::shared_ptr<Timeline> Borrow(cuda::StreamRef stream);
 
   cuda::StreamRef stream() const { return stream_; }
+
+  StreamOutcomes& outcomes() { return outcomes_; }
 
   Ticket Now() const { return next_; }
   Ticket Resolve(Ticket ticket) const { return ticket == kOpenTicket ? Now() : ticket; }
@@ -105,6 +108,8 @@ class Timeline {
   std::deque<Marker> markers_;
   std::shared_ptr<OwnedEvent> spare_;
   int borrowers_ = 0;
+
+  StreamOutcomes outcomes_;
 };
 
 // A ticket with its timeline. Without one, there is nothing to wait for.

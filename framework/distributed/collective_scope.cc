@@ -1,5 +1,6 @@
 #include "framework/distributed/collective_scope.h"
 
+#include "platform/stream_access.h"
 #include "platform/text.h"
 
 namespace paddle_lite::distributed {
@@ -67,6 +68,7 @@ void RunCollective(Group& group, Operation operation, std::initializer_list<InUs
     run();
   } catch (const std::exception& error) {
     if (!group.all_ranks_throw) CloseAfter(group, operation, error);
+    NoteIfClosed(*group.mesh);
     throw;
   } catch (...) {  // From a host's callback, or a thread's cancellation.
     group.mesh->Break(ErrorCode::kExternal,
@@ -95,8 +97,29 @@ void CloseAfter(Group& group, Operation operation, const std::exception& error) 
 }
 
 std::unique_lock<std::recursive_mutex> LockGroup(Group& group) {
-  group.mesh->CheckUsable();  // A child would wait for ever for a thread that it does not have.
+  try {
+    group.mesh->CheckUsable();  // A child would wait for ever for a thread that it does not have.
+  } catch (const Error&) {
+    NoteIfClosed(*group.mesh);
+    throw;
+  }
   return std::unique_lock(group.mutex);
+}
+
+void NoteIfClosed(const Mesh& mesh) {
+  try {
+    mesh.CheckUsable();
+  } catch (const Error&) {
+    NoteGroupFailureSeen(mesh.id());
+  }
+}
+
+void FollowOutcome(const Outcome& outcome, const Stream& stream, std::span<const Operand> outputs) {
+  if (outcome.source == nullptr) return;
+  for (const Operand& output : outputs) {
+    output.storage->failures().Add(output.footprint(), {&outcome, 1});
+  }
+  NoteQueued(outcome, *TimelineOf(stream));
 }
 
 void PrepareOrRefuse(Group& group, FunctionRef<void()> prepare) {

@@ -9,9 +9,11 @@
 #include <exception>
 #include <initializer_list>
 #include <mutex>
+#include <span>
 
 #include "framework/distributed/group.h"
 #include "framework/in_use.h"
+#include "framework/operand.h"
 
 namespace paddle_lite::distributed {
 
@@ -30,6 +32,12 @@ void CloseAfter(Group& group, Operation operation, const std::exception& error);
 // For a call that not all of the group's ranks make. Throws, without waiting for another thread, in
 // a forked child and on a closed group.
 std::unique_lock<std::recursive_mutex> LockGroup(Group& group);
+
+// For a call that is throwing. If the group is closed, this thread needs no further word of that.
+void NoteIfClosed(const Mesh& mesh);
+
+// Ties the work just queued on `stream` to this thread and to what it writes. See Note [Outcomes].
+void FollowOutcome(const Outcome& outcome, const Stream& stream, std::span<const Operand> outputs);
 
 // The rest are steps of `run`, beside Agree and PrepareOrRefuse.
 

@@ -52,6 +52,9 @@ class Call {
     if (collective_.count == 0) return Agree(group_, *announcement_);
     if (IsHostStream(*stream_)) {
       RunOnHost(group_, collective_, *announcement_);
+      const Operand& out = operands_->back();
+      if (writes_ && out.storage->failures().ever_marked())
+        out.storage->failures().Remove(out.footprint());
     } else {
       RunOnDevice();
     }
@@ -84,6 +87,7 @@ class Call {
     }
     const bool root = group_.rank == request_.root;
     writes_ = request_.operation == kReduce ? root : request_.operation != kBroadcast || !root;
+    reads_ = request_.operation != kBroadcast || root;
     if (writes_) CheckWritable(output, "The output");
     if (request_.in_place() && request_.options.dim != 0) {
       Fail(ErrorCode::kInvalidArgument, name, " works on the whole tensor, and takes no dim.");
@@ -137,7 +141,7 @@ class Call {
     // Overlap is one rank's matter, so it is the output that moves: the input may be symmetric.
     if (!InRankOrder(input, request_.operation == kReduceScatter)) {
       in_ = &flat_in_.emplace(flat_like(input));
-      ForEachPart(*in_, input, false);
+      if (reads_) ForEachPart(*in_, input, false);
       if (request_.in_place()) out_ = in_;
     }
     if (!request_.in_place() &&
@@ -148,7 +152,7 @@ class Call {
 
   void Describe() {
     const Tensor& input = request_.input;
-    const Operand in = Operand::Read(*in_);
+    const Operand in = reads_ ? Operand::Read(*in_) : Operand::Write(*in_);
     const Operand out = writes_ ? Operand::Write(*out_) : Operand::Read(*out_);
     operands_.emplace(std::array{in, out});
     const bool all_reduce = request_.operation == kAllReduce;
@@ -179,13 +183,20 @@ class Call {
       signature.buffer_id = collective_.peers->id;
       signature.buffer_offset = static_cast<std::int64_t>(collective_.offset);
     }
-    if (IsHostStream(*stream_)) return RunOnStream(*stream_, *operands_, [] {});
+    if (IsHostStream(*stream_)) {
+      for (const Operand& operand : *operands_) operand.WaitOnHost();
+      return;
+    }
     TimelineOf(*stream_)->RefuseCapture();
+    if (reads_) in.ThrowIfFailed();  // The other ranks could not tell what their result is worth.
   }
 
   void RunOnDevice() {
     AgreeAndQueue(handle_, *announcement_, *stream_, [&] {
-      RunOnStream(*stream_, *operands_, [&] { group_.device->Run(collective_, *stream_); });
+      Outcome outcome;
+      RunOnStream(*stream_, *operands_,
+                  [&] { outcome = group_.device->Run(collective_, *stream_); });
+      FollowOutcome(outcome, *stream_, std::span(*operands_).last(writes_ ? 1 : 0));
     });
   }
 
@@ -194,6 +205,7 @@ class Call {
   const Request& request_;
   const Stream* stream_ = nullptr;
   int dim_ = 0;
+  bool reads_ = true;
   bool writes_ = true;
   std::optional<Tensor> flat_in_;
   std::optional<Tensor> flat_out_;

@@ -24,14 +24,16 @@ class HostPeerBuffers final : public PeerBuffers {
     mesh = shared_mesh;
   }
 
-  void Put(const Signal& signal) override {
+  Outcome Put(const Signal& signal) override {
     Flip(Word(mesh->rank(), signal.channel, 1 + signal.rank), 1, signal, "to take its last signal");
+    return {};
   }
-  void Wait(const Signal& signal) override {
+  Outcome Wait(const Signal& signal) override {
     Flip(Word(signal.rank, signal.channel, 1 + mesh->rank()), 0, signal, "to put a signal");
+    return {};
   }
 
-  void Barrier(const Signal& signal) override {
+  Outcome Barrier(const Signal& signal) override {
     // A rank may be at most one barrier ahead of another.
     const std::lock_guard lock(barrier_mutexes_[signal.channel]);
     SharedWord& mine = Word(mesh->rank(), signal.channel, 0);
@@ -43,6 +45,7 @@ class HostPeerBuffers final : public PeerBuffers {
       if (seen != count - 1) return std::nullopt;
       return Mesh::Pending{&theirs, seen};
     });
+    return {};
   }
 
  private:

@@ -27,9 +27,10 @@ class PeerBuffers {
   };
 
   virtual ~PeerBuffers() = default;
-  virtual void Put(const Signal& signal) = 0;
-  virtual void Wait(const Signal& signal) = 0;
-  virtual void Barrier(const Signal& signal) = 0;
+  // On the host they have finished when they return, and give no outcome.
+  virtual Outcome Put(const Signal& signal) = 0;
+  virtual Outcome Wait(const Signal& signal) = 0;
+  virtual Outcome Barrier(const Signal& signal) = 0;
 
   std::shared_ptr<Mesh> mesh;
   std::uint64_t id = 0;          // The same on every rank, and unique in the group.

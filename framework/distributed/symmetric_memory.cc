@@ -62,9 +62,21 @@ std::shared_ptr<Storage> StorageOfRank(const Tensor& own, const PeerBuffers& pee
   return rank == peers.mesh->rank() ? TensorAccess::ShareStorage(own) : peers.storages[rank];
 }
 
+std::vector<Operand> AllBuffers(const Tensor& own, const PeerBuffers& peers) {
+  std::vector<Operand> operands;
+  operands.reserve(peers.storages.size());
+  for (int i = 0; i < peers.mesh->size(); ++i) {
+    std::shared_ptr<Storage> storage = StorageOfRank(own, peers, i);
+    const auto bytes = static_cast<std::int64_t>(storage->size());
+    operands.push_back(
+        Operand::Fence(TensorAccess::Make(std::move(storage), 0, {bytes}, {1}, DType::kUInt8)));
+  }
+  return operands;
+}
+
 // Runs a signal or a barrier between this rank's earlier and later use of all the buffers.
 void Signal(const Tensor& own, PeerBuffers& peers,
-            void (PeerBuffers::*act)(const PeerBuffers::Signal&), int rank,
+            Outcome (PeerBuffers::*act)(const PeerBuffers::Signal&), int rank,
             const SignalOptions& options) {
   CheckRank(peers, rank);
   if (options.channel < 0 || options.channel >= SymmetricMemory::kChannels) {
@@ -75,16 +87,21 @@ void Signal(const Tensor& own, PeerBuffers& peers,
   if (timeout.count() <= 0)
     Fail(ErrorCode::kInvalidArgument, "A timeout must be positive, not ", timeout.count(), " ms.");
   const Stream& stream = KernelStream(own.place(), options.stream);
-  peers.mesh->CheckUsable();
-  std::vector<Operand> operands;
-  operands.reserve(peers.storages.size());
-  for (int i = 0; i < peers.mesh->size(); ++i) {
-    std::shared_ptr<Storage> storage = StorageOfRank(own, peers, i);
-    const auto bytes = static_cast<std::int64_t>(storage->size());
-    operands.push_back(
-        Operand::Write(TensorAccess::Make(std::move(storage), 0, {bytes}, {1}, DType::kUInt8)));
+  try {
+    peers.mesh->CheckUsable();
+    const std::vector<Operand> buffers = AllBuffers(own, peers);
+    Outcome outcome;
+    RunOnStream(stream, buffers, [&] {
+      outcome = (peers.*act)({rank, options.channel, timeout, stream});
+    });
+    // After a wait that gave up, the buffers may lack what the others were to write.
+    const bool waits = act != &PeerBuffers::Put;
+    distributed::FollowOutcome(outcome, stream,
+                               std::span(buffers).first(waits ? buffers.size() : 0));
+  } catch (const Error&) {
+    NoteIfClosed(*peers.mesh);
+    throw;
   }
-  RunOnStream(stream, operands, [&] { (peers.*act)({rank, options.channel, timeout, stream}); });
 }
 
 void CheckShareable(const Tensor& tensor, const Group& group) {

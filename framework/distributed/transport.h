@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "framework/distributed/announcement.h"
+#include "platform/outcome.h"
 
 namespace paddle_lite::distributed {
 
@@ -56,8 +57,8 @@ class DeviceTransport {
  public:
   virtual ~DeviceTransport() = default;
 
-  // Queues it and returns.
-  virtual void Run(const Collective& collective, const Stream& stream) = 0;
+  // Queues it and returns. If the outcome fails, `out` has no valid values.
+  virtual Outcome Run(const Collective& collective, const Stream& stream) = 0;
 };
 
 }  // namespace paddle_lite::distributed

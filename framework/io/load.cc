@@ -132,7 +132,8 @@ std::vector<Tensor> Load(const Checkpoint& checkpoint, Selection selection, Plac
       if (options.progress && done < total) options.progress(done, total);
     });
   });
-  stream.Wait();  // It covers the uses just recorded, so that no reader waits for later work.
+  // It covers the uses just recorded, so that no reader waits for later work.
+  WaitForStream(stream);
   if (options.progress) options.progress(total, total);
   return tensors;
 }

@@ -212,7 +212,7 @@ void Upload(Batcher& batcher, std::size_t lanes, std::size_t total, const Stream
     stage ? UploadStaged(batcher, *stage, stream) : UploadPageable(batcher, slot_bytes, stream);
   } catch (...) {
     try {
-      stream.Wait();
+      WaitForStream(stream);
     } catch (const Error&) {
       // The device is lost, and the first error says why.
     }

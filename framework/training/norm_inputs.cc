@@ -48,7 +48,7 @@ void AppendForDevice(const Tensor& tensor, const Operand& operand, NormInputs& i
 void AppendForCpu(const Tensor& tensor, const Operand& operand, std::int64_t numel,
                   NormInputs& inputs) {
   if (operand.storage->movable()) inputs.operands.push_back(operand);
-  operand.storage->uses().WaitOnHost(operand.access());
+  operand.WaitOnHost();
   kernels::cpu::Member& member = inputs.members.emplace_back();
   member.data = reinterpret_cast<void*>(operand.access().range.begin);
   member.numel = numel;
@@ -71,7 +71,7 @@ void Add(std::span<const Tensor> tensors, bool replicated, Place place, bool wri
     if (numel == 0) continue;
     const Operand operand = [&] {
       try {
-        return write ? Operand::Write(tensor, "It") : Operand::Read(tensor);
+        return write ? Operand::Update(tensor, "It") : Operand::Read(tensor);
       } catch (const Error& error) {
         Fail(error.code(), Entry{tensor, i, replicated}.Name(),
              write ? " cannot be clipped. " : " cannot be read. ", error.what());

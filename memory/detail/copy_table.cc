@@ -24,11 +24,11 @@ void Direct(const Transfer& t, const Stream& stream) {
 
 void DirectAndWait(const Transfer& t, const Stream& stream) {
   Direct(t, stream);
-  stream.Wait();
+  WaitForStream(stream);
 }
 
 void WaitThenCopy(const Transfer& t, const Stream& stream) {
-  stream.Wait();
+  WaitForStream(stream);
   HostCopy(t.dst, t.src, t.bytes);
 }
 
@@ -101,7 +101,8 @@ void QueueTransfer(Transfer transfer, const Stream& stream) {
   }
   if (is_gpu_place(transfer.dst_place) &&
       IsFalselyPinned(transfer.src_place, transfer.src, stream)) {
-    stream.Wait();  // Earlier work on the stream may write the source.
+    // Earlier work on the stream may write the source.
+    WaitForStream(stream);
     return DirectAndWait(transfer, stream);
   }
   const auto index = [](Place place) { return static_cast<std::size_t>(place.kind()); };

@@ -98,6 +98,8 @@ void RefuseOverlaps(std::span<const Tensor> outputs, const Tensor& a, std::span<
 FusedArguments::FusedArguments(std::span<const Tensor> outputs, const Tensor& left,
                                std::span<const Tensor> rights, const FusedMatmulOptions& options)
     : stream(CheckedStream(left, options)), dim(CheckedDim(options.dim, left.dims())), a{left} {
+  // The other ranks could not tell what their results are worth.
+  Operand::Read(left).ThrowIfFailed();
   if (outputs.size() != rights.size()) {
     Fail(kInvalid, "A fused matmul needs an output for each b, and has ", outputs.size(), " for ",
          rights.size(), ".");
@@ -113,6 +115,7 @@ FusedArguments::FusedArguments(std::span<const Tensor> outputs, const Tensor& le
     a.scale = FullScale(*options.a_scale, With(left.dims(), last(), 1), "a_scale", left, stream);
   for (std::size_t i = 0; i < rights.size(); ++i) {
     CheckPair(outputs[i], left, rights[i]);
+    Operand::Read(rights[i]).ThrowIfFailed();
     Factor b = {rights[i]};
     if (scaled) {
       b.scale = FullScale(options.b_scales[i], {1, rights[i].dims()[1]}, "A scale in b_scales",

@@ -42,6 +42,12 @@ void Pipeline::Run(Operation operation, const Stream& stream,
     workspace_ = std::make_shared<FusedWorkspace>(
         FusedWorkspace{*larger_, Rendezvous(*larger_, group_), *transfers_});
   }
+  // Other ranks overwrite the buffers, which does not end what an earlier call's input left there.
+  for (int rank = 0; rank < group_.size(); ++rank) {
+    const Tensor buffer = workspace_->peers.Buffer(rank);
+    const Operand all = Operand::Read(buffer);
+    all.storage->failures().Remove(all.footprint());
+  }
   if (is_gpu_place(place_)) {
     AgreeAndQueue(group_, {operation, {}, DType::kUInt8, place_}, stream, [&] {
       workspace_->transfers.WaitFor(stream.Record());

@@ -47,16 +47,16 @@ class IpcTransport final : public DeviceTransport {
     }
   }
 
-  void Run(const Collective& call, const Stream& stream) override {
+  Outcome Run(const Collective& call, const Stream& stream) override {
     if (!last_.KnownDone()) TimelineOf(stream)->WaitFor(*last_.timeline, last_.ticket);
     try {
-      call.operation == Operation::kBarrier ? pads_.BarrierIn(call.operation, stream)
-                                            : RunRounds(call, stream);
+      RunRounds(call, stream);
     } catch (const Error&) {
       Note(call, stream);
       throw;
     }
     Note(call, stream);
+    return last_meeting_;
   }
 
  private:
@@ -92,7 +92,9 @@ class IpcTransport final : public DeviceTransport {
 
   std::size_t StagedPart() const { return kStagingBytes / ranks_ / kSliceUnit * kSliceUnit; }
 
-  void Meet(const Round& round) { pads_.BarrierIn(round.call.operation, round.stream); }
+  void Meet(const Round& round) {
+    last_meeting_ = pads_.BarrierIn(round.call.operation, round.stream);
+  }
 
   static void Copy(const Round& round, std::byte* to, const std::byte* from) {
     const Piece piece = {to, from, round.bytes};
@@ -180,7 +182,8 @@ class IpcTransport final : public DeviceTransport {
   std::vector<std::shared_ptr<Storage>> mappings_;
   std::vector<std::byte*> staging_;  // By rank.
   StreamPoint last_;
-  SignalPads pads_;  // Last, so that it waits for the work before the staging goes.
+  Outcome last_meeting_;  // It fails if an earlier one did.
+  SignalPads pads_;       // Last, so that it waits for the work before the staging goes.
 };
 
 }  // namespace

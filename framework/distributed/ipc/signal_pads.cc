@@ -40,7 +40,7 @@ SignalPads::~SignalPads() {
 }
 
 // Puts and waits need no order among streams: each number can only follow the one before.
-void SignalPads::Put(const PeerBuffers::Signal& signal) {
+Outcome SignalPads::Put(const PeerBuffers::Signal& signal) {
   SignalPlan plan = watchdog_->Plan(SignalKind::kPut, signal.channel, signal.timeout);
   Pad& theirs = *pads_[signal.rank];
   plan.steps[signal.rank] = {&theirs.taken[signal.channel][mesh_->rank()],
@@ -48,10 +48,10 @@ void SignalPads::Put(const PeerBuffers::Signal& signal) {
   const std::lock_guard lock(mutex_);
   std::uint32_t& puts = channels_[signal.channel].puts[signal.rank];
   plan.before_value = puts;
-  Queue(plan, puts, signal.stream);
+  return Queue(plan, puts, signal.stream);
 }
 
-void SignalPads::Wait(const PeerBuffers::Signal& signal) {
+Outcome SignalPads::Wait(const PeerBuffers::Signal& signal) {
   SignalPlan plan = watchdog_->Plan(SignalKind::kWait, signal.channel, signal.timeout);
   Pad& own = *pads_[mesh_->rank()];
   plan.steps[signal.rank] = {&own.put[signal.channel][signal.rank],
@@ -59,20 +59,21 @@ void SignalPads::Wait(const PeerBuffers::Signal& signal) {
   const std::lock_guard lock(mutex_);
   std::uint32_t& waits = channels_[signal.channel].waits[signal.rank];
   plan.before_value = waits + 1;
-  Queue(plan, waits, signal.stream);
+  return Queue(plan, waits, signal.stream);
 }
 
-void SignalPads::Barrier(const PeerBuffers::Signal& signal) {
-  Meet(watchdog_->Plan(SignalKind::kBarrier, signal.channel, signal.timeout), signal.channel,
-       signal.stream);
+Outcome SignalPads::Barrier(const PeerBuffers::Signal& signal) {
+  return Meet(watchdog_->Plan(SignalKind::kBarrier, signal.channel, signal.timeout), signal.channel,
+              signal.stream);
 }
 
-void SignalPads::BarrierIn(Operation operation, const Stream& stream) {
-  Meet(watchdog_->Plan(SignalKind::kCollective, static_cast<int>(operation), mesh_->timeout()), 0,
-       stream);
+Outcome SignalPads::BarrierIn(Operation operation, const Stream& stream) {
+  return Meet(
+      watchdog_->Plan(SignalKind::kCollective, static_cast<int>(operation), mesh_->timeout()), 0,
+      stream);
 }
 
-void SignalPads::Meet(SignalPlan plan, int channel, const Stream& stream) {
+Outcome SignalPads::Meet(SignalPlan plan, int channel, const Stream& stream) {
   const int self = mesh_->rank();
   for (int rank = 0; rank < mesh_->size(); ++rank) {
     if (rank == self) continue;
@@ -83,15 +84,17 @@ void SignalPads::Meet(SignalPlan plan, int channel, const Stream& stream) {
   const std::lock_guard lock(mutex_);
   StreamPoint& last = channels_[channel].last_barrier;
   if (!last.KnownDone()) timeline->WaitFor(*last.timeline, last.ticket);
-  Queue(plan, channels_[channel].barriers, stream);
+  Outcome outcome = Queue(plan, channels_[channel].barriers, stream);
   last = {timeline, timeline->Now()};
+  return outcome;
 }
 
-void SignalPads::Queue(SignalPlan& plan, std::uint32_t& count, const Stream& stream) {
+Outcome SignalPads::Queue(SignalPlan& plan, std::uint32_t& count, const Stream& stream) {
   plan.value = count + 1;
   kernels::gpu::Signal(plan, stream);
   ++count;
   Outlast(stream);
+  return watchdog_->OutcomeOf(plan, stream);
 }
 
 void SignalPads::Outlast(const Stream& stream) {

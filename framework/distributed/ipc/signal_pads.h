@@ -25,11 +25,11 @@ class SignalPads {
   // Waits for the kernels, which their timeouts bound, and for the work given to Outlast.
   ~SignalPads();
 
-  void Put(const PeerBuffers::Signal& signal);
-  void Wait(const PeerBuffers::Signal& signal);
-  void Barrier(const PeerBuffers::Signal& signal);
+  Outcome Put(const PeerBuffers::Signal& signal);
+  Outcome Wait(const PeerBuffers::Signal& signal);
+  Outcome Barrier(const PeerBuffers::Signal& signal);
   // A barrier on channel 0 that is a step of `operation`.
-  void BarrierIn(Operation operation, const Stream& stream);
+  Outcome BarrierIn(Operation operation, const Stream& stream);
 
   // Makes the destructor wait for the work that `stream` has now.
   void Outlast(const Stream& stream);
@@ -50,9 +50,9 @@ class SignalPads {
     StreamPoint last_barrier;
   };
 
-  void Meet(kernels::gpu::SignalPlan plan, int channel, const Stream& stream);
+  Outcome Meet(kernels::gpu::SignalPlan plan, int channel, const Stream& stream);
   // Queues `plan` with the value after `count`, and counts it. Needs mutex_.
-  void Queue(kernels::gpu::SignalPlan& plan, std::uint32_t& count, const Stream& stream);
+  Outcome Queue(kernels::gpu::SignalPlan& plan, std::uint32_t& count, const Stream& stream);
 
   const std::shared_ptr<Mesh> mesh_;
   std::shared_ptr<Watchdog> watchdog_;
@@ -70,9 +70,9 @@ class DevicePeers final : public PeerBuffers {
  public:
   DevicePeers(const std::shared_ptr<Mesh>& ranks, int device) : pads(ranks, device) {}
 
-  void Put(const Signal& signal) override { pads.Put(signal); }
-  void Wait(const Signal& signal) override { pads.Wait(signal); }
-  void Barrier(const Signal& signal) override { pads.Barrier(signal); }
+  Outcome Put(const Signal& signal) override { return pads.Put(signal); }
+  Outcome Wait(const Signal& signal) override { return pads.Wait(signal); }
+  Outcome Barrier(const Signal& signal) override { return pads.Barrier(signal); }
 
   SignalPads pads;
 };

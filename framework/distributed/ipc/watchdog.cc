@@ -11,6 +11,7 @@
 #include "platform/fail.h"
 #include "platform/fork.h"
 #include "platform/machine.h"
+#include "platform/stream_access.h"
 #include "platform/wait_timer.h"
 
 namespace paddle_lite::distributed {
@@ -40,7 +41,69 @@ std::string Describe(std::uint64_t failure) {
   }
 }
 
+// Whether a kernel has given up. If so, the group is now broken.
+bool BreakIfFailed(Mesh& mesh, SignalStatus& status) {
+  const std::uint64_t failure = std::atomic_ref(status.failure).load();
+  if (failure == 0) return false;
+  const int self = mesh.name(mesh.rank());
+  const int other = mesh.name(static_cast<int>(failure & kernels::gpu::kRankBits));
+  if ((failure & kernels::gpu::kTimedOut) != 0) {
+    mesh.Break(ErrorCode::kExecutionTimeout,
+               StrCat("The device of rank ", self, " timed out after ", failure >> kTimeoutShift,
+                      " ms waiting for rank ", other, " ", Describe(failure),
+                      ". Check that rank, or raise the timeout."));
+  } else {
+    mesh.Break(ErrorCode::kUnavailable,
+               StrCat("The device of rank ", self, " was waiting for rank ", other, " ",
+                      Describe(failure), ", but that rank has ended or dropped the group."));
+  }
+  return true;
+}
+
+std::optional<Error> WhyBroken(const Mesh& mesh) {
+  try {
+    mesh.CheckUsable();
+  } catch (const Error& error) {
+    return error;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+// The page that the kernels report in.
+class Watchdog::Failures final : public FailureSource {
+ public:
+  explicit Failures(const std::shared_ptr<Mesh>& mesh)
+      : FailureSource(mesh->id()),
+        mesh_(mesh),
+        page_(MakeMemoryFile(PageSize()).get(), PageSize()) {}
+
+  SignalStatus& status() const { return page_.As<SignalStatus>(); }
+
+  bool HasFailed(std::uint64_t number) const override {
+    if (std::atomic_ref(status().failure).load() == 0) return false;
+    const std::uint64_t first =
+        std::atomic_ref(status().first_failed[number % kernels::gpu::kFailureSlots]).load();
+    return first != 0 && first <= number;
+  }
+
+  // The watchdog's thread calls it too, so the reason is known before the group goes.
+  Error Why() override {
+    const std::lock_guard lock(mutex_);
+    if (const std::shared_ptr<Mesh> mesh = why_ ? nullptr : mesh_.lock()) {
+      BreakIfFailed(*mesh, status());
+      why_ = WhyBroken(*mesh);
+    }
+    return why_.value_or(Error(ErrorCode::kUnavailable, "The group is closed."));
+  }
+
+ private:
+  const std::weak_ptr<Mesh> mesh_;
+  const SharedSegment page_;
+  std::mutex mutex_;
+  std::optional<Error> why_;
+};
 
 std::shared_ptr<Watchdog> Watchdog::Of(const std::shared_ptr<Mesh>& mesh, int device) {
   using Known = std::map<std::pair<const Mesh*, int>, std::weak_ptr<Watchdog>>;
@@ -60,11 +123,10 @@ std::shared_ptr<Watchdog> Watchdog::Of(const std::shared_ptr<Mesh>& mesh, int de
 Watchdog::Watchdog(std::shared_ptr<Mesh> mesh, int device)
     : mesh_(std::move(mesh)),
       device_(device),
-      page_(MakeMemoryFile(PageSize()).get(), PageSize()),
-      status_(&page_.As<SignalStatus>()),
+      failures_(std::make_shared<Failures>(mesh_)),
+      status_(&failures_->status()),
       status_on_device_(cuda::MapHostMemory(device, status_, PageSize())) {
   patrol_->thread = std::thread([this, &patrol = *patrol_] { Watch(patrol); });
-  AddFailureProbe(*this);
 }
 
 Watchdog::~Watchdog() {
@@ -72,7 +134,6 @@ Watchdog::~Watchdog() {
     std::ignore = patrol_.release();
     return;
   }
-  RemoveFailureProbe(*this);
   {
     const std::lock_guard lock(patrol_->mutex);
     patrol_->done = true;
@@ -84,7 +145,7 @@ Watchdog::~Watchdog() {
 
 kernels::gpu::SignalPlan Watchdog::Plan(SignalKind kind, int channel,
                                         std::chrono::milliseconds timeout) {
-  BreakIfFailed();
+  BreakIfFailed(*mesh_, *status_);
   mesh_->CheckUsable();
   const std::uint64_t ms = std::clamp<std::int64_t>(timeout.count(), 0, kLongestTimeoutMs);
   kernels::gpu::SignalPlan plan = {};
@@ -92,52 +153,27 @@ kernels::gpu::SignalPlan Watchdog::Plan(SignalKind kind, int channel,
   plan.status = static_cast<SignalStatus*>(status_on_device_);
   plan.label = (static_cast<std::uint64_t>(kind) + 1) << kKindShift |
                static_cast<std::uint64_t>(channel) << kChannelShift | ms << kTimeoutShift;
+  plan.number = ++plans_;
   return plan;
 }
 
-std::optional<Error> Watchdog::Take() {
-  if (taken_ || !BreakIfFailed()) return std::nullopt;
-  taken_ = true;
-  return WhyBroken();
-}
-
-bool Watchdog::BreakIfFailed() {
-  const std::uint64_t failure = std::atomic_ref(status_->failure).load();
-  if (failure == 0) return false;
-  const int self = mesh_->name(mesh_->rank());
-  const int other = mesh_->name(static_cast<int>(failure & kernels::gpu::kRankBits));
-  if ((failure & kernels::gpu::kTimedOut) != 0) {
-    mesh_->Break(ErrorCode::kExecutionTimeout,
-                 StrCat("The device of rank ", self, " timed out after ", failure >> kTimeoutShift,
-                        " ms waiting for rank ", other, " ", Describe(failure),
-                        ". Check that rank, or raise the timeout."));
-  } else {
-    mesh_->Break(ErrorCode::kUnavailable,
-                 StrCat("The device of rank ", self, " was waiting for rank ", other, " ",
-                        Describe(failure), ", but that rank has ended or dropped the group."));
-  }
-  return true;
-}
-
-std::optional<Error> Watchdog::WhyBroken() const {
-  try {
-    mesh_->CheckUsable();
-  } catch (const Error& error) {
-    return error;
-  }
-  return std::nullopt;
+Outcome Watchdog::OutcomeOf(const kernels::gpu::SignalPlan& plan, const Stream& stream) const {
+  return Outcome::OfLast(failures_, plan.number, TimelineOf(stream));
 }
 
 void Watchdog::Watch(Patrol& patrol) {
   std::unique_lock lock(patrol.mutex);
   WaitTimer running;
-  while (!patrol.wake.wait_for(lock, kPatrolInterval, [&] { return patrol.done; })) {
+  for (bool done = false; !done;) {
+    done = patrol.wake.wait_for(lock, kPatrolInterval, [&] { return patrol.done; });
     std::atomic_ref(status_->host_time_ns).store(running.Elapsed().count());
-    const bool broken = BreakIfFailed() || WhyBroken().has_value();
+    const bool broken = BreakIfFailed(*mesh_, *status_) || WhyBroken(*mesh_).has_value();
     for (int rank = 0; rank < mesh_->size(); ++rank) {
       if (broken || mesh_->IsGone(rank)) std::atomic_ref(status_->stop[rank]).store(1);
     }
-    if (broken) return;
+    if (!broken) continue;
+    failures_->Why();
+    return;
   }
 }
 

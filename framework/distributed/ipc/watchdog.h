@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -9,7 +10,7 @@
 
 #include "framework/distributed/mesh.h"
 #include "framework/kernels/cuda/collective.h"
-#include "platform/deferred_failure.h"
+#include "platform/outcome.h"
 
 namespace paddle_lite::distributed {
 
@@ -18,7 +19,7 @@ enum class SignalKind : std::uint8_t { kPut, kWait, kBarrier, kCollective };
 // The host's side of a group's spinning kernels. Its thread stops them when a rank is gone or the
 // group is broken, and breaks the group when one gives up. That thread never calls CUDA, where it
 // could block behind the kernel that it has to stop.
-class Watchdog final : private FailureProbe {
+class Watchdog {
  public:
   // The one that the mesh's kernels on `device` share.
   static std::shared_ptr<Watchdog> Of(const std::shared_ptr<Mesh>& mesh, int device);
@@ -30,6 +31,8 @@ class Watchdog final : private FailureProbe {
   // A plan with no steps, whose failure this will explain. Throws if the group is broken. For
   // kCollective, `channel` is the Operation.
   kernels::gpu::SignalPlan Plan(SignalKind kind, int channel, std::chrono::milliseconds timeout);
+  // Of the kernel that was just queued on `stream` with `plan`.
+  Outcome OutcomeOf(const kernels::gpu::SignalPlan& plan, const Stream& stream) const;
 
  private:
   // A forked child can neither join the thread nor destroy what it waits on.
@@ -40,19 +43,17 @@ class Watchdog final : private FailureProbe {
     std::thread thread;
   };
 
-  std::optional<Error> Take() override;
-  // Whether a kernel has given up. If so, the group is now broken.
-  bool BreakIfFailed();
-  std::optional<Error> WhyBroken() const;
+  class Failures;
+
   void Watch(Patrol& patrol);
 
   const std::shared_ptr<Mesh> mesh_;
   const int device_;
-  const SharedSegment page_;
+  const std::shared_ptr<Failures> failures_;
   kernels::gpu::SignalStatus* const status_;
   void* const status_on_device_;
   std::unique_ptr<Patrol> patrol_ = std::make_unique<Patrol>();
-  bool taken_ = false;
+  std::atomic<std::uint64_t> plans_ = 0;
 };
 
 }  // namespace paddle_lite::distributed

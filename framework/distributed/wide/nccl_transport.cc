@@ -93,7 +93,7 @@ class NcclTransport final : public DeviceTransport {
 
   bool PollConnection() { return nccl_->PollConnection(); }
 
-  void Run(const Collective& collective, const Stream& stream) override {
+  Outcome Run(const Collective& collective, const Stream& stream) override {
     try {
       stream.WaitFor(last_);  // They share the scratch, and every rank must keep one order.
       Queue(collective, stream);
@@ -102,6 +102,7 @@ class NcclTransport final : public DeviceTransport {
       scratch_.DeclareUse(stream);
       throw;
     }
+    return nccl_->OutcomeOfLast(stream);
   }
 
  private:

@@ -1,5 +1,6 @@
 #include "framework/distributed/wide/watched_nccl.h"
 
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
@@ -9,6 +10,7 @@
 #include "framework/distributed/interrupt.h"
 #include "platform/fail.h"
 #include "platform/postponed_free.h"
+#include "platform/stream_access.h"
 
 namespace paddle_lite::distributed {
 namespace {
@@ -59,13 +61,32 @@ bool IsUsable(const Mesh& mesh) {
 
 }  // namespace
 
+// The calls run in one order, so all fail from the first that is cut short.
+class WatchedNccl::Failures final : public FailureSource {
+ public:
+  using FailureSource::FailureSource;
+
+  // Once, and before the kernels are made to end.
+  void FailFrom(std::uint64_t number, const Error& why) {
+    why_ = why;
+    first_ = number;
+  }
+
+  bool HasFailed(std::uint64_t number) const override { return number >= first_; }
+  Error Why() override { return *why_; }
+
+ private:
+  std::optional<Error> why_;
+  std::atomic<std::uint64_t> first_ = UINT64_MAX;
+};
+
 WatchedNccl::WatchedNccl(std::shared_ptr<Mesh> mesh, const cuda::NcclId& id, int rank, int size,
                          int device)
     : mesh_(std::move(mesh)),
       rank_(rank),
+      failures_(std::make_shared<Failures>(mesh_->id())),
       communicator_(std::make_unique<cuda::NcclCommunicator>(id, rank, size, device)) {
   StartWatcher();
-  AddFailureProbe(*this);
 }
 
 WatchedNccl::~WatchedNccl() {
@@ -74,7 +95,6 @@ WatchedNccl::~WatchedNccl() {
   changed_.notify_all();
   changed_.wait(lock, [&] { return communicator_ == nullptr; });
   lock.unlock();
-  RemoveFailureProbe(*this);
 
   timespec deadline = {};
   clock_gettime(CLOCK_REALTIME, &deadline);
@@ -101,7 +121,7 @@ void WatchedNccl::Queue(const char* what, const Stream& stream,
     WaitTimer timer;
     std::optional<WaitTimer> deserted;
     while (!PollReady(what, timer)) FailIfDeserted(what, deserted);
-    works_.push_back({what, begin, stream.Record()});
+    works_.push_back({++queued_, what, begin, stream.Record()});
     NoteWaitForRanks(stream);
   } catch (const Error& error) {
     Abort(error);
@@ -111,8 +131,8 @@ void WatchedNccl::Queue(const char* what, const Stream& stream,
   changed_.notify_all();
 }
 
-std::optional<Error> WatchedNccl::Take() {
-  return unreported_.exchange(false) ? failure_ : std::nullopt;
+Outcome WatchedNccl::OutcomeOfLast(const Stream& stream) const {
+  return Outcome::OfLast(failures_, queued_, TimelineOf(stream));
 }
 
 void WatchedNccl::StartWatcher() {
@@ -193,8 +213,12 @@ void WatchedNccl::FailIfDeserted(const char* what, std::optional<WaitTimer>& des
   }
 }
 
-void WatchedNccl::Inspect() {
+void WatchedNccl::DropFinished() {
   while (!works_.empty() && works_.front().end.IsDone()) works_.pop_front();
+}
+
+void WatchedNccl::Inspect() {
+  DropFinished();
   if (works_.empty()) return;
   communicator_->IsReady();  // Throws NCCL's asynchronous error.
 
@@ -218,10 +242,10 @@ void WatchedNccl::Abort(const Error& error) {
   mesh_->Break(error.code(),
                anonymous ? StrCat("Rank ", rank_, " failed: ", error.what()) : error.what());
   try {
+    DropFinished();
     if (!works_.empty()) mesh_->CheckUsable();
   } catch (const Error& first) {  // This may be another rank's, and the cause of `error`.
-    failure_ = first;
-    unreported_ = true;
+    failures_->FailFrom(works_.front().number, first);
   }
   works_.clear();
   aborted_ = true;

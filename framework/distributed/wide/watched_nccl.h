@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 
-#include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -12,8 +12,8 @@
 
 #include "framework/distributed/mesh.h"
 #include "platform/cuda/nccl.h"
-#include "platform/deferred_failure.h"
 #include "platform/function_ref.h"
+#include "platform/outcome.h"
 #include "platform/stream.h"
 #include "platform/wait_timer.h"
 
@@ -24,7 +24,7 @@ namespace paddle_lite::distributed {
 //
 // Finalising, destroying and even aborting may wait for the machine's other ranks. So these are the
 // last things that the thread does, by which time it needs nothing of this object.
-class WatchedNccl final : FailureProbe {
+class WatchedNccl {
  public:
   // Starts to connect to the other ranks, and does not wait for them.
   WatchedNccl(std::shared_ptr<Mesh> mesh, const cuda::NcclId& id, int rank, int size, int device);
@@ -38,9 +38,13 @@ class WatchedNccl final : FailureProbe {
   // Calls `queue`, which makes one NCCL call on `stream`, and watches that work. `what` lasts.
   void Queue(const char* what, const Stream& stream,
              FunctionRef<void(cuda::NcclCommunicator&)> queue);
+  // Of the latest call to Queue, which was on `stream`. For the same thread.
+  Outcome OutcomeOfLast(const Stream& stream) const;
 
  private:
+  class Failures;
   struct Work {
+    std::uint64_t number;
     const char* what;
     Event begin;
     Event end;
@@ -48,7 +52,6 @@ class WatchedNccl final : FailureProbe {
     std::optional<WaitTimer> deserted = std::nullopt;  // Since a rank was seen to be gone.
   };
 
-  std::optional<Error> Take() override;
   void StartWatcher();
   // The thread's work.
   static void WatchAndEnd(WatchedNccl& self);
@@ -56,18 +59,19 @@ class WatchedNccl final : FailureProbe {
   void Watch(std::unique_lock<std::mutex>& lock);
   bool PollReady(const char* what, WaitTimer& timer);
   void FailIfDeserted(const char* what, std::optional<WaitTimer>& deserted) const;
+  void DropFinished();
   void Inspect();
   void Abort(const Error& error);
 
   const std::shared_ptr<Mesh> mesh_;
   const int rank_;
+  const std::shared_ptr<Failures> failures_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::unique_ptr<cuda::NcclCommunicator> communicator_;  // Null once the thread has taken it.
   WaitTimer connecting_;
   std::deque<Work> works_;
-  std::optional<Error> failure_;  // Of work that was cut short. It is set once, before the flag.
-  std::atomic<bool> unreported_ = false;
+  std::uint64_t queued_ = 0;
   bool used_ = false;  // Whether there may be anything to flush.
   bool closing_ = false;
   bool aborted_ = false;

@@ -34,6 +34,12 @@ __device__ __forceinline__ bool Reached(const std::uint32_t* counter, std::uint3
   return static_cast<std::int32_t>(LoadAcquire(counter) - value) >= 0;
 }
 
+__device__ __forceinline__ void NoteFailed(const SignalPlan& plan) {
+  volatile std::uint64_t& slot = Volatile(plan.status->first_failed[plan.number % kFailureSlots]);
+  const std::uint64_t first = slot;
+  if (first == 0 || first > plan.number) slot = plan.number;
+}
+
 // Whether the counter reached `value`. If not, the failure has been recorded.
 __device__ __forceinline__ bool Await(const SignalPlan& plan, const std::uint32_t* counter,
                                       std::uint32_t value) {
@@ -48,6 +54,7 @@ __device__ __forceinline__ bool Await(const SignalPlan& plan, const std::uint32_
       if (Volatile(plan.status->failure) == 0) {
         Volatile(plan.status->failure) = plan.label | threadIdx.x | (stopped ? 0 : kTimedOut);
       }
+      NoteFailed(plan);
       return false;
     }
     stopped = Volatile(plan.status->stop[threadIdx.x]) != 0;
@@ -63,7 +70,8 @@ __device__ __forceinline__ bool Await(const SignalPlan& plan, const std::uint32_
 __global__ void __launch_bounds__(kThreads) SignalKernel(const __grid_constant__ SignalPlan plan) {
   if (threadIdx.x >= kMaxRanks) return;
   const SignalStep& step = plan.steps[threadIdx.x];
-  if (step.set == nullptr || Volatile(plan.status->failure) != 0) return;
+  if (Volatile(plan.status->failure) != 0) return NoteFailed(plan);
+  if (step.set == nullptr) return;
   if (!Await(plan, step.before, plan.before_value)) return;
   StoreRelease(step.set, plan.value);
   Await(plan, step.after, plan.value);

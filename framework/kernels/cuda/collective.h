@@ -12,6 +12,8 @@
 namespace paddle_lite::kernels::gpu {
 
 inline constexpr int kMaxRanks = 32;
+// As many as leave room for the rest of a SignalStatus in the smallest page.
+inline constexpr int kFailureSlots = 256;
 
 // Pinned memory through which a group's signalling kernels and the host talk.
 struct SignalStatus {
@@ -21,6 +23,9 @@ struct SignalStatus {
   // The host advances it while its process runs. A device does not stop with a suspended process,
   // so a wait times out only when it has lasted long enough by this clock too.
   std::uint64_t host_time_ns;
+  // Which kernels gave up or were skipped: at `number % kFailureSlots`, the least such number, or
+  // 0.
+  std::uint64_t first_failed[kFailureSlots];
 };
 
 // Counters only go up, and may wrap.
@@ -38,6 +43,7 @@ struct SignalPlan {
   SignalStatus* status;
   // A kernel that gives up stores this, with the rank and perhaps kTimedOut, in `failure`.
   std::uint64_t label;
+  std::uint64_t number;  // Of this kernel among those that share `status`, from 1.
 };
 inline constexpr std::uint64_t kRankBits = 0x7F;
 inline constexpr std::uint64_t kTimedOut = 0x80;
