@@ -204,15 +204,20 @@ void WatchTorchImports() {
   if (wrapped || !LoadedTorch()) return;
   const nb::object native = nb::getattr(LoadedTorch(), "_C", nb::none());
   const nb::object original = nb::getattr(native, kImporter, nb::none());
-  if (original.is_none()) return;
+  // PyTorch may be in the middle of its import.
+  if (original.is_none() || !nb::hasattr(LoadedTorch(), "from_dlpack")) return;
   wrapped = true;
-  native.attr(kImporter) =
+  const nb::object wrapper =
       nb::cpp_function([original](const nb::args& args, const nb::kwargs& keywords) {
         dlpack::ExportState* const exported = args.size() == 0 ? nullptr : ExportIn(args[0]);
         nb::object consumer = original(*args, **keywords);
         if (exported != nullptr) WatchConsumer(*exported, consumer);
         return consumer;
       });
+  native.attr(kImporter) = wrapper;
+  // An older PyTorch calls it by a second name.
+  const nb::object module = LoadedTorch().attr("utils").attr("dlpack");
+  if (nb::hasattr(module, kImporter)) module.attr(kImporter) = wrapper;
 }
 
 // Where a consumer on `place` will work, unless that is the host or it has asked for no order.
