@@ -48,7 +48,7 @@ Tensor Call::Take(TensorArg tensor, Use use) {
   const Imported imported = ImportObject(tensor.object);
   if (use == Use::kWrite && imported.tensor.numel() > 0) {
     written_.push_back(RangeOf(imported.tensor));
-    if (imported.versioned) written_versions_.push_back(imported.versioned);
+    if (HasVersion(imported.source)) written_versions_.push_back(imported.source);
   }
   if (is_gpu_place(imported.tensor.place())) {
     Share(imported.tensor, imported.api != nullptr ? Kind::kForeign : Kind::kOpaque, imported.api);
@@ -135,11 +135,11 @@ void Call::Run(FunctionRef<void()> work) {
 
 Tensor FromObject(TensorArg object) {
   if (nb::isinstance<Tensor>(object.object)) return nb::cast<Tensor>(object.object);
-  const auto [tensor, api, versioned] = ImportObject(object.object);
+  const auto [tensor, api, source] = ImportObject(object.object);
   if (is_gpu_place(tensor.place())) {
     dlpack::FollowStream(tensor, CurrentStream(api, tensor.place()));
   }
-  return versioned ? KeepTrackOf(tensor, versioned) : tensor;
+  return HasVersion(source) ? KeepTrackOf(tensor, source) : tensor;
 }
 
 }  // namespace paddle_lite::python

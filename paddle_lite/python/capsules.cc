@@ -303,7 +303,7 @@ Imported ImportObject(nb::handle given) {
   const nb::object object = Detached(given);
   try {
     Imported imported = ImportDetached(object);
-    if (HasVersion(object)) imported.versioned = object;
+    imported.source = object;
     return imported;
   } catch (const nb::python_error&) {
     if (!IsTorchTensor(object)) throw;

@@ -26,8 +26,8 @@ struct Imported {
   Tensor tensor;
   // A device tensor is ready on this API's CurrentStream, even where it is null.
   const dlpack::ExchangeApi* api = nullptr;
-  // Shares the producer's version, if it has one. See Note [Versions].
-  nanobind::object versioned = {};
+  // What was imported. A tensor with a version shares it with the one given. See Note [Versions].
+  nanobind::object source = {};
 };
 
 // Views the memory of a DLPack producer, or consumes a capsule.

@@ -1,17 +1,12 @@
 """Groups beside torch.distributed."""
 
-import os
-import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import torch.distributed as dist
-from processes import started
-from test_ranks import PRELUDE, join_pytorch
 
 import paddle_lite as pl
 from paddle_lite._gloo import GlooEngine
@@ -44,29 +39,12 @@ def test_ranks_meet_in_a_store_that_an_earlier_attempt_has_used(survivor):
         assert caught.type is TimeoutError and f"Rank {1 - survivor}" in str(caught.value)
 
 
-def test_a_wait_in_gloo_outlasts_a_suspension_and_then_times_out(tmp_path):
-    code = """
-    world = group_from_torch(timeout=60, backend="callbacks")
-    world.barrier()
-    world = group_from_torch(timeout=2, backend="callbacks")
-    if world.rank == 0:
-        print("waiting", flush=True)
-    else:
-        input()
-    print(error_of(world.barrier), flush=True)
-    if world.rank == 1:
-        input()
-    print(error_of(world.barrier), error_of(world.barrier), sep="\\n", flush=True)
-    """
-    with started(PRELUDE + join_pytorch(tmp_path) + code, 2) as [first, second]:
-        assert first.stdout.readline() == "waiting\n"
-        time.sleep(0.1)
-        os.kill(first.pid, signal.SIGSTOP)
-        time.sleep(2.1)
-        os.kill(first.pid, signal.SIGCONT)
-        time.sleep(0.1)
-        print(file=second.stdin, flush=True)
-        assert first.stdout.readline() == second.stdout.readline() == "None\n"
-        assert [first.stdout.readline().split(":")[0] for _ in range(2)] == ["TimeoutError"] * 2
-        assert second.communicate("\n", timeout=60)[0].startswith("TimeoutError: Rank 0")
-        assert first.wait(timeout=60) == second.returncode == 0
+def test_a_wait_in_gloo_times_out_and_tells_the_others():
+    store, value = dist.HashStore(), pl.zeros(1, place="cpu")
+    with ThreadPoolExecutor() as threads:
+        first, second = threads.map(lambda rank: GlooEngine(store, [0, 1], rank, 20), [0, 1])
+    first._timeout = 0.1
+    with pytest.raises(TimeoutError, match="raise the group's timeout"):
+        first.all_reduce_sum(value)
+    with pytest.raises(RuntimeError):
+        second.all_reduce_sum(value)

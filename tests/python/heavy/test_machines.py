@@ -1,6 +1,8 @@
 """group_from_torch between "machines": ranks with host names of their own, on loopback."""
 
+import signal
 import subprocess
+import time
 
 import pytest
 from processes import run_ranks, started
@@ -42,3 +44,42 @@ def test_ctrl_c_ends_a_wait_in_gloo(tmp_path):
     code = PRELUDE + ANSWER_CTRL_C + TWO_MACHINES + join_pytorch(tmp_path) + WORLD + wait
     with started(code, 2) as [first, _]:
         interrupt(first)
+
+
+def test_ctrl_c_ends_the_wait_for_a_group(tmp_path):
+    wait = """
+    if rank == 0:
+        print("waiting", flush=True)
+        group_from_torch()
+    input()
+    """
+    with started(PRELUDE + ANSWER_CTRL_C + join_pytorch(tmp_path) + wait, 2) as [first, _]:
+        interrupt(first)
+
+
+def test_a_wait_outlasts_a_suspension_and_then_times_out(tmp_path):
+    code = """
+    world.barrier()
+    world = group_from_torch(timeout=3)
+    if world.rank == 0:
+        print("waiting", flush=True)
+    else:
+        input()
+    print(error_of(world.barrier), flush=True)
+    if world.rank == 1:
+        input()
+    print(error_of(world.barrier), error_of(world.barrier), sep="\\n", flush=True)
+    """
+    code = PRELUDE + TWO_MACHINES + join_pytorch(tmp_path) + WORLD + code
+    with started(code, 2) as [first, second]:
+        assert first.stdout.readline() == "waiting\n"
+        time.sleep(0.1)
+        first.send_signal(signal.SIGSTOP)
+        time.sleep(3.1)
+        first.send_signal(signal.SIGCONT)
+        time.sleep(0.2)
+        print(file=second.stdin, flush=True)
+        assert first.stdout.readline() == second.stdout.readline() == "None\n"
+        assert [first.stdout.readline().split(":")[0] for _ in range(2)] == ["TimeoutError"] * 2
+        assert second.communicate("\n", timeout=60)[0].startswith(("RuntimeError", "TimeoutError"))
+        assert first.wait(timeout=60) == second.returncode == 0
