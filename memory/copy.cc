@@ -53,7 +53,7 @@ Transfer MakeTransfer(Place dst_place, void* dst, Place src_place, const void* s
   }
   try {
     QueueTransfer(transfer, stream);
-  } catch (const Error&) {
+  } catch (...) {
     // For the pieces already queued: nothing tracks the caller's memory.
     WaitForStream(stream);
     throw;

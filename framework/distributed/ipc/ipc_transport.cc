@@ -51,7 +51,7 @@ class IpcTransport final : public DeviceTransport {
     if (!last_.KnownDone()) TimelineOf(stream)->WaitFor(*last_.timeline, last_.ticket);
     try {
       RunRounds(call, stream);
-    } catch (const Error&) {
+    } catch (...) {
       Note(call, stream);
       throw;
     }

@@ -98,7 +98,7 @@ class NcclTransport final : public DeviceTransport {
       stream.WaitFor(last_);  // They share the scratch, and every rank must keep one order.
       Queue(collective, stream);
       last_ = stream.Record();
-    } catch (const Error&) {
+    } catch (...) {
       scratch_.DeclareUse(stream);
       throw;
     }
