@@ -1,5 +1,7 @@
 #include "framework/deleter.h"
 
+#include <algorithm>
+#include <atomic>
 #include <memory>
 #include <utility>
 
@@ -38,11 +40,52 @@ void Run(std::shared_ptr<Deletion> deletion) noexcept {
   --depth;
 }
 
+struct Postponed {
+  std::function<void()> release;
+  std::vector<StreamPoint> points;
+  Postponed* next = nullptr;
+};
+
+constinit std::atomic<Postponed*> postponed{nullptr};
+
+void Keep(Postponed* entry) noexcept {
+  entry->next = postponed;
+  while (!postponed.compare_exchange_weak(entry->next, entry)) {
+  }
+}
+
+bool IsDue(const Postponed& entry) noexcept {
+  try {
+    return std::ranges::all_of(entry.points, &StreamPoint::IsDone);
+  } catch (const std::exception&) {
+    return false;  // The memory may still be in use, and the next call asks again.
+  }
+}
+
 }  // namespace
 
 std::function<void()> MakeRelease(std::function<void(void*)> deleter, void* data) {
   auto deletion = std::make_shared<Deletion>(Deletion{std::move(deleter), data});
   return [deletion = std::move(deletion)]() mutable { Run(std::move(deletion)); };
+}
+
+void PostponeRelease(std::function<void()> release, std::vector<StreamPoint> points) {
+  for (StreamPoint& point : points) point.ticket = point.timeline->Resolve(point.ticket);
+  Keep(new Postponed{std::move(release), std::move(points)});
+}
+
+void RunPostponedReleases() noexcept {
+  if (postponed.load(std::memory_order_relaxed) == nullptr) return;
+  Postponed* next = postponed.exchange(nullptr);
+  while (next != nullptr) {
+    Postponed* const entry = std::exchange(next, next->next);
+    if (IsDue(*entry)) {
+      entry->release();
+      delete entry;
+    } else {
+      Keep(entry);
+    }
+  }
 }
 
 }  // namespace paddle_lite

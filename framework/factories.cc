@@ -55,7 +55,10 @@ Tensor Wrap(void* data, const Shape& dims, DType dtype, Place place, WrapOptions
   const Extent extent = ExtentOf(dims, strides);
   const auto width = static_cast<std::int64_t>(SizeOf(dtype));
   std::function<void()> release;
-  if (options.deleter) release = MakeRelease(std::move(options.deleter), data);
+  if (options.deleter) {
+    RunPostponedReleases();  // So they cannot pile up.
+    release = MakeRelease(std::move(options.deleter), data);
+  }
   auto storage =
       std::make_shared<Storage>(place, static_cast<std::byte*>(data) + extent.begin * width,
                                 (extent.end - extent.begin) * width, std::move(release));

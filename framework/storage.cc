@@ -1,14 +1,30 @@
 #include "framework/storage.h"
 
 #include <new>
+#include <string>
 #include <utility>
+#include <vector>
 
+#include "framework/deleter.h"
 #include "memory/detail/allocation_access.h"
 #include "platform/error.h"
 #include "platform/log.h"
-#include "platform/text.h"
 
 namespace paddle_lite {
+namespace {
+
+// A stream that is being captured cannot be waited for, and its earlier work will still run.
+bool WaitUnlessCaptured(const StreamPoint& point) {
+  try {
+    if (!cuda::IsGone()) point.Wait();
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kPreconditionNotMet) return false;
+    TryLog(LogLevel::kError, [&] { return std::string(error.what()); });
+  }
+  return true;
+}
+
+}  // namespace
 
 Storage::Storage(memory::Allocation&& allocation)
     : data_(static_cast<std::byte*>(allocation.ptr())),
@@ -29,25 +45,19 @@ Storage::~Storage() {
     uses_.ForEachPoint([&](const StreamPoint& point) { memory::AddUse(*allocation_, point); });
     return;
   }
-  bool in_use = false;
-  uses_.ForEachPoint([&](const StreamPoint& point) {
-    try {
-      if (!cuda::IsGone()) point.Wait();
-    } catch (const std::bad_alloc&) {
-      in_use = true;  // The wait failed, and there was no memory to say why.
-    } catch (const Error& error) {
-      // A stream that is being captured cannot be waited for, and its earlier work will still run.
-      const bool captured = error.code() == ErrorCode::kPreconditionNotMet;
-      in_use = in_use || captured;
-      TryLog(LogLevel::kError, [&] {
-        return StrCat(captured
-                          ? "Wrapped memory was dropped while in use, so its deleter will not run. "
-                          : "",
-                      error.what());
-      });
+  try {
+    std::vector<StreamPoint> captured;
+    uses_.ForEachPoint([&](const StreamPoint& point) {
+      if (!WaitUnlessCaptured(point)) captured.push_back(point);
+    });
+    if (release_ && !captured.empty()) {
+      PostponeRelease(std::move(release_), std::move(captured));
+      return;
     }
-  });
-  if (release_ && !in_use) release_();
+  } catch (const std::bad_alloc&) {
+    return;  // The memory may still be in use, so its deleter must not run.
+  }
+  if (release_) release_();
 }
 
 std::shared_ptr<Storage> Storage::WithHold(std::shared_ptr<Storage> storage, Hold hold) {

@@ -65,24 +65,28 @@ TEST_F(RecoveryTest, ABlockingCopyThatFailsHalfWayLeavesNothingQueued) {
   EXPECT_EQ(cudaStreamQuery(ContextStream(kGpu0).native_handle()), cudaSuccess);
 }
 
-TEST_F(RecoveryTest, WrappedMemoryThatACapturingStreamUsesIsNotDeleted) {
+TEST_F(RecoveryTest, WrappedMemoryThatACapturingStreamUsesIsDeletedLater) {
   const Stream stream(kGpu0);
   const memory::Allocation block = memory::Alloc(kGpu0, sizeof(float), stream);
   bool deleted = false;
   Tensor wrapped =
       Wrap(block.ptr(), {1}, DType::kFloat32, kGpu0, {.deleter = [&](void*) { deleted = true; }});
   wrapped.Fill(1, stream);
-  std::string logged;
-  SetLogCallback([&](LogLevel /*level*/, std::string_view message) { logged = message; });
+  const auto wrap_something_else = [] {
+    float value = 0;
+    Wrap(&value, {1}, DType::kFloat32, kCpu, {.deleter = [](void*) {}});
+  };
   ASSERT_EQ(cudaStreamBeginCapture(stream.native_handle(), cudaStreamCaptureModeGlobal),
             cudaSuccess);
   wrapped = {};
+  wrap_something_else();
   cudaGraph_t graph = nullptr;
   EXPECT_EQ(cudaStreamEndCapture(stream.native_handle(), &graph), cudaSuccess);
   EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
-  SetLogCallback(nullptr);
   EXPECT_FALSE(deleted);
-  EXPECT_NE(logged.find("deleter will not run"), std::string::npos) << logged;
+  stream.Wait();
+  wrap_something_else();
+  EXPECT_TRUE(deleted);
 }
 
 TEST_F(RecoveryTest, ABlockWhoseFillFailsStaysWithTheStreamsThatUseIt) {
