@@ -1,13 +1,9 @@
 #include "framework/training/norm.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstdint>
 #include <exception>
-#include <numeric>
 
 #include "framework/distributed/collective_scope.h"
 #include "framework/distributed/details.h"
@@ -16,6 +12,7 @@
 #include "framework/kernels/cpu/kernels.h"
 #include "framework/kernels/cuda/kernels.h"
 #include "framework/tensor_access.h"
+#include "framework/training/norm_coverage.h"
 #include "framework/training/norm_inputs.h"
 #include "platform/fail.h"
 #include "platform/stream_access.h"
@@ -64,12 +61,6 @@ Tensor OnOneRank(std::span<const Tensor> tensors, std::optional<double> max_norm
   return result;
 }
 
-std::uint64_t RandomTag() {
-  std::uint64_t tag = 0;
-  if (getentropy(&tag, sizeof(tag)) != 0) FailWithErrno(errno, "Cannot get random bytes");
-  return tag;
-}
-
 // A norm on its way through the groups. Whatever can fail on one rank alone, the constructor does.
 class SharedNorm {
  public:
@@ -80,7 +71,8 @@ class SharedNorm {
         stream_(CheckedStream(max_norm, place, options)),
         inputs_(tensors, options.replicated, place, /*write=*/max_norm.has_value()),
         known_(Empty({1, kWords}, DType::kFloat64, place, stream_)),
-        norm_(Empty({}, DType::kFloat32, place, stream_)) {
+        norm_(Empty({}, DType::kFloat32, place, stream_)),
+        coverage_(options.groups.size()) {
     int most_ranks = 0;
     for (const ProcessGroup& group : options.groups) {
       group.backend(place);  // Throws if there is none.
@@ -111,8 +103,12 @@ class SharedNorm {
   void CombineOver(const ProcessGroup& group) {
     const distributed::Announcement call(distributed::Operation::kGlobalNorm, {}, DType::kFloat32,
                                          norm_.place());
-    CountEachTotalOnce(distributed::AgreeOnDetails(GroupAccess::Of(group), call, details_, tag_),
-                       group.rank());
+    const std::vector<std::uint64_t> tags =
+        distributed::AgreeOnDetails(GroupAccess::Of(group), call, details_, coverage_.tag());
+    if (!coverage_.Join(group, tags)) {
+      static_assert(offsetof(RankNorm, distinct) == 0);
+      known_.Slice(0, sizeof(kernels::PartialNorm) / sizeof(double), 1).Fill(0, stream_);
+    }
     const Tensor gathered = gathered_.Slice(0, group.size());
     group.AllGather(gathered, known_, {.stream = stream_});
 
@@ -138,16 +134,6 @@ class SharedNorm {
  private:
   static constexpr std::int64_t kWords = sizeof(RankNorm) / sizeof(double);
 
-  // Ranks that earlier groups have joined hold the same total, and only the first contributes it.
-  void CountEachTotalOnce(std::vector<std::uint64_t> tags, int rank) {
-    if (std::ranges::find(tags, tag_) != tags.begin() + rank) {
-      static_assert(offsetof(RankNorm, distinct) == 0);
-      known_.Slice(0, sizeof(kernels::PartialNorm) / sizeof(double), 1).Fill(0, stream_);
-    }
-    std::ranges::sort(tags);
-    tag_ = std::accumulate(tags.begin(), std::unique(tags.begin(), tags.end()), std::uint64_t{0});
-  }
-
   void Reduce(std::size_t first, std::size_t count, kernels::PartialNorm* part) const {
     if (IsHostStream(stream_)) {
       *part = kernels::cpu::Norm(std::span(inputs_.members).subspan(first, count), p_);
@@ -162,8 +148,7 @@ class SharedNorm {
   NormInputs inputs_;
   const Tensor known_;  // The RankNorm of the groups so far.
   const Tensor norm_;
-  // Which ranks `known_` covers: the sum of a random number from each.
-  std::uint64_t tag_ = RandomTag();
+  NormCoverage coverage_;  // Of `known_`.
   Tensor gathered_;
   std::string details_;
   std::function<void()> clip_;

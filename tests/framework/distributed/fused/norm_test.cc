@@ -124,6 +124,20 @@ TEST_P(NormOverGroups, ARankThatSeveralGroupsReachCountsOnce) {
   });
 }
 
+TEST_P(NormOverGroups, TotalsThatOverlapInPartAreRefused) {
+  On(4, [](const ProcessGroup& world, Place place) {
+    const int rank = world.rank();
+    // After these two, the even ranks' total covers 0, 1 and 2, and the odd ranks' 0, 1 and 3.
+    const ProcessGroup first = rank < 2 ? world.Subgroup({0, 1}) : world.Subgroup({rank});
+    const ProcessGroup column = world.Subgroup({rank & 1, rank | 2});
+    const Tensor mine = FromVector({8.0F}, place);
+    EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"overlap in part", "grid"}, [&] {
+      ClipByGlobalNorm({mine}, 1, place, {.groups = {first, column, world}});
+    }));
+    EXPECT_EQ(mine.item<float>(), 8);
+  });
+}
+
 TEST_P(NormOverGroups, ARefusalReachesRanksThatShareNoGroupWithIt) {
   On(4, [](const ProcessGroup& world, Place place) {
     const NormOptions options = {.groups = RowAndColumn(world)};
