@@ -59,6 +59,7 @@ cudaError_t cudaHostUnregister(void* pointer) {
   const char* name = __func__;
   return Call(name, Needs::kContext, [&](Runtime& runtime) {
     runtime.streams.CheckUnsafeCall();
+    runtime.scheduler.AwaitSpinningWork();
     Require(runtime.memory.IsRegistered(pointer), cudaErrorHostMemoryNotRegistered,
             "the pointer does not start a registered range");
     const Range range = runtime.memory.AllocationAround(pointer);

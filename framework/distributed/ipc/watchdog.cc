@@ -11,6 +11,7 @@
 #include "platform/fail.h"
 #include "platform/fork.h"
 #include "platform/machine.h"
+#include "platform/postponed_free.h"
 #include "platform/stream_access.h"
 #include "platform/wait_timer.h"
 
@@ -105,6 +106,25 @@ class Watchdog::Failures final : public FailureSource {
   std::optional<Error> why_;
 };
 
+// The device's view of that page. Ending it waits for the device; see Note [Frees and ranks].
+class Watchdog::DeviceMapping final : public PostponedFree {
+ public:
+  DeviceMapping(std::shared_ptr<Failures> failures, int device)
+      : failures_(std::move(failures)),
+        device_(device),
+        address_(cuda::MapHostMemory(device, &failures_->status(), PageSize())) {}
+  DeviceMapping(const DeviceMapping&) = delete;
+  DeviceMapping& operator=(const DeviceMapping&) = delete;
+  ~DeviceMapping() override { cuda::UnmapHostMemory(device_, &failures_->status()); }
+
+  SignalStatus* status() const { return static_cast<SignalStatus*>(address_); }
+
+ private:
+  const std::shared_ptr<Failures> failures_;
+  const int device_;
+  void* const address_;
+};
+
 std::shared_ptr<Watchdog> Watchdog::Of(const std::shared_ptr<Mesh>& mesh, int device) {
   using Known = std::map<std::pair<const Mesh*, int>, std::weak_ptr<Watchdog>>;
   static constinit Lazy<Known> lazy;
@@ -122,10 +142,9 @@ std::shared_ptr<Watchdog> Watchdog::Of(const std::shared_ptr<Mesh>& mesh, int de
 
 Watchdog::Watchdog(std::shared_ptr<Mesh> mesh, int device)
     : mesh_(std::move(mesh)),
-      device_(device),
       failures_(std::make_shared<Failures>(mesh_)),
       status_(&failures_->status()),
-      status_on_device_(cuda::MapHostMemory(device, status_, PageSize())) {
+      mapping_(std::make_unique<DeviceMapping>(failures_, device)) {
   patrol_->thread = std::thread([this, &patrol = *patrol_] { Watch(patrol); });
 }
 
@@ -140,7 +159,7 @@ Watchdog::~Watchdog() {
   }
   patrol_->wake.notify_one();
   patrol_->thread.join();
-  cuda::UnmapHostMemory(device_, status_);
+  PostponedFree::Add(std::move(mapping_));
 }
 
 kernels::gpu::SignalPlan Watchdog::Plan(SignalKind kind, int channel,
@@ -150,7 +169,7 @@ kernels::gpu::SignalPlan Watchdog::Plan(SignalKind kind, int channel,
   const std::uint64_t ms = std::clamp<std::int64_t>(timeout.count(), 0, kLongestTimeoutMs);
   kernels::gpu::SignalPlan plan = {};
   plan.timeout_ns = ms * 1'000'000;
-  plan.status = static_cast<SignalStatus*>(status_on_device_);
+  plan.status = mapping_->status();
   plan.label = (static_cast<std::uint64_t>(kind) + 1) << kKindShift |
                static_cast<std::uint64_t>(channel) << kChannelShift | ms << kTimeoutShift;
   plan.number = ++plans_;

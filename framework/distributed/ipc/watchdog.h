@@ -44,14 +44,14 @@ class Watchdog {
   };
 
   class Failures;
+  class DeviceMapping;
 
   void Watch(Patrol& patrol);
 
   const std::shared_ptr<Mesh> mesh_;
-  const int device_;
   const std::shared_ptr<Failures> failures_;
   kernels::gpu::SignalStatus* const status_;
-  void* const status_on_device_;
+  std::unique_ptr<DeviceMapping> mapping_;
   std::unique_ptr<Patrol> patrol_ = std::make_unique<Patrol>();
   std::atomic<std::uint64_t> plans_ = 0;
 };

@@ -66,6 +66,16 @@ TEST(IpcMemory, DroppingSymmetricTensorsDoesNotWaitForASignal) {
   });
 }
 
+TEST(IpcMemory, DroppingAnotherGroupDoesNotWaitForASignal) {
+  OnDevices(2, [](const ProcessGroup& world, Place place) {
+    std::optional<ProcessGroup> other = world.Subgroup({0, 1});
+    const Tensor tensor = Full({1}, 1, DType::kFloat32, place);
+    other->AllReduce(tensor);
+    EXPECT_EQ(tensor.item<float>(), 2);
+    WhileWaitingForASignal(world, place, [&] { other.reset(); });
+  });
+}
+
 TEST(IpcMemory, AFullDeviceGetsBackWhatTheOtherRanksHaveClosed) {
   SKIP_WITHOUT_SIMULATOR();
   OnDevices(2, [](const ProcessGroup& group, Place place) {

@@ -203,8 +203,8 @@ TEST_P(Outcomes, WorkThatHasSucceededIsForgotten) {
     stream.Wait();
     EXPECT_TRUE(remembered(tensor).empty());
     EXPECT_TRUE(remembered(copy).empty());
-    // This test, and the transport.
-    EXPECT_LE(source.use_count(), 3);
+    // This test, and up to three in the transport.
+    EXPECT_LE(source.use_count(), 4);
   });
 }
 
