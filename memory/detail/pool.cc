@@ -64,7 +64,8 @@ Block* Pool::AllocateGuarded(std::size_t bytes, Effort effort) {
     ThreadCache* cache = IsCacheStream(stream) ? caches_.ForThisThread(SlotOf(place_)) : nullptr;
     if (Block* block = cache == nullptr ? nullptr : cache->Pop(rounded.index)) return block;
     request.size = rounded.size;
-    size_class = static_cast<std::uint8_t>(rounded.index);
+    // Another stream takes nothing from a cache, so its blocks would only pile up there.
+    if (IsCacheStream(stream)) size_class = static_cast<std::uint8_t>(rounded.index);
     if (cache != nullptr) request.cached_class = size_class;
   }
   if (wants_reclaim_.load(std::memory_order_relaxed)) [[unlikely]] {

@@ -1,4 +1,6 @@
-// The program's use of operator new, on all its threads. heap.cc replaces that operator.
+// The program's use of operator new, on all its threads. heap.cc replaces that operator. Calls from
+// shared libraries do not count, because the simulator keeps a record of every stream there has
+// been.
 #pragma once
 
 #include <cstdint>
