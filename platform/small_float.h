@@ -109,6 +109,7 @@ using Float8E5M2 = SmallFloat<std::uint8_t, 5, 2, true>;
 
 // The members that are not given here are float's.
 template <typename Bits, int kExponent, int kMantissa, bool kHasInfinity>
+// NOLINTNEXTLINE(bugprone-std-namespace-modification): it depends on a type of ours.
 struct std::numeric_limits<paddle_lite::SmallFloat<Bits, kExponent, kMantissa, kHasInfinity>>
     : std::numeric_limits<float> {
  private:

@@ -63,7 +63,7 @@ void ReportWrites(std::span<const ByteRange> ranges, std::span<const nb::object>
       tensor.attr(kPaddleIncrement)();
     }
   }
-  if (of_torch.size() == 0) return;
+  if (of_torch.empty()) return;
   LoadedTorch().attr("autograd").attr("graph").attr("increment_version")(of_torch);
 }
 

@@ -209,7 +209,7 @@ void WatchTorchImports() {
   wrapped = true;
   const nb::object wrapper =
       nb::cpp_function([original](const nb::args& args, const nb::kwargs& keywords) {
-        dlpack::ExportState* const exported = args.size() == 0 ? nullptr : ExportIn(args[0]);
+        dlpack::ExportState* const exported = args.empty() ? nullptr : ExportIn(args[0]);
         nb::object consumer = original(*args, **keywords);
         if (exported != nullptr) WatchConsumer(*exported, consumer);
         return consumer;

@@ -178,8 +178,9 @@ void BindCheckpoints(nb::module_& module) {
   module.def("load", Load, "path"_a, "place"_a, nb::kw_only(), "dtype"_a = nb::none(),
              "progress"_a = nb::none(),
              "Loads a safetensors file, a shard index or a folder that holds one onto `place`.\n\n"
-             "Floating tensors are cast to `dtype`, if given, as they are read. `progress` is\n"
-             "called with the bytes done and the total, and cancels the load if it raises.");
+             "Floating tensors are cast to `dtype`, if given, as they are read, but quantised\n"
+             "tensors and their scales stay as stored. `progress` is called with the bytes done\n"
+             "and the total, and cancels the load if it raises.");
   module.def("save", Save, "tensors"_a, "path"_a, nb::kw_only(), "metadata"_a = nb::none(),
              "progress"_a = nb::none(),
              "Writes tensors of any strides and places to a safetensors file. The file is\n"

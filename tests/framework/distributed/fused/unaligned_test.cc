@@ -105,7 +105,7 @@ TEST(UnalignedTensor, TakesPartInCollectives) {
   OnRanks(Exactly(2), [](const ProcessGroup& group) {
     const int seed = group.rank();
     ExpectTheSameResult([&](const auto& place) {
-      const Tensor part = place(Counting({3, 5}, kFloat64, seed));
+      Tensor part = place(Counting({3, 5}, kFloat64, seed));
       const Tensor whole = place(Counting({6, 5}, kFloat64));
       group.AllReduce(part);
       group.AllGather(whole, part);
@@ -122,7 +122,7 @@ TEST(UnalignedTensor, TakesPartInCollectives) {
                                             .b_scales = {place(Counting({1, 3}, kFloat32, 1))},
                                             .pipelined = pipelined};
         const Tensor joined = place(Counting({8, 3}, kFloat32));
-        const Tensor part = place(Counting({4, 5}, kFloat32));
+        Tensor part = place(Counting({4, 5}, kFloat32));
         AllGatherMatmul({joined}, a, {b}, group, options);
         MatmulReduceScatter(part, joined, place(Counting({3, 5}, kFloat32)), group, ReduceOp::kSum,
                             {.pipelined = pipelined});
