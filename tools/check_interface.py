@@ -41,6 +41,8 @@ def public_tags(headers: list[str]) -> Iterator[dict[str, Any]]:
     for tag in tags:
         if tag.get("access") in ("private", "protected") or tag.get("scope") in hidden:
             continue
+        if tag.get("scope", "").startswith("std::"):  # The standard names these.
+            continue
         if "detail::" not in tag["full"] and tag.get("scopeKind") != "function":
             yield tag
 
