@@ -64,6 +64,8 @@ class Storage {
   // An Operand that writes throws unless this is kNo.
   ReadOnly read_only() const { return read_only_; }
   void set_read_only(ReadOnly why) { read_only_ = why; }
+  // Set by a DLPack consumer that has ignored that, and cleared when the bytes move.
+  std::atomic<bool>& written_anyway() { return written_anyway_; }
 
   // The same storage, which has the hold until the result and its copies are gone.
   static std::shared_ptr<Storage> WithHold(std::shared_ptr<Storage> storage, Hold hold);
@@ -80,6 +82,7 @@ class Storage {
   Place place_;
   ReadOnly read_only_ = ReadOnly::kNo;
   std::atomic<bool> movable_{false};
+  std::atomic<bool> written_anyway_{false};
   FailureMarks failures_;
   UseTracker uses_;
   std::optional<memory::Allocation> allocation_;

@@ -201,8 +201,9 @@ std::string WhyNotAlone(const Launcher* innermost) {
   // by hand or for a whole container may just as well lie outside that job's launcher.
   const bool by_hand = innermost == &kTorchrun && !IsSet("TORCHELASTIC_RUN_ID") &&
                        !IsSet("LOCAL_WORLD_SIZE") && !IsSet("LOCAL_SIZE");
-  if (innermost != nullptr && !by_hand) return "";
   for (const Launcher& launcher : kLaunchers) {
+    // Those before it are still of note, since its one task may start ranks of its own.
+    if (&launcher == innermost && !by_hand) break;
     const std::string sign = SignOfOtherRanks(launcher);
     if (sign.empty()) continue;
     if (by_hand) {

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Checks the public names against docs/interface.txt, or updates that list.
 
-A name may go or change once the newest section of CHANGELOG.md gives its upgrade step.
+A name may go or change once the newest section of CHANGELOG.md gives its upgrade step, under the
+heading "Names that go or change".
 """
 
 import argparse
@@ -20,6 +21,7 @@ from check_layers import public_headers
 ROOT = Path(__file__).resolve().parent.parent
 LISTING = ROOT / "docs/interface.txt"
 CHANGELOG = ROOT / "CHANGELOG.md"
+HEADING = "### Names that go or change"
 NAMESPACE = "paddle_lite::"
 COMMANDS = ("pl_bandwidth", "pl_info", "pl_launch", "pl_load", "pl_replay")
 
@@ -135,11 +137,12 @@ def name_in(line: str) -> str:
 
 
 def is_explained(line: str, changelog: str) -> bool:
-    """Whether the newest section has the line's name as code."""
+    """Whether the newest section has the line's name as code, under HEADING."""
     newest = "".join(re.split(r"(?m)^## ", changelog)[1:2])
+    steps = newest.partition(HEADING)[2].partition("\n### ")[0]
     name = r"\s*".join(re.escape(word) for word in name_in(line).split())
     pattern = rf"(<|--|(paddle_lite|pl)(::|\.))?{name}($|[(<>=\s])"
-    return any(re.match(pattern, code) for code in re.findall(r"`([^`]+)`", newest))
+    return any(re.match(pattern, code) for code in re.findall(r"`([^`]+)`", steps))
 
 
 def main() -> int:
@@ -167,7 +170,7 @@ def main() -> int:
         LISTING.write_text("".join(f"{line}\n" for line in sorted(listed | others)))
     for line in sorted(listed - present):
         print(f"Gone or changed, which breaks hosts: {line}", file=sys.stderr)
-        step = f"give `{name_in(line)}` an upgrade step in CHANGELOG.md and "
+        step = f"give `{name_in(line)}` an upgrade step under '{HEADING}' in CHANGELOG.md and "
         missing = "" if line in explained else step
         print(f"  Put it back, or {missing}run with --update.", file=sys.stderr)
     for line in sorted(present - listed):

@@ -11,6 +11,7 @@ from pathlib import Path
 from check_interface import LISTING, is_explained, name_in
 
 TOOLS = Path(__file__).resolve().parent
+HEADING = "### Names that go or change"
 OTHER_LANGUAGE = "c++ Tensor::rank() -> int"
 
 # A line of the list, code that names it, and code that does not.
@@ -33,12 +34,13 @@ class Names(unittest.TestCase):
     def test_the_changelog_has_to_give_the_whole_name_as_code(self) -> None:
         for line, right, wrong in NAMED:
             with self.subTest(line):
-                self.assertTrue(is_explained(line, f"## Next\n- Replace `{right}`."))
-                self.assertFalse(is_explained(line, f"## Next\n- Replace `{wrong}`, not {right}."))
+                self.assertTrue(is_explained(line, f"## Next\n{HEADING}\n- Replace `{right}`."))
+                self.assertFalse(is_explained(line, f"## Next\n{HEADING}\n### Flags\n`{right}`"))
+                self.assertFalse(is_explained(line, f"## Next\n{HEADING}\n`{wrong}`, {right}"))
 
     def test_the_name_that_an_error_asks_for_is_accepted(self) -> None:
         for line in LISTING.read_text().splitlines():
-            self.assertTrue(is_explained(line, f"## Next\n`{name_in(line)}`"), line)
+            self.assertTrue(is_explained(line, f"## Next\n{HEADING}\n`{name_in(line)}`"), line)
 
 
 class Command(unittest.TestCase):
@@ -75,11 +77,11 @@ class Command(unittest.TestCase):
 
     def test_a_name_stays_until_the_newest_section_explains_it(self) -> None:
         self.define(load="path")
-        self.changelog.write_text("## 0.2\n- `pl.load` is strict.\n## 0.1\n- `pl.save` is new.\n")
+        self.changelog.write_text(f"## 0.2\n`pl.save` is fast.\n## 0.1\n{HEADING}\n`pl.save`\n")
         self.assertIn("give `save` an upgrade step", self.check("--update"))
         self.assertIn("save", self.listing.read_text())
 
-        self.changelog.write_text("## 0.2\n- Replace `pl.save` with a writer.\n")
+        self.changelog.write_text(f"## 0.2\n{HEADING}\n- Replace `pl.save` with a writer.\n")
         self.assertIn("Put it back, or run with --update", self.check())
         self.assertEqual(self.check("--update"), "")
         self.assertEqual(
@@ -90,7 +92,7 @@ class Command(unittest.TestCase):
     def test_a_changed_parameter_needs_an_upgrade_step_too(self) -> None:
         self.define(load="file", save="path")
         self.assertIn("breaks hosts: python paddle_lite.load(0: path)", self.check("--update"))
-        self.changelog.write_text("## 0.2\n- In `load(path=...)`, write `file=`.\n")
+        self.changelog.write_text(f"## 0.2\n{HEADING}\n- In `load(path=...)`, write `file=`.\n")
         self.assertEqual(self.check("--update"), "")
         self.assertNotIn("load(0: path)", self.listing.read_text())
 

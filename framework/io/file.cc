@@ -1,9 +1,13 @@
 #include "framework/io/file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <chrono>
 #include <ctime>
@@ -42,9 +46,20 @@ bool SameContent(const FileVersion& a, const FileVersion& b) {
   return a.size == b.size && a.modified == b.modified;
 }
 
+bool KeepsInodeNumbers(const Descriptor& fd) {
+  constexpr std::array<std::uint32_t, 6> kLocal = {EXT4_SUPER_MAGIC,  XFS_SUPER_MAGIC,
+                                                   BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
+                                                   TMPFS_MAGIC,       OVERLAYFS_SUPER_MAGIC};
+  struct statfs mount = {};
+  return fstatfs(fd.get(), &mount) == 0 &&
+         std::ranges::count(kLocal, static_cast<std::uint32_t>(mount.f_type)) > 0;
+}
+
 // FUSE renumbers an inode that the kernel has dropped from its cache, and a remount renumbers the
 // device. A file that has taken another's place has a later status change, which no call can set.
-bool SameFile(const FileVersion& a, const FileVersion& b) {
+// But two files can share that time, so where inode numbers last, they decide.
+bool SameFile(const Descriptor& fd, const FileVersion& a, const FileVersion& b) {
+  if (a.inode != b.inode && KeepsInodeNumbers(fd)) return false;
   return (a.device == b.device && a.inode == b.inode) || a.status_changed == b.status_changed;
 }
 
@@ -95,7 +110,8 @@ InputFile::InputFile(const std::string& path)
 
 InputFile::InputFile(const FileVersion& version)
     : fd_(OpenToRead(version.path)), version_(VersionOf(fd_, version.path)) {
-  if (!SameFile(version_, version) || !SameContent(version_, version)) FailAsChanged(version.path);
+  if (!SameFile(fd_, version_, version) || !SameContent(version_, version))
+    FailAsChanged(version.path);
 }
 
 void InputFile::Read(std::size_t offset, std::span<iovec> buffers) const {

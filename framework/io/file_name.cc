@@ -1,6 +1,7 @@
 #include "framework/io/file_name.h"
 
 #include <algorithm>
+#include <array>
 
 #include "platform/text.h"
 
@@ -34,6 +35,15 @@ void ParseNumbers(FileName& name) {
   name = {StrCat(before, stem.substr(end)), FileName::kShard, *number, *count};
 }
 
+// Another form of the same weights. Any other word, such as "final", may name a later version.
+bool IsVariant(std::string_view word) {
+  constexpr std::array kWords = {"ema", "non_ema", "no_ema", "half", "4bit", "8bit"};
+  constexpr std::array kBeforeBits = {"fp", "bf", "nf", "int", "float", "bfloat"};
+  const std::size_t digit = word.find_first_of("0123456789");
+  return std::ranges::count(kWords, word) > 0 ||
+         (digit != kNone && std::ranges::count(kBeforeBits, word.substr(0, digit)) > 0);
+}
+
 }  // namespace
 
 std::optional<FileName> ParseFileName(std::string_view name) {
@@ -55,8 +65,7 @@ std::optional<FileName> ParseFileName(std::string_view name) {
 std::optional<std::string_view> PlainStem(std::string_view stem) {
   const std::size_t dot = stem.rfind('.');
   if (dot == kNone) return std::nullopt;
-  const std::string variant = ToLower(stem.substr(dot + 1));
-  if (variant.empty() || variant[0] < 'a' || variant[0] > 'z') return std::nullopt;
+  if (!IsVariant(ToLower(stem.substr(dot + 1)))) return std::nullopt;
   return stem.substr(0, dot);
 }
 

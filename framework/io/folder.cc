@@ -145,8 +145,13 @@ FileNames FindCheckpoint(const fs::path& folder,
   for (const Candidate& index : found.candidates) {
     if (!is_index(index) || best.size() < 2 || std::ranges::count_if(best, is_index) > 1) continue;
     const FileNames shards = files_of(*index.files.begin());
-    std::erase_if(
-        best, [&](const Candidate& one) { return !is_index(one) && Overlap(one.files, shards); });
+    // An index that has none of its shards is no rival of its stem's file, but an error of its own.
+    const bool orphan = std::ranges::none_of(
+        found.candidates, [&](const Candidate& one) { return Overlap(one.files, shards); });
+    std::erase_if(best, [&](const Candidate& one) {
+      return !is_index(one) &&
+             (Overlap(one.files, shards) || (orphan && one.name.stem == index.name.stem));
+    });
   }
 
   const std::string start = StrCat("Cannot load ", Quote(folder.native()), ": the folder has ");

@@ -15,7 +15,9 @@ bool MayBeQuantised(DType dtype) {
 std::string_view Prefix(std::string_view name) { return name.substr(0, name.rfind('.') + 1); }
 
 bool IsScale(std::string_view name) {
-  return name.find("scale", Prefix(name).size()) != std::string_view::npos;
+  const std::string_view last = name.substr(Prefix(name).size());
+  // The others are bitsandbytes' scales and MLX's offsets.
+  return last.find("scale") != std::string_view::npos || last == "SCB" || last == "biases";
 }
 
 // The tensors of one prefix.

@@ -103,12 +103,12 @@ std::size_t CheckColumns(const std::string& path, const Table& table) {
   const Line& typical = table.lines[table.lines.size() / 2];
   const std::vector<std::string>& names = table.header.cells;
   // An empty last column holds missing labels if the header names it, and else nothing.
-  const bool named = names.size() > typical.cells.size() && names.size() <= typical.columns;
+  const bool named = names.size() > typical.cells.size();
   const std::size_t width = named ? names.size() : typical.cells.size();
   const auto check = [&](const Line& line) {
     if (line.cells.size() == width) return;
     const std::string where = "line " + std::to_string(line.number);
-    if (line.cells.size() < width && line.columns >= width) {
+    if (line.cells.size() < width && (named || line.columns >= width)) {
       Refuse(path, where, " has no label in column ", std::to_string(width),
              names.size() == width ? ", '" + names.back().substr(0, 40) + "'." : ".");
     }

@@ -1,5 +1,6 @@
 #include "paddle_lite/python/autograd.h"
 
+#include <algorithm>
 #include <bit>
 #include <map>
 #include <vector>
@@ -25,12 +26,21 @@ std::map<std::size_t, WatchesByBegin>& Watches() {
   return *watches;
 }
 
-void AppendWatchers(ByteRange written, std::vector<nb::object>& tensors) {
-  if (written.begin == written.end) return;
+// One sweep by address looks at each watch once, however many of the ranges it meets.
+void AppendWatchers(std::span<const ByteRange> unsorted, std::vector<nb::object>& tensors) {
+  if (Watches().empty()) return;
+  std::vector<ByteRange> ranges(unsorted.begin(), unsorted.end());
+  std::ranges::sort(ranges, {}, &ByteRange::begin);
   for (const auto& [longest, watches] : Watches()) {
-    auto at = watches.lower_bound(written.begin - std::min(written.begin, longest));
-    for (; at != watches.end() && at->first < written.end; ++at) {
-      if (at->second.end > written.begin) tensors.push_back(at->second.tensor);
+    std::uintptr_t swept = 0;
+    for (const ByteRange written : ranges) {
+      if (written.begin == written.end) continue;
+      const std::uintptr_t earliest = written.begin - std::min(written.begin, longest);
+      auto at = watches.lower_bound(std::max(swept, earliest));
+      for (; at != watches.end() && at->first < written.end; ++at) {
+        if (at->second.end > written.begin) tensors.push_back(at->second.tensor);
+      }
+      swept = std::max(swept, written.end);
     }
   }
 }
@@ -53,7 +63,7 @@ std::shared_ptr<void> WatchWrites(ByteRange range, nb::handle tensor) {
 
 void ReportWrites(std::span<const ByteRange> ranges, std::span<const nb::object> tensors) {
   std::vector<nb::object> written(tensors.begin(), tensors.end());
-  for (const ByteRange range : ranges) AppendWatchers(range, written);
+  AppendWatchers(ranges, written);
   if (written.empty()) return;
   nb::list of_torch;
   for (const nb::object& tensor : written) {

@@ -11,6 +11,7 @@
 #include "paddle_lite/python/call.h"
 #include "paddle_lite/python/current_stream.h"
 #include "paddle_lite/python/errors.h"
+#include "paddle_lite/python/gil.h"
 #include "paddle_lite/python/pytorch.h"
 #include "platform/bytes.h"
 #include "platform/stream_access.h"
@@ -188,12 +189,45 @@ dlpack::ExportState* ExportIn(nb::handle capsule) {
   return nullptr;
 }
 
+// It has the consumer's version but not its memory, or the export could never end.
+nb::object VersionOf(nb::handle consumer) {
+  // A function transform would wrap the results, and refuse the assignment.
+  const nb::object outside_transforms = LoadedTorch().attr("_C").attr("_DisableFuncTorch")();
+  outside_transforms.attr("__enter__")();
+  const auto leave = [&] {
+    outside_transforms.attr("__exit__")(nb::none(), nb::none(), nb::none());
+  };
+  nb::object version;
+  try {
+    version = consumer.attr("detach")();
+    version.attr("data") = consumer.attr("new_empty")(0);
+  } catch (const nb::python_error&) {
+    leave();
+    throw;
+  }
+  leave();
+  return version;
+}
+
+// PyTorch ignores DLPack's read-only flag. When the result is dropped, a version that has moved
+// tells the Offloader to copy the bytes back after all.
+std::shared_ptr<void> KeepConsumersWrites(Storage& storage, nb::handle version) {
+  return {&storage, [&storage, shared = Share(version)](void*) {
+            ReleaseWithGil([&] {
+              const nb::error_scope pending;
+              const nb::object count = nb::getattr(shared.get(), "_version", nb::none());
+              if (!count.equal(nb::int_(0))) storage.written_anyway() = true;
+            });
+          }};
+}
+
 void WatchConsumer(dlpack::ExportState& exported, nb::handle consumer) {
   if (nb::bool_(consumer.attr("is_inference")())) return;  // It has no version.
-  // It has the consumer's version but not its memory, or the export could never end.
-  const nb::object version = consumer.attr("detach")();
-  version.attr("data") = consumer.attr("new_empty")(0);
-  exported.attachment = WatchWrites(Operand::Read(exported.tensor).access().range, version);
+  const nb::object version = VersionOf(consumer);
+  const Operand operand = Operand::Read(exported.tensor);
+  exported.attachment = operand.storage->read_only() == ReadOnly::kByOffloader
+                            ? KeepConsumersWrites(*operand.storage, version)
+                            : WatchWrites(operand.access().range, version);
 }
 
 // DLPack never shows a producer the consumer's tensor. All of PyTorch's imports end in one

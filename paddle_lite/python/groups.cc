@@ -245,7 +245,14 @@ void BindCollectives(nb::class_<ProcessGroup>& group) {
            "A group of these ranks, in this order. Only they call it.");
 }
 
-// torch.multiprocessing.spawn sets no variables, and a launcher's are then those of its parent.
+// Whether this process, which its variables call the only rank, may be one of several that a script
+// has started. Such a script sets no variables, and a launcher's are then those of the parent.
+bool MayHaveSiblings() {
+  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
+  if (is_set("WORLD_SIZE")) return is_set("TORCHELASTIC_RUN_ID") && SpawnedByTorch();
+  return SpawnedByTorch() || (is_set("MASTER_PORT") && IsMultiprocessingChild());
+}
+
 ProcessGroup FromEnvironment(double timeout, BackendArg backend) {
   const GroupOptions options = Options(timeout, backend);
   const Launch launch = ReadLaunch();
@@ -255,9 +262,9 @@ ProcessGroup FromEnvironment(double timeout, BackendArg backend) {
     const nb::object make = nb::module_::import_("paddle_lite.torch").attr("group_from_torch");
     return nb::cast<ProcessGroup>(make("timeout"_a = timeout, "backend"_a = backend.object));
   }
-  if (!torch_size && SpawnedByTorch() && std::getenv("WORLD_SIZE") == nullptr) {
+  if (!torch_size && launched == 1 && MayHaveSiblings()) {
     Raise(PyExc_RuntimeError,
-          "torch.multiprocessing.spawn started this process, and does not say who the other ranks "
+          "The multiprocessing module started this process, and does not say who the other ranks "
           "are. Call torch.distributed.init_process_group first, or set RANK, WORLD_SIZE and "
           "MASTER_PORT.");
   }
@@ -308,7 +315,7 @@ void ConvertOrRefuse(std::span<const ProcessGroup> groups, FunctionRef<void()> c
 void BindGroups(nb::module_& module) {
   const double default_timeout = std::chrono::duration<double>(GroupOptions().timeout).count();
   nb::class_<ProcessGroup> group(
-      module, "ProcessGroup",
+      module, "ProcessGroup", nb::is_weak_referenceable(),
       "Processes that make the same calls in the same order, from one thread at a time.\n\n"
       "If one refuses its arguments, all raise and the group stays usable. If the ranks disagree,\n"
       "one dies or is interrupted, or a wait times out, all raise and the group is closed.");

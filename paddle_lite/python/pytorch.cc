@@ -76,6 +76,11 @@ bool SpawnedByTorch() {
   return nb::getattr(target, "__module__", nb::none()).equal(nb::str(kSpawner));
 }
 
+bool IsMultiprocessingChild() {
+  const nb::handle multiprocessing = LoadedModule("multiprocessing");
+  return multiprocessing && !multiprocessing.attr("parent_process")().is_none();
+}
+
 const dlpack::ExchangeApi* ExchangeApiOf(nb::handle type) {
   constexpr const char* kCapsule = "dlpack_exchange_api";
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());

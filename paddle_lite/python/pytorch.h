@@ -23,6 +23,9 @@ std::optional<int> TorchWorldSize();
 // Whether torch.multiprocessing.spawn started this process.
 bool SpawnedByTorch();
 
+// Whether the multiprocessing module did, for that function or any other.
+bool IsMultiprocessingChild();
+
 // That of a tensor type, or null if it has none that we can read.
 const dlpack::ExchangeApi* ExchangeApiOf(nanobind::handle type);
 

@@ -46,7 +46,8 @@ struct NormArguments {
 Tensor Norm(const nb::args& args, const nb::kwargs& keywords,
             FunctionRef<void(NormArguments&)> read) {
   NormOptions options;
-  const nb::handle groups = PyDict_GetItemString(keywords.ptr(), "groups");
+  nb::object groups = nb::borrow(PyDict_GetItemString(keywords.ptr(), "groups"));
+  if (groups && PyIter_Check(groups.ptr()) != 0) groups = nb::list(groups);
   const bool has_groups = groups && nb::try_cast(groups, options.groups);
   if (!has_groups) options.groups = StrayGroups(args, keywords);
 

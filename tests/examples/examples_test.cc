@@ -331,6 +331,7 @@ TEST(ExampleInput, AnEmptyLabelColumnIsNamed) {
            {"x,y,z,kind\n1,5,0,a\n" + rows, "line 3 has no label in column 4, 'kind'"},
            {",y,z,kind\n" + rows, "line 2 has no label in column 4, 'kind'"},
            {rows, "column 4 is empty"},
+           {"x,y,z,kind\n" + Table(), "line 2 has no label in column 4, 'kind'"},
            {"1,2,\n" + Table(), "line 1 has no label in column 3"},
            {"x,kind\n" + Table(), "line 1 has 2 columns, and others have 3"}}) {
     ExpectRefusal("train_classifier", {"--data=" + folder.Write("bad.csv", text), "--steps=1"},

@@ -135,3 +135,27 @@ def test_watching_an_export_does_not_keep_it_alive():
     offloader.add("all", ours)
     offloader.offload("all", "pinned")
     assert pl.memory_stats("cpu").allocated == before
+
+
+def test_interleaved_views_are_each_told_once():
+    matrix = torch.ones(2, 200)
+    columns = [pl.from_dlpack(column) for column in matrix.unbind(1)]
+    pl.clip_by_global_norm(columns, 1, "cpu")
+    assert 0 < matrix._version <= len(columns)
+
+
+def test_an_export_serves_inside_a_function_transform():
+    threes = pl.full(4, 3, place="cpu")
+    gradient = torch.func.grad(lambda x: (x * torch.from_dlpack(threes)).sum())(torch.ones(4))
+    assert gradient.tolist() == [3] * 4
+
+
+def test_pytorchs_write_to_a_read_only_kind_survives_an_offload():
+    weight = pl.full(2, 1, place="cpu")
+    offloader = pl.Offloader()
+    offloader.add("weights", weight, read_only=True)
+    for expected in (2, 3, 4):
+        torch.from_dlpack(weight).add_(1)
+        offloader.offload("weights", "pinned")
+        offloader.reload("weights")
+        assert weight.tolist() == [expected] * 2

@@ -33,6 +33,7 @@ COLLECTIVES = """
     assert (part == np.hsplit(inputs.sum(0), world.size)[world.rank]).all()
     norm = pl.global_norm([inputs[world.rank]], "cpu", groups=[world], replicated=[inputs[0]])
     assert np.isclose(norm.item(), np.linalg.norm([*inputs, inputs[0]]))
+    assert pl.global_norm([np.ones(1)], "cpu", p=1, groups=iter([world])).item() == world.size
     if world.rank in (0, 1):
         pair = world.subgroup([1, 0])
         order = np.empty(2, int)

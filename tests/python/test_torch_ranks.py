@@ -1,5 +1,6 @@
 """Groups beside torch.distributed."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,37 @@ def loopback(monkeypatch):
 
 def test_spawned_ranks_average_their_gradients(tmp_path):
     job = Path(__file__).with_name("spawn_job.py")
+    subprocess.run([sys.executable, job, tmp_path / "store"], check=True, timeout=240)
+
+
+@pytest.mark.parametrize(
+    ("variables", "start"),
+    [
+        # As under torchrun --nproc-per-node=1.
+        (
+            {"RANK": "0", "WORLD_SIZE": "1", "TORCHELASTIC_RUN_ID": "outer"},
+            "mp.start_processes(main, nprocs=2, start_method='fork')",
+        ),
+        (
+            {"MASTER_ADDR": "localhost", "MASTER_PORT": "29500"},
+            "child = mp.get_context('fork').Process(target=main, args=(0,))\n"
+            "child.start(); child.join(); assert child.exitcode == 0",
+        ),
+    ],
+)
+def test_a_child_that_may_be_one_of_several_ranks_is_no_group_of_one(variables, start):
+    code = f"""
+import pytest, torch.multiprocessing as mp, paddle_lite as pl
+def main(rank):
+    with pytest.raises(RuntimeError, match="init_process_group"):
+        pl.ProcessGroup.from_environment()
+{start}
+"""
+    subprocess.run([sys.executable, "-c", code], env=os.environ | variables, check=True, timeout=99)
+
+
+def test_the_hook_refuses_a_group_of_other_ranks(tmp_path):
+    job = Path(__file__).with_name("grid_job.py")
     subprocess.run([sys.executable, job, tmp_path / "store"], check=True, timeout=240)
 
 

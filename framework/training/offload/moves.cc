@@ -79,7 +79,8 @@ void Moves::Keep(const Member& member) {
 void Moves::Copy(const Stream* stream) {
   for (const auto& [member, target] : moves_) {
     const Residence& residence = member.residence();
-    if (target == nullptr || (residence.read_only && target == residence.spare)) continue;
+    const bool unchanged = residence.read_only && !member.storage->written_anyway();
+    if (target == nullptr || (unchanged && target == residence.spare)) continue;
     BytesOf(target).CopyFromAsync(BytesOf(member.storage),
                                   stream != nullptr ? *stream : DefaultStream(residence.home));
   }
@@ -105,6 +106,7 @@ void Moves::Commit() noexcept {
     } else if (!was_home) {
       residence.spare = target;
     }
+    member.storage->written_anyway() = false;
     residence.walk = member.at_home() ? walk_ : nullptr;
     GuardWrites(*member.storage);
   }

@@ -24,6 +24,10 @@ _core._check_torch_version()
 
 # By a parameter: weak references to the DistributedDataParallel models that have it.
 _known_models: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call, unused-ignore]
+# By a group: its members' ranks in torch.distributed.
+_known_members: weakref.WeakKeyDictionary[_core.ProcessGroup, list[int]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def group_from_torch(
@@ -71,17 +75,33 @@ def _size_objection(ddp_size: int, group: _core.ProcessGroup) -> str | None:
     )
 
 
+def _members(group: _core.ProcessGroup) -> list[int]:
+    """Collective the first time, which is the same call of the hook on every rank."""
+    if group not in _known_members:
+        ranks = torch.empty(group.size, dtype=torch.int64, device="cpu")
+        group.all_gather(ranks, torch.tensor([dist.get_rank()], device="cpu"))
+        _known_members[group] = sorted(ranks.tolist())
+    return _known_members[group]
+
+
 def _objection(model: Any, group: _core.ProcessGroup) -> str | None:
     if model._join_config.enable and not model._divide_by_initial_world_size:
         return (
             "The hook averages over all of its group, and cannot leave out the ranks that have "
             "joined. Use join(divide_by_initial_world_size=True)."
         )
-    return _size_objection(model.process_group.size(), group)
+    ranks = sorted(dist.get_process_group_ranks(model.process_group))
+    if len(ranks) == group.size and ranks != _members(group):
+        return (
+            f"DistributedDataParallel has ranks {ranks}, but the hook's group has "
+            f"{_members(group)}. Register it with group_from_torch(model.process_group)."
+        )
+    return _size_objection(len(ranks), group)
 
 
 def _check_model(group: _core.ProcessGroup, parameter: torch.Tensor) -> None:
     """Raises if the average over `group` is not what the parameter's model asks for."""
+    _members(group)  # Here, since not every rank may find its model.
     known = _known_models.get(parameter)
     alive = [model for reference in known or [] if (model := reference()) is not None]
     if any(_objection(model, group) is None for model in alive):
@@ -101,7 +121,7 @@ def all_reduce_hook(
     """Averages DistributedDataParallel's gradients: model.register_comm_hook(group, this).
 
     On a GPU it runs on a stream of its own, beside the rest of the backward pass. It refuses
-    sparse gradients, a group of another size than the model's, and
+    sparse gradients, a group of other ranks than the model's, and
     join(divide_by_initial_world_size=False).
     """
     if not isinstance(group, _core.ProcessGroup):

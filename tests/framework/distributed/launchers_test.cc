@@ -166,6 +166,12 @@ TEST_F(Launchers, AnySignOfOtherRanksRulesOutAGroupOfOne) {
     }
     EXPECT_TRUE(
         refused("WORLD_SIZE=2 LOCAL_RANK=0", ErrorCode::kInvalidArgument, "RANK is not set"));
+    // The only task of a launcher may start ranks of its own.
+    for (const char* outer : {"PMI_RANK=0 PMI_SIZE=1 MPI_LOCALNRANKS=1",
+                              "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 SLURM_JOB_ID=7"}) {
+      EXPECT_TRUE(refused(StrCat(outer, " WORLD_SIZE=2 LOCAL_RANK=1"), ErrorCode::kInvalidArgument,
+                          "RANK is not set"));
+    }
     EXPECT_TRUE(refused("RANK=0 WORLD_SIZE=1 OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=4",
                         ErrorCode::kInvalidArgument, "OMPI_COMM_WORLD_SIZE=4"));
     for (const char* text :

@@ -1,7 +1,7 @@
 paddle_lite_add_test(io_test checkpoint_test.cc files.cc header_test.cc load_test.cc save_test.cc)
 target_sources(io_test PRIVATE access_test.cc cast_and_slice_test.cc mount_test.cc)
 target_sources(io_test PRIVATE folder_test.cc quantised_test.cc)
-foreach(call close fstat openat renameat)  # For mount_test.cc.
+foreach(call close fstat fstatfs openat renameat)  # For mount_test.cc.
   target_link_options(io_test PRIVATE LINKER:--wrap=${call})
 endforeach()
 

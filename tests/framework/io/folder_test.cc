@@ -104,9 +104,12 @@ TEST_F(Folder, TwoVariantsOrTwoVersionsAreAmbiguous) {
   WriteSet("x.fp16", "x.safetensors.index.fp16.json");
   EXPECT_TRUE(Refuses(kInvalidArgument, {"several", "bf16", "fp16"}));
   Clear();
-  WriteFile("llama-3.safetensors");
-  WriteFile("llama-3.1.safetensors");
-  EXPECT_TRUE(Refuses(kInvalidArgument, {"several"}));
+  for (const char* later : {"1", "final", "step2000", "v2", "internal"}) {
+    WriteFile("llama-3.safetensors");
+    WriteFile(StrCat("llama-3.", later, ".safetensors"));
+    EXPECT_TRUE(Refuses(kInvalidArgument, {"several"})) << later;
+    Clear();
+  }
 }
 
 TEST_F(Folder, TensorsThatTheIndexOmitsAreLoaded) {
@@ -148,6 +151,12 @@ TEST_F(Folder, IndexOfAnotherBuildIsCalledThat) {
   fs::remove(root_ / "model-00002-of-00002.safetensors");
   WriteSet("model.fp16");
   EXPECT_TRUE(Refuses(kNotFound, {"00001-of-00007", "Download it"}));
+  // As transformers leaves a folder when it saves a whole model over shards.
+  Clear();
+  WriteFile("model.safetensors");
+  WriteIndex("model.safetensors.index.json", "model-00001-of-00002.safetensors",
+             "model-00002-of-00002.safetensors");
+  EXPECT_TRUE(Refuses(kNotFound, {"another build", "'model.safetensors'", "Remove"}));
 }
 
 TEST_F(Folder, IndexPicksBetweenTwoNumberedSets) {

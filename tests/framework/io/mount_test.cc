@@ -1,6 +1,8 @@
 // Mounts that are not a local disk. The linker's --wrap sends the library's calls here.
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -19,6 +21,7 @@ struct Quirks {
   int rename_error = 0;
   bool upload_fails = false;  // Closing a file that was written loses it.
   ino_t inode_shift = 0;
+  int file_system = 0;
 };
 Quirks quirks;
 
@@ -33,6 +36,7 @@ extern "C" {
 
 decltype(close) __real_close;
 decltype(fstat) __real_fstat;
+decltype(fstatfs) __real_fstatfs;
 decltype(openat) __real_openat;
 decltype(renameat) __real_renameat;
 
@@ -45,6 +49,12 @@ int __wrap_close(int file) {
 int __wrap_fstat(int file, struct stat* status) {
   const int result = __real_fstat(file, status);
   if (result == 0) status->st_ino += quirks.inode_shift;
+  return result;
+}
+
+int __wrap_fstatfs(int file, struct statfs* status) {
+  const int result = __real_fstatfs(file, status);
+  if (result == 0 && quirks.file_system != 0) status->f_type = quirks.file_system;
   return result;
 }
 
@@ -127,7 +137,10 @@ TEST_F(Mount, WithoutRenameAFileThatAppearsMeanwhileIsSpared) {
 TEST_F(Mount, RenumberedInodeIsStillTheSameFile) {
   folder_.Write("m", Encode(model_));
   const SafetensorsReader reader(path_);
-  quirks.inode_shift = 1000;
+  // On a local disk that is another file, whose times may well be the same.
+  quirks = {.inode_shift = 1000, .file_system = EXT4_SUPER_MAGIC};
+  EXPECT_TRUE(Throws(kPreconditionNotMet, {"changed"}, [&] { reader.ReadAll(kCpu); }));
+  quirks.file_system = FUSE_SUPER_MAGIC;
   EXPECT_TRUE(Holds(reader.ReadAll(kCpu), model_));
 
   const auto time = std::filesystem::last_write_time(path_);

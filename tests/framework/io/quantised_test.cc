@@ -15,14 +15,22 @@ Stored Scale(const std::string& name, float value) {
 }
 
 TEST_P(QuantisedLoad, KeepsWeightsAndScalesAsStored) {
-  const Model model = {
-      {"a.weight", "F8_E4M3", {2}, "\x7e\xf6"},  // 448 and -224.
-      Scale("a.weight_scale", 6.9196e-5F),      Scale("a.input_scale", 2e-8F),
-      Random("gptq.qweight", "I32", {2}),       Random("gptq.scales", "F16", {2}),
-      Random("fp4.weight", "U8", {2}),          Random("fp4.weight_scale", "F8_E4M3", {2}),
-      Scale("fp4.weight_scale_2", 1e-9F),       Random("nf4.weight", "U8", {2}),
-      Scale("nf4.weight.absmax", 0.1F),         Random("upscale", "F8_E5M2", {2}),
-      Scale("upscale_scale_inv", 0.1F)};
+  const Model model = {{"a.weight", "F8_E4M3", {2}, "\x7e\xf6"},  // 448 and -224.
+                       Scale("a.weight_scale", 6.9196e-5F),
+                       Scale("a.input_scale", 2e-8F),
+                       Random("gptq.qweight", "I32", {2}),
+                       Random("gptq.scales", "F16", {2}),
+                       Random("fp4.weight", "U8", {2}),
+                       Random("fp4.weight_scale", "F8_E4M3", {2}),
+                       Scale("fp4.weight_scale_2", 1e-9F),
+                       Random("nf4.weight", "U8", {2}),
+                       Scale("nf4.weight.absmax", 0.1F),
+                       Random("upscale", "F8_E5M2", {2}),
+                       Scale("upscale_scale_inv", 0.1F),
+                       Random("int8.weight", "I8", {2}),
+                       Scale("int8.SCB", 0.1F),
+                       Random("mlx.weight", "U32", {2}),
+                       Scale("mlx.biases", 0.1F)};
   const SafetensorsReader reader(WriteShards(folder_, model, 3));
   for (const DType dtype : {DType::kBFloat16, DType::kFloat16}) {
     EXPECT_TRUE(Holds(reader.ReadAll(GetParam(), {.dtype = dtype}), model, GetParam()));
