@@ -33,7 +33,8 @@ struct WrapOptions {
   // In elements, of any sign. Contiguous if not given.
   std::optional<Shape> strides = std::nullopt;
   // Called once with `data` when the last view is gone. It must not throw. If a stream that may
-  // still use the memory is being captured into a graph by then, an error is logged instead.
+  // still use the memory is being captured into a graph by then, a later Wrap with a deleter calls
+  // it.
   std::function<void(void* data)> deleter = {};
 };
 

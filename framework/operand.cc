@@ -185,6 +185,13 @@ void RunOnStream(const Stream& stream, std::span<const Operand> operands,
     return is_cuda_pinned_place(operand.place());
   });
   const std::vector<Outcome> outcomes = OutcomesRead(operands);
+  // The other ranks read symmetric memory, and do not see our marks.
+  const auto is_shared_output = [](const Operand& operand) {
+    return operand.writes() && operand.storage->symmetric() != nullptr;
+  };
+  if (!outcomes.empty() && std::ranges::any_of(operands, is_shared_output)) {
+    ThrowIfAnyFailed(outcomes);
+  }
   try {
     work();
     record(mark ? timeline->Mark() : timeline->Now());

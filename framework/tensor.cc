@@ -10,6 +10,14 @@
 namespace paddle_lite {
 namespace {
 
+// Throws unless a pointer to `place` may be used on `stream` or, if that is null, on the context's.
+void CheckStream(Place place, const Stream* stream) {
+  if (stream == nullptr && !is_gpu_place(place)) return;
+  const Stream& chosen = stream != nullptr ? *stream : DefaultStream(place);
+  CheckStreamReaches(chosen, place);
+  if (!IsHostStream(chosen)) TimelineOf(chosen)->RefuseCapture();
+}
+
 // See Note [Open uses].
 void DeclareOpenUse(const Operand& operand, const Stream& stream) {
   if (operand.storage->failures().ever_marked()) {
@@ -43,14 +51,12 @@ void* Tensor::Data(std::optional<DType> dtype, bool write, const Stream* stream)
     Fail(ErrorCode::kPreconditionNotMet, "The ", dtype_, " tensor is not aligned to ",
          SizeOf(dtype_), " bytes, so no typed pointer can reach it. Use a Clone, or data<void>.");
   }
-  if (stream != nullptr) CheckStreamReaches(*stream, operand.place());
+  CheckStream(operand.place(), stream);
   if (stream != nullptr && !IsHostStream(*stream)) {
-    TimelineOf(*stream)->RefuseCapture();
     DeclareOpenUse(operand, *stream);
   } else if (is_gpu_place(operand.place())) {
     const Stream& context_stream = DefaultStream(operand.place());
-    TimelineOf(context_stream)->RefuseCapture();
-    operand.WaitOnHost();
+    operand.storage->uses().WaitOnHost(operand.access(), TimelineOf(context_stream).get());
     DeclareOpenUse(operand, context_stream);
   } else {
     operand.WaitOnHost();
@@ -104,6 +110,7 @@ void* Tensor::MutableData(const Shape& dims, DType dtype, Place place, const Str
     result = Empty(dims, dtype, place, stream != nullptr ? *stream : DefaultStream(place));
   // An operator's output is overwritten. It may also be its input, so the host must know first.
   if (result->storage_->failures().ever_marked()) {
+    CheckStream(result->storage_->place(), stream);
     result->storage_->failures().Remove(Operand::WriteByHost(*result).footprint(),
                                         /*only_reported=*/true);
   }

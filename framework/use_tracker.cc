@@ -22,14 +22,16 @@ bool TouchesAllOf(Access a, Access b) { return a.solid && a.range.Covers(b.range
 
 }  // namespace
 
-void UseTracker::WaitForConflicts(Access access) {
+void UseTracker::WaitForConflicts(Access access, const Timeline* stream) {
   if (cuda::LostToFork()) return;  // The parent's streams do not touch a child's copy.
   std::vector<StreamPoint> points;
   std::unique_lock lock(mutex_);
   for (Use& use : uses_) {
     if (!Conflict(access, use.access)) continue;
     const Ticket ticket = use.point.timeline->Resolve(use.point.ticket);
-    if (TouchesAllOf(access, use.access)) use.point.ticket = ticket;
+    if (use.point.timeline.get() != stream && TouchesAllOf(access, use.access)) {
+      use.point.ticket = ticket;
+    }
     points.push_back({use.point.timeline, ticket});
   }
   lock.unlock();

@@ -28,9 +28,10 @@ class UseTracker {
   // The last owner will append the points to `heir`, which is kept large enough for that.
   explicit UseTracker(std::vector<StreamPoint>* heir = nullptr) : heir_(heir) {}
 
-  // Blocks until earlier conflicting use is done.
-  void WaitOnHost(Access access) {
-    if (any_.load(std::memory_order_acquire)) WaitForConflicts(access);
+  // Blocks until earlier conflicting use is done. If the access is for work on `stream`, the uses
+  // that are open there stay so: that work may be theirs too.
+  void WaitOnHost(Access access, const Timeline* stream = nullptr) {
+    if (any_.load(std::memory_order_acquire)) WaitForConflicts(access, stream);
   }
 
   // Holds back the stream's later work until earlier conflicting use is done.
@@ -57,7 +58,7 @@ class UseTracker {
     Access access;
   };
 
-  void WaitForConflicts(Access access);
+  void WaitForConflicts(Access access, const Timeline* stream);
   // These need mutex_.
   void Add(const Use& use);
   void Prune();

@@ -59,6 +59,29 @@ inline Block* FromThreadCache(Place place, std::size_t bytes) {
   return FromPool(place, bytes, nullptr, Effort::kInsist);
 }
 
+void Merge(const StreamPoint& use, std::vector<StreamPoint>& uses) {
+  for (StreamPoint& known : uses) {
+    if (known.timeline != use.timeline) continue;
+    known.ticket = std::max(known.ticket, use.ticket);
+    return;
+  }
+  uses.push_back(use);
+}
+
+// It looks only when the list is full, and then leaves room for it to double.
+void ForgetClosedStreams(std::vector<StreamPoint>& uses) {
+  constexpr std::size_t kFewUses = 4;
+  if (uses.size() < kFewUses || uses.size() < uses.capacity()) return;
+  std::vector<StreamPoint> kept;
+  for (StreamPoint use : uses) {
+    if (use.timeline->closed() && use.IsDone()) continue;
+    use.UseStandIn();
+    Merge(use, kept);
+  }
+  kept.reserve(2 * kept.size() + kFewUses);
+  uses.swap(kept);
+}
+
 }  // namespace
 
 Allocation Alloc(Place place, std::size_t bytes) {
@@ -107,18 +130,13 @@ StreamPoint ReadyPoint(const Allocation& allocation) {
 
 void AddUse(const Allocation& allocation, const StreamPoint& use) {
   Block* block = AllocationAccess::BlockOf(allocation);
-  if (block == nullptr) return;
-  for (StreamPoint& known : block->uses) {
-    if (known.timeline != use.timeline) continue;
-    known.ticket = std::max(known.ticket, use.ticket);
-    return;
-  }
-  block->uses.push_back(use);
+  if (block != nullptr) Merge(use, block->uses);
 }
 
 void Allocation::DeclareUse(const Stream& stream) const {
   if (IsHostStream(stream)) return;
   TimelineOf(stream)->RefuseCapture();
+  if (Block* block = AllocationAccess::BlockOf(*this)) ForgetClosedStreams(block->uses);
   AddUse(*this, {TimelineOf(stream), kOpenTicket});
 }
 

@@ -14,9 +14,7 @@ void ResetPeaks(Place place) { PoolOf(place).ResetPeaks(); }
 
 std::size_t Release(Place place) { return PoolOf(place).Release(); }
 
-void SetLimit(Place place, std::size_t bytes) {
-  PoolOf(place).SetLimit({bytes, "set by memory::SetLimit"});
-}
+void SetLimit(Place place, std::size_t bytes) { PoolOf(place).SetLimit({bytes, kSetByHost}); }
 
 void SetOutOfMemoryCallback(Place place, OutOfMemoryCallback callback) {
   PoolOf(place).SetOutOfMemoryCallback(std::move(callback));

@@ -177,8 +177,8 @@ class EigenCUDADevice final {
   ~EigenCUDADevice() noexcept(false) {
     const cudaError_t status = cudaPeekAtLastError();
     if (status == cudaSuccess || status == earlier_status_) return;
-    if (std::uncaught_exceptions() > earlier_exceptions_) return;
     cudaGetLastError();
+    if (std::uncaught_exceptions() > earlier_exceptions_) return;
     throw Error(ErrorCode::kExternal,
                 "A launch or another CUDA call of an Eigen operator failed on " +
                     ToString(stream_.place()) + ", so its output may not be written: " +

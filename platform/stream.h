@@ -47,7 +47,8 @@ class PADDLE_LITE_API Stream {
   Stream& operator=(const Stream&) = default;
 
   Place place() const { return place_; }
-  // The cudaStream_t, for the host's own kernels. Null on a host place.
+  // The cudaStream_t, for the host's own kernels. Null on a host place. Unless it is borrowed, it
+  // ends with the last copy of this object.
   CUstream_st* native_handle() const;
 
   Event Record() const;

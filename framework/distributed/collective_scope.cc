@@ -28,35 +28,24 @@ void SendRefusal(Group& group, const std::exception& why) {
   }
 }
 
-// Two threads' calls on one group may reach the ranks in different orders. If the calls look alike,
-// each would then be combined with the other's tensors.
-class OnlyCaller {
- public:
-  OnlyCaller(Group& group, Operation operation) : group_(group) {
-    // A rendezvous that has been made already is this rank's matter alone.
-    if (group.size == 1 || operation == Operation::kRendezvous) return;
-    const std::thread::id self = std::this_thread::get_id();
-    std::thread::id other;
-    outermost_ = group.caller.compare_exchange_strong(other, self);
-    if (outermost_ || other == self) return;
-    group.mesh->Break(
-        ErrorCode::kPreconditionNotMet,
-        StrCat("Rank ", group.mesh->name(group.mesh->rank()), " called ", NameOf(operation),
-               " while another of its threads was in a collective of the same group, so the ranks "
-               "could pair the wrong calls. Give each thread its own group, from Subgroup."));
-  }
-  OnlyCaller(const OnlyCaller&) = delete;
-  OnlyCaller& operator=(const OnlyCaller&) = delete;
-  ~OnlyCaller() {
-    if (outermost_) group_.caller.store(std::thread::id(), std::memory_order_release);
-  }
-
- private:
-  Group& group_;
-  bool outermost_ = false;
-};
-
 }  // namespace
+
+OnlyCaller::OnlyCaller(Group& group, Operation operation) : group_(group) {
+  if (group.size == 1) return;
+  const std::thread::id self = std::this_thread::get_id();
+  std::thread::id other;
+  outermost_ = group.caller.compare_exchange_strong(other, self);
+  if (outermost_ || other == self) return;
+  group.mesh->Break(
+      ErrorCode::kPreconditionNotMet,
+      StrCat("Rank ", group.mesh->name(group.mesh->rank()), " called ", NameOf(operation),
+             " while another of its threads was in a collective of the same group, so the ranks "
+             "could pair the wrong calls. Make a Subgroup for each thread before they start."));
+}
+
+OnlyCaller::~OnlyCaller() {
+  if (outermost_) group_.caller.store(std::thread::id(), std::memory_order_release);
+}
 
 void RunCollective(Group& group, Operation operation, std::initializer_list<InUse> /*tensors*/,
                    FunctionRef<void()> prepare, FunctionRef<void()> run) {

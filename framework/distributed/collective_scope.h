@@ -17,6 +17,20 @@
 
 namespace paddle_lite::distributed {
 
+// Closes the group if another thread has one. Two threads' calls may reach the ranks in different
+// orders, and if they look alike, each would be paired with the other's.
+class OnlyCaller {
+ public:
+  OnlyCaller(Group& group, Operation operation);
+  OnlyCaller(const OnlyCaller&) = delete;
+  OnlyCaller& operator=(const OnlyCaller&) = delete;
+  ~OnlyCaller();
+
+ private:
+  Group& group_;
+  bool outermost_ = false;
+};
+
 // Locks the group and calls `prepare`, which checks the arguments and gets what the call needs, and
 // then `run`, which starts by agreeing with the other ranks. `tensors` marks all of the caller's.
 void RunCollective(Group& group, Operation operation, std::initializer_list<InUse> tensors,

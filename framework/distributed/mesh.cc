@@ -277,6 +277,8 @@ void Mesh::Wait(FunctionRef<std::optional<Pending>(int rank)> pending,
   }
 }
 
+bool Mesh::HasStoppedCalling() const { return state(rank_).stopped_calling; }
+
 bool Mesh::CallsNoMore(int rank) const { return state(rank).stopped_calling || IsGone(rank); }
 
 bool Mesh::IsGone(int rank) const {

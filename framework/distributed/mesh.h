@@ -93,6 +93,7 @@ class Mesh {
   // Says that this process makes no more calls on its groups, or on those that use MPI, though it
   // may live on in MPI_Finalize. The work that it has queued on devices goes on.
   static void StopCalling(bool only_on_mpi);
+  bool HasStoppedCalling() const;
 
   // Whether a rank has ended or dropped the group.
   bool IsGone(int rank) const;

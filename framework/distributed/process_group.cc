@@ -134,24 +134,31 @@ CollectiveBackend ProcessGroup::backend(Place place) const {
 
 ProcessGroup ProcessGroup::Subgroup(const std::vector<int>& ranks,
                                     const std::optional<GroupOptions>& options) const {
+  // The members can hear of a bad list or options only in the new group, so this rank joins anyway.
+  std::exception_ptr refusal;
+  std::vector<int> members;
   std::string list;
   std::vector<bool> seen(size());
   for (const int member : ranks) {
-    if (member < 0 || member >= size() || seen[member]) {
-      Fail(ErrorCode::kInvalidArgument, "A subgroup takes distinct ranks from 0 to ", size() - 1,
-           ", which rules out ", member, ".");
+    if (member >= 0 && member < size() && !seen[member]) {
+      seen[member] = true;
+      members.push_back(member);
+      list += StrCat(" ", member);
+    } else if (!refusal) {
+      refusal = std::make_exception_ptr(Error(
+          ErrorCode::kInvalidArgument, StrCat("A subgroup takes distinct ranks from 0 to ",
+                                              size() - 1, ", which rules out ", member, ".")));
     }
-    seen[member] = true;
-    list += StrCat(" ", member);
   }
   if (!seen[rank()]) {
+    if (refusal) std::rethrow_exception(refusal);
     Fail(ErrorCode::kInvalidArgument, "Rank ", rank(), " is not among the subgroup's ranks", list,
          ". Only they call Subgroup.");
   }
+  constexpr distributed::Operation kOperation = distributed::Operation::kSubgroup;
+  const distributed::OnlyCaller only_caller(*group_, kOperation);
   const std::unique_lock lock = LockGroup(*group_);
-  // The members can hear of bad options only in the new group, so this rank joins it anyway.
   GroupOptions resolved = group_->options;
-  std::exception_ptr refusal;
   try {
     if (options) resolved = SubgroupOptions(*group_, *options);
   } catch (const Error&) {
@@ -159,13 +166,12 @@ ProcessGroup ProcessGroup::Subgroup(const std::vector<int>& ranks,
   }
   std::shared_ptr<distributed::Group> part;
   if (group_->make_subgroup) {
-    part = group_->make_subgroup(ranks, resolved);
+    part = group_->make_subgroup(members, resolved);
   } else {
     const std::string key =
-        StrCat(group_->mesh->id(), list, " #", group_->subgroup_counts[ranks]++);
-    part = distributed::MakeLocalSubgroup(key, *group_->mesh, ranks, resolved);
+        StrCat(group_->mesh->id(), list, " #", group_->subgroup_counts[members]++);
+    part = distributed::MakeLocalSubgroup(key, *group_->mesh, members, resolved);
   }
-  constexpr distributed::Operation kOperation = distributed::Operation::kSubgroup;
   RunCollective(
       *part, kOperation, {},
       [&] {

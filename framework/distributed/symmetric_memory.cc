@@ -115,9 +115,8 @@ void CheckShareable(const Tensor& tensor, const Group& group) {
   }
 }
 
-std::shared_ptr<PeerBuffers> FindOrShare(Storage& storage, Group& group) {
-  std::shared_ptr<PeerBuffers> peers = FindRendezvous(storage, *group.mesh);
-  if (peers != nullptr) return peers;
+std::shared_ptr<PeerBuffers> Share(Storage& storage, Group& group) {
+  std::shared_ptr<PeerBuffers> peers;
   const Shape bytes = {static_cast<std::int64_t>(storage.size())};
   Agree(group, {distributed::Operation::kRendezvous, bytes, DType::kUInt8, storage.place()});
   distributed::SymmetricState& state = *storage.symmetric();
@@ -158,11 +157,17 @@ Tensor SymmetricEmpty(const Shape& dims, DType dtype, Place place, const Process
 
 SymmetricMemory Rendezvous(const Tensor& tensor, const ProcessGroup& handle) {
   Group& group = GroupAccess::Of(handle);
+  Storage* const storage = TensorAccess::StorageOf(tensor);
   std::shared_ptr<PeerBuffers> peers;
+  if (storage != nullptr) {
+    group.mesh->CheckUsable();  // A forked child must not take the storage's lock.
+    peers = distributed::FindRendezvous(*storage, *group.mesh);
+  }
+  // One that has been made already is this rank's matter alone.
+  if (peers != nullptr) return SymmetricAccess::Make(tensor, std::move(peers));
   RunCollective(
       group, distributed::Operation::kRendezvous, {InUse(tensor)},
-      [&] { CheckShareable(tensor, group); },
-      [&] { peers = FindOrShare(*TensorAccess::StorageOf(tensor), group); });
+      [&] { CheckShareable(tensor, group); }, [&] { peers = Share(*storage, group); });
   return SymmetricAccess::Make(tensor, std::move(peers));
 }
 

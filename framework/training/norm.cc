@@ -73,6 +73,8 @@ class SharedNorm {
         known_(Empty({1, kWords}, DType::kFloat64, place, stream_)),
         norm_(Empty({}, DType::kFloat32, place, stream_)),
         coverage_(options.groups.size()) {
+    // Or the first pass would hand one tensor's failure on to the rest.
+    for (const Operand& operand : inputs_.operands) operand.ThrowIfFailed();
     int most_ranks = 0;
     for (const ProcessGroup& group : options.groups) {
       group.backend(place);  // Throws if there is none.

@@ -32,32 +32,20 @@ std::shared_ptr<Storage> Allocate(const Member& member, Place place, const Strea
                                                       : Empty(dims, DType::kUInt8, place, *stream));
 }
 
-// Frees the buffers on `place` that storages at home keep for later. False if there were none.
-bool DropSpares(const offload::Registry& registry, Place place) {
-  bool dropped = false;
-  for (const Member& member : registry.All()) {
-    offload::Moves reservation;
-    offload::Residence& residence = member.residence();
-    if (!reservation.TryReserve(member) || residence.walk != nullptr) continue;
-    if (residence.spare == nullptr || residence.spare->place() != place) continue;
-    residence.spare = nullptr;
-    dropped = true;
-  }
-  return dropped;
-}
-
 std::shared_ptr<Storage> TargetFor(offload::Registry& registry, const Member& member,
                                    const Request& request) {
   const std::shared_ptr<Storage>& spare = member.residence().spare;
   if (spare != nullptr && request.Accepts(member, spare->place())) return spare;
   const Place place = request.PlaceFor(member);
+  const std::uint64_t drops = registry.drops();
   try {
     return Allocate(member, place, request.stream);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kResourceExhausted) throw;
     const bool could_spill = request.to && is_cuda_pinned_place(place);
     if (!could_spill || !request.spill) {
-      if (DropSpares(registry, place)) return TargetFor(registry, member, request);
+      registry.DropSpares(place);
+      if (registry.drops() != drops) return TargetFor(registry, member, request);
       Fail(error.code(), offload::CannotMove(member, place), ", so nothing was moved. ",
            error.what(), could_spill ? " Or allow pageable memory with the spill option." : "");
     }
@@ -75,14 +63,9 @@ void Move(offload::Registry& registry, const std::vector<std::string>& kinds,
   offload::Moves moves;
   for (const Member& member : registry.Find(kinds)) {
     if (request.stream != nullptr) CheckStreamReaches(*request.stream, member.residence().home);
-    moves.Reserve(member, request.PlaceFor(member));
-    // A walk is about to offload what it has, so finding that at home is not enough.
-    const bool settled = member.residence().walk == nullptr;
-    if (settled && request.Accepts(member, member.storage->place())) {
-      moves.Keep(member);
-    } else {
-      moves.Claim(member, request.PlaceFor(member));
-    }
+    const Place to = request.PlaceFor(member);
+    const auto accepts = [&](Place place) { return request.Accepts(member, place); };
+    if (!moves.KeepIf(member, to, accepts)) moves.Claim(member, to);
   }
   // At home the largest go first, before small ones have split the holes that they need. On the
   // host they go last: the pinned pool rounds new chunks up for as long as it has an idle one.

@@ -13,6 +13,8 @@ struct Limit {
   std::string origin;  // Completes "The limit is ...".
 };
 
+inline constexpr const char* kSetByHost = "set by memory::SetLimit";
+
 // The limit that the flags give `place` on `machine`.
 Limit LimitFromFlags(Place place, const Machine& machine);
 

@@ -1,9 +1,11 @@
 #include "memory/detail/pool_registry.h"
 
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "memory/detail/recorder.h"
+#include "platform/flag_mirror.h"
 #include "platform/flag_table.h"
 #include "platform/fork.h"
 
@@ -17,6 +19,23 @@ void ForEachPool(const Visit& visit) {
   }
 }
 
+// A limit from SetLimit that a flag has replaced, for a gflags::FlagSaver to bring back.
+struct Replaced {
+  std::size_t bytes;
+  std::int64_t flag_version;  // The last under which it held. See Note [Flag mirror].
+};
+constinit std::array<std::optional<Replaced>, kPoolSlots> replaced = {};
+
+Limit LimitAfterFlagChange(Place place, const Limit& before) {
+  std::optional<Replaced>& hosts = replaced[SlotOf(place)];
+  if (FlagsWereRestored()) {
+    if (hosts && flag_versions.mirrored <= hosts->flag_version) return {hosts->bytes, kSetByHost};
+  } else if (before.origin == kSetByHost) {
+    hosts = {before.bytes, flag_versions.applied};
+  }
+  return LimitFromFlags(place, ThisMachine());
+}
+
 // Every pool of the kind takes its new limit, or none does.
 void ApplyLimits(PlaceKind kind) {
   std::vector<std::pair<Pool*, Limit>> changed;
@@ -24,7 +43,7 @@ void ApplyLimits(PlaceKind kind) {
     ForEachPool([&](Pool& pool) {
       if (pool.place().kind() != kind) return;
       Limit before = pool.limit();
-      pool.SetLimit(LimitFromFlags(pool.place(), ThisMachine()));
+      pool.SetLimit(LimitAfterFlagChange(pool.place(), before));
       changed.emplace_back(&pool, std::move(before));
     });
   } catch (...) {

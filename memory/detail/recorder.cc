@@ -12,6 +12,7 @@
 #include "memory/detail/label.h"
 #include "memory/detail/recording_file.h"
 #include "memory/detail/thread_cache.h"
+#include "platform/flag_mirror.h"
 #include "platform/flag_table.h"
 #include "platform/log.h"
 #include "platform/text.h"
@@ -146,7 +147,13 @@ void NoteWithLabel(std::string_view verb, Place place, const Fields&... fields) 
 void ApplyFlag() {
   std::string path = FlagText(Flag::kMemoryTraceFile);
   if (applied_flag != nullptr && *applied_flag == path) return;
-  auto recording = path.empty() ? nullptr : std::make_unique<Recording>(path);
+  std::unique_ptr<Recording> recording;
+  if (!path.empty()) {
+    // A path that a gflags::FlagSaver puts back holds what was recorded before the saver.
+    static constinit int parts = 1;
+    recording =
+        std::make_unique<Recording>(FlagsWereRestored() ? TaggedPath(path, "part", ++parts) : path);
+  }
   delete std::exchange(applied_flag, new std::string(std::move(path)));
   Finish();
   const std::lock_guard lock(mutex);

@@ -46,6 +46,19 @@ TEST_F(DevicePointer, ACopyOnAnotherStreamFollowsTheKernel) {
   }
 }
 
+TEST_F(DevicePointer, AnOperatorInPlaceMayAskForItsInputLast) {
+  const Stream other(kGpu0);
+  const Tensor in = Zeros({kCount}, DType::kUInt8, kGpu0);
+  Tensor out = in;
+  void* const data = out.mutable_data<std::uint8_t>(kGpu0);
+  in.data<const std::uint8_t>();
+  const Stalled stalled(ContextStream(kGpu0));
+  QueueFill(ContextStream(kGpu0), data, 7);
+  const Tensor copy = out.ToAsync(kPinned, other);
+  EXPECT_TRUE(stalled.Blocks([&] { other.Wait(); }));
+  EXPECT_TRUE(ToVector<std::uint8_t>(copy) == Bytes(kCount, 7));
+}
+
 TEST_F(DevicePointer, AWriteOnAnotherStreamFollowsAKernelThatReads) {
   const Stream other(kGpu0);
   const Tensor in = Zeros({kCount}, DType::kUInt8, kGpu0);

@@ -90,6 +90,25 @@ TEST(OffloaderGrowth, ThreadsShareAnOffloaderForTheirOwnKinds) {
                                   std::jthread(serve, 2)};
 }
 
+TEST(OffloaderGrowth, ThreadsMayReloadWhatIsAtHomeAtOnce) {
+  const Tensor shared = FromVector<float>({7}, kCpu);
+  const Tensor cache = FromVector<float>({8}, kPinned);
+  Offloader states;
+  states.Add("shared", shared);
+  states.Add("cache", cache, {.home = kCpu});
+  memory::SetLimit(kCpu, memory::GetStats(kCpu).reserved);
+  const Tensor large = Zeros({4 * kMiB}, DType::kUInt8, kPinned);
+  states.Add("cache", large, {.home = kCpu});
+  bool called = false;
+  memory::SetOutOfMemoryCallback(kCpu, [&](const memory::OutOfMemory&) {
+    std::thread([&] { EXPECT_NO_THROW(states.Reload({"shared"})); }).join();
+    memory::SetLimit(kCpu, 64 * kMiB);
+    return called = true;
+  });
+  states.Reload({"shared", "cache"});
+  EXPECT_TRUE(called);
+}
+
 TEST(OffloaderGrowth, WhatAnotherThreadIsMovingIsRefused) {
   const Tensor weight = FromVector<float>({7}, kPinned);
   Offloader states;

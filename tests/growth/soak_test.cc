@@ -45,6 +45,7 @@ class Server {
         place_(place),
         hosts_stream_(place),
         weight_(Square(2, place)),
+        workspace_(memory::Alloc(place, 256)),
         layers_{Square(1, kPinned), Square(3, kPinned)},
         shared_(SymmetricEmpty({kWidth}, DType::kFloat32, place, world)) {
     SaveSafetensors(path(), {{"adapter", Square(5, kCpu)}});
@@ -106,6 +107,7 @@ class Server {
 
   void Multiply(const Stream& stream) const {
     weight_.data<const float>(stream);  // As the host's own kernel would.
+    workspace_.DeclareUse(stream);
     const memory::Allocation scratch = memory::Alloc(place_, 256, stream);
     const Tensor x = Square(1, kPinned).ToAsync(place_, stream);
     ExpectAll(Matmul(x, weight_, {.stream = stream}), 2 * kWidth);
@@ -117,6 +119,7 @@ class Server {
   const TempFolder folder_;
   const HostsStream hosts_stream_;
   const Tensor weight_;
+  const memory::Allocation workspace_;
   const std::vector<Tensor> layers_;
   const Tensor shared_;
   Offloader offloader_;

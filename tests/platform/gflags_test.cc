@@ -2,6 +2,7 @@
 #include <gflags/gflags.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <map>
 #include <optional>
 
@@ -42,6 +43,37 @@ TEST_P(FlagSaverTest, RestoresThePinnedLimit) {
   }
   EXPECT_NO_THROW(memory::Alloc(kPinned, kMiB));
   EXPECT_EQ(memory::GetStats(kPinned).limit, before);
+}
+
+TEST_P(FlagSaverTest, RestoresALimitThatTheHostHadSet) {
+  memory::SetLimit(kPinned, 64 * kMiB);
+  {
+    const gflags::FlagSaver saver;
+    Set(kLimit, "8");
+    {
+      const gflags::FlagSaver inner;
+      Set(kLimit, "4");
+    }
+    EXPECT_EQ(memory::GetStats(kPinned).limit, 8 * kMiB);
+  }
+  EXPECT_EQ(memory::GetStats(kPinned).limit, 64 * kMiB);
+}
+
+TEST_P(FlagSaverTest, ARestoredRecordingSparesItsEarlierFile) {
+  const TempFolder folder;
+  const std::string path = folder.path() + "/job.trace";
+  Set("memory_trace_file", path);
+  for (int i = 0; i < 100; ++i) memory::Alloc(kCpu, 100);
+  std::uintmax_t recorded = 0;
+  {
+    const gflags::FlagSaver saver;
+    Set("memory_trace_file", "");
+    recorded = std::filesystem::file_size(path);
+  }
+  memory::Alloc(kCpu, 100);
+  EXPECT_EQ(std::filesystem::file_size(path), recorded);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 2);
+  Set("memory_trace_file", "");
 }
 
 TEST_P(FlagSaverTest, ARestoredLimitBindsMemoryThatThePoolHasKept) {

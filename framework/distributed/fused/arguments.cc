@@ -50,6 +50,7 @@ Tensor FullScale(const Tensor& scale, const Shape& full, std::string_view what, 
     Fail(kInvalid, what, " is ", scale.dtype(), " ", scale.dims(),
          ". It must be float32, with one element or the shape ", full, ".");
   }
+  Operand::Read(scale).ThrowIfFailed();
   if (scale.dims() == full)
     return IsAligned(scale) ? scale.Contiguous(stream) : scale.Clone(stream);
   Shape strides;

@@ -56,6 +56,10 @@ class EngineTransport final : public HostTransport {
   void Run(const Collective& collective, const Announcement* announcement,
            const Refusal* refusal) override {
     routes_.mesh->CheckUsable();
+    // Or this rank would blame a neighbour that has done the same.
+    if (routes_.mesh->HasStoppedCalling()) {
+      Fail(ErrorCode::kUnavailable, "Cannot use the group: this process has finalised MPI.");
+    }
     called_ = announcement != nullptr ? announcement->signature.operation : Operation::kBarrier;
     // An engine cannot tell which rank it lacks. This names one that has left this machine.
     if (!relayed()) Within({});

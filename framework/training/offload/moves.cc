@@ -13,6 +13,11 @@ Tensor BytesOf(const std::shared_ptr<Storage>& storage) {
   return TensorAccess::Make(storage, 0, {size}, {1}, DType::kUInt8);
 }
 
+[[noreturn]] void FailAsBeingMoved(const Member& member, Place to) {
+  Fail(ErrorCode::kPreconditionNotMet, CannotMove(member, to),
+       ": another thread is moving it. Move a tensor from one thread at a time.");
+}
+
 }  // namespace
 
 Access AllOf(const Storage& storage) {
@@ -32,21 +37,14 @@ Moves::~Moves() {
   }
 }
 
-bool Moves::TryReserve(const Member& member) {
-  reserved_.push_back(member);
-  std::thread::id nobody;
-  if (!member.residence().mover.compare_exchange_strong(nobody, std::this_thread::get_id())) {
-    reserved_.pop_back();
-    return false;
-  }
-  member.residence().moves = this;
-  return true;
-}
-
 void Moves::Reserve(const Member& member, Place to) {
-  if (TryReserve(member) || member.residence().mover == std::this_thread::get_id()) return;
-  Fail(ErrorCode::kPreconditionNotMet, CannotMove(member, to),
-       ": another thread is moving it. Move a tensor from one thread at a time.");
+  reserved_.push_back(member);
+  if (member.residence().TryReserve()) {
+    member.residence().moves = this;
+    return;
+  }
+  reserved_.pop_back();
+  if (member.residence().mover != std::this_thread::get_id()) FailAsBeingMoved(member, to);
 }
 
 Moves::Move& Moves::Claim(const Member& member, Place to) {
@@ -67,13 +65,24 @@ Moves::Move& Moves::Claim(const Member& member, Place to) {
   if (residence.moves != this) refuse("the call that ran out of memory is moving it.");
   if (InUse::Has(*member.storage)) refuse("the call that this callback interrupted is using it.");
   if (!member.storage->move_guard().TryBeginMove()) {
-    refuse("another call is using it. Move it once that call has returned.");
+    refuse(
+        "another thread's call, or the call that a callback has interrupted, is using it. Move it "
+        "once that call has returned.");
   }
   return moves_.emplace_back(Move{member});
 }
 
-void Moves::Keep(const Member& member) {
-  if (member.residence().moves == this) kept_.push_back(member);
+bool Moves::KeepIf(const Member& member, Place to, FunctionRef<bool(Place)> accepts) {
+  MoveGuard::Use use;
+  try {
+    use = MoveGuard::Use(member.storage->move_guard());
+  } catch (const Error&) {
+    FailAsBeingMoved(member, to);
+  }
+  // A walk is about to offload what it has, so finding that at home is not enough.
+  if (member.residence().walk != nullptr || !accepts(member.storage->place())) return false;
+  kept_.push_back({member, use});
+  return true;
 }
 
 void Moves::Copy(const Stream* stream) {
@@ -85,7 +94,7 @@ void Moves::Copy(const Stream* stream) {
                                   stream != nullptr ? *stream : DefaultStream(residence.home));
   }
   if (stream != nullptr) return;
-  for (const Member& member : kept_) {
+  for (const auto& [member, use] : kept_) {
     member.storage->uses().WaitOnHost({AllOf(*member.storage).range, /*write=*/false});
   }
   for (const auto& [member, target] : moves_) {

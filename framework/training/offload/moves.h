@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "framework/training/offload/registry.h"
+#include "platform/function_ref.h"
 
 namespace paddle_lite::offload {
 
@@ -30,16 +31,12 @@ class Moves {
   Moves& operator=(const Moves&) = delete;
   ~Moves();
 
-  // Keeps other calls from moving the member until this object is gone, so that where it is can be
-  // read. False if a call has it already: this one, one that it interrupted, or another thread's.
-  bool TryReserve(const Member& member);
-  // The same, but it throws if another thread has the member.
-  void Reserve(const Member& member, Place to);
+  // If the member is on a place that `accepts`, or on its way there, keeps it from moving until
+  // this object is gone. Several threads may do so at once. Throws if another is moving it.
+  bool KeepIf(const Member& member, Place to, FunctionRef<bool(Place)> accepts);
   // Throws, naming the member, if it cannot move to `to` now. The result lasts until the next
   // Claim.
   Move& Claim(const Member& member, Place to);
-  // For a reserved member that is where it should be, or on its way.
-  void Keep(const Member& member);
   std::vector<Move>& all() { return moves_; }
 
   // Queues the copies on `stream`. With none, it finishes them, all other use of the old bytes, and
@@ -48,10 +45,18 @@ class Moves {
   void Commit() noexcept;
 
  private:
+  struct Kept {
+    Member member;
+    MoveGuard::Use use;
+  };
+
+  // Keeps other calls from moving the member. Throws if another thread's has it already.
+  void Reserve(const Member& member, Place to);
+
   const void* walk_;
   std::vector<Member> reserved_;
   std::vector<Move> moves_;
-  std::vector<Member> kept_;
+  std::vector<Kept> kept_;
 };
 
 }  // namespace paddle_lite::offload

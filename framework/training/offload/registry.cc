@@ -61,6 +61,18 @@ Residence::~Residence() {
   }
 }
 
+bool Residence::TryReserve() {
+  const std::lock_guard lock(Mutex());
+  std::thread::id nobody;
+  return mover.compare_exchange_strong(nobody, std::this_thread::get_id());
+}
+
+std::shared_ptr<Storage> Residence::TakeIdleSpare(Place place) {
+  const std::lock_guard lock(Mutex());
+  const bool idle = mover == std::thread::id() && walk == nullptr;
+  return idle && spare != nullptr && spare->place() == place ? std::move(spare) : nullptr;
+}
+
 std::string ToString(const Name& name) {
   return StrCat("tensor ", name.position, " of ", Quote(name.kind), " (", name.dtype, " ",
                 name.dims, ")");
@@ -206,6 +218,16 @@ std::vector<Member> Registry::All() const {
   const std::lock_guard lock(Mutex());
   for (const auto& [name, kind] : *kinds_) AppendMembers(kind, members);
   return members;
+}
+
+void Registry::DropSpares(Place place) {
+  for (const Member& member : All()) {
+    std::shared_ptr<Storage> spare = member.residence().TakeIdleSpare(place);
+    if (spare == nullptr) continue;
+    ++drops_;
+    spare = nullptr;
+    ++drops_;
+  }
 }
 
 }  // namespace paddle_lite::offload

@@ -57,6 +57,11 @@ struct Residence {
   Residence& operator=(const Residence&) = delete;
   ~Residence();
 
+  // Makes this thread the mover, unless there is one.
+  bool TryReserve();
+  // The spare, if it is on `place` and no move or walk has the storage. Any thread may call it.
+  std::shared_ptr<Storage> TakeIdleSpare(Place place);
+
   const std::shared_ptr<Kinds> kinds;  // Its Offloader's.
   const Place home;
   const bool read_only;
@@ -98,6 +103,11 @@ class Registry {
   // Each live storage, once for each of its kinds.
   std::vector<Member> All() const;
 
+  // Frees the buffers on `place` that storages at home keep for later.
+  void DropSpares(Place place);
+  // It changes before and after each such buffer is freed, by any thread.
+  std::uint64_t drops() const { return drops_; }
+
  private:
   // A kind whose tensors have died is still a valid name, and a misspelt one is not. This tells
   // them apart in constant memory, as a Bloom filter: it never denies a name that was added, and
@@ -123,6 +133,7 @@ class Registry {
 
   const std::shared_ptr<Kinds> kinds_ = std::make_shared<Kinds>();
   KnownNames known_;
+  std::atomic<std::uint64_t> drops_{0};
 };
 
 }  // namespace paddle_lite::offload

@@ -142,7 +142,7 @@ TEST(LoadDuringOneLargeWrite, GivesOneVersion) {
       system.f_type != OVERLAYFS_SUPER_MAGIC) {
     GTEST_SKIP() << "this file system may not show a write in progress";
   }
-  constexpr std::int64_t kBytes = 48 * kMiB;
+  constexpr std::int64_t kBytes = 128 * kMiB;
   const auto filled = [](char byte) {
     return Encode({{"w", "U8", {kBytes}, std::string(kBytes, byte)}});
   };

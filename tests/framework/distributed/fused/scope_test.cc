@@ -188,26 +188,45 @@ TEST(ScopeOnCpu, OneMembersBadOptionsFailASubgroupOnAll) {
   });
 }
 
+TEST(ScopeOnCpu, OneMembersBadListFailsASubgroupOnAll) {
+  OnRanks(Exactly(2), [](const ProcessGroup& world) {
+    const std::vector<int> ranks = world.rank() == 1 ? std::vector{0, 1, 2} : std::vector{0, 1};
+    EXPECT_TRUE(Throws(kInvalidArgument, {"rules out 2"},
+                       [&] { world.Subgroup(ranks, {{.timeout = std::chrono::seconds(20)}}); }));
+    world.Subgroup({0, 1}).Barrier();
+  });
+}
+
+// Rank 0 makes `call` on a second thread while its first is in a barrier.
+void ExpectASecondThreadToClose(const ProcessGroup& world,
+                                const std::function<void(const ProcessGroup&)>& call) {
+  const auto closed = [](const std::function<void()>& step) {
+    EXPECT_TRUE(Throws(kPreconditionNotMet, {"Rank 0", "another of its threads"}, step));
+  };
+  std::function<void()> in_call;
+  const ProcessGroup group = HookedGroup(world, [&] {
+    if (in_call) std::exchange(in_call, nullptr)();
+  });
+  std::future<void> second;
+  const auto start_second = [&] {
+    second = std::async(std::launch::async, [&] { closed([&] { call(group); }); });
+    EXPECT_EQ(second.wait_for(std::chrono::seconds(10)), std::future_status::ready);
+  };
+  if (world.rank() == 0) in_call = start_second;
+  closed([&] {
+    group.Barrier();
+    group.Barrier();
+  });
+  world.Barrier();
+}
+
 TEST(ScopeOnCpu, TwoThreadsInOneGroupAtOnceCloseIt) {
   OnRanks(Exactly(2), [](const ProcessGroup& world) {
-    const auto closed = [](const std::function<void()>& call) {
-      EXPECT_TRUE(Throws(kPreconditionNotMet, {"Rank 0", "another of its threads"}, call));
-    };
-    std::function<void()> in_call;
-    const ProcessGroup group = HookedGroup(world, [&] {
-      if (in_call) std::exchange(in_call, nullptr)();
+    ExpectASecondThreadToClose(world, [](const ProcessGroup& group) { group.Barrier(); });
+    ExpectASecondThreadToClose(world, [](const ProcessGroup& group) { group.Subgroup({0, 1}); });
+    ExpectASecondThreadToClose(world, [](const ProcessGroup& group) {
+      Rendezvous(SymmetricEmpty({1}, kFloat32, kCpu, group), group);
     });
-    std::future<void> second;
-    const auto start_second = [&] {
-      second = std::async(std::launch::async, [&] { closed([&] { group.Barrier(); }); });
-      EXPECT_EQ(second.wait_for(std::chrono::seconds(10)), std::future_status::ready);
-    };
-    if (world.rank() == 0) in_call = start_second;
-    closed([&] {
-      group.Barrier();
-      group.Barrier();
-    });
-    world.Barrier();
   });
 }
 

@@ -123,6 +123,35 @@ TEST_P(Outcomes, EveryReadOfTheOutputOrItsCopiesFailsUntilItIsOverwritten) {
   });
 }
 
+TEST_P(Outcomes, AKnownFailureIsNeitherPassedOnNorClearedByARefusedCall) {
+  OnDoomedGroup([](const Doomed& on) {
+    const ProcessGroup healthy = on.group.Subgroup({on.group.rank()});
+    Tensor failed = Full({1}, 1, kFloat32, on.place);
+    on.group.AllReduce(failed);
+    on.KillRank1();
+    EXPECT_TRUE(FailsToRead(failed));
+
+    const Tensor good = Full({1}, 3, kFloat32, on.place);
+    EXPECT_TRUE(Fails([&] {
+      ClipByGlobalNorm({failed, good}, 1, on.place, {.groups = {healthy}});
+    }));
+    EXPECT_NO_THROW(EXPECT_EQ(good.item<float>(), 3));
+
+    const Tensor buffer = SymmetricEmpty({1}, kFloat32, on.place, healthy);
+    EXPECT_TRUE(Fails([&] { buffer.CopyFromAsync(failed, on.stream); }));
+
+    const Tensor narrow = Full({2, 2}, 1, kFloat8E4M3, on.place);
+    const Tensor product = Zeros({2, 2}, kFloat32, on.place);
+    EXPECT_TRUE(Fails([&] {
+      AllGatherMatmul({product}, narrow, {narrow}, healthy,
+                      {.a_scale = on.earlier.Reshape({4}).Slice(0, 1), .b_scales = {failed}});
+    }));
+
+    EXPECT_THROW(failed.mutable_data<float>({1}, on.place, Stream(kCpu)), Error);
+    EXPECT_TRUE(FailsToRead(failed));
+  });
+}
+
 TEST_P(Outcomes, NoThreadTakesTheErrorFromOneThatUsesPointers) {
   OnDoomedGroup([](const Doomed& on) {
     const Tensor output = Full({4}, 1, kFloat32, on.place);
