@@ -75,8 +75,14 @@ std::vector<Operand> AllBuffers(const Tensor& own, const PeerBuffers& peers) {
 }
 
 // Runs a signal or a barrier between this rank's earlier and later use of all the buffers.
-void Signal(const Tensor& own, PeerBuffers& peers,
-            Outcome (PeerBuffers::*act)(const PeerBuffers::Signal&), int rank,
+enum class Act : std::uint8_t { kPut, kWait, kBarrier };
+
+Outcome Perform(Act act, PeerBuffers& peers, const PeerBuffers::Signal& signal) {
+  if (act == Act::kPut) return peers.Put(signal);
+  return act == Act::kWait ? peers.Wait(signal) : peers.Barrier(signal);
+}
+
+void Signal(const Tensor& own, PeerBuffers& peers, Act act, int rank,
             const SignalOptions& options) {
   CheckRank(peers, rank);
   if (options.channel < 0 || options.channel >= SymmetricMemory::kChannels) {
@@ -92,10 +98,10 @@ void Signal(const Tensor& own, PeerBuffers& peers,
     const std::vector<Operand> buffers = AllBuffers(own, peers);
     Outcome outcome;
     RunOnStream(stream, buffers, [&] {
-      outcome = (peers.*act)({rank, options.channel, timeout, stream});
+      outcome = Perform(act, peers, {rank, options.channel, timeout, stream});
     });
     // After a wait that gave up, the buffers may lack what the others were to write.
-    const bool waits = act != &PeerBuffers::Put;
+    const bool waits = act != Act::kPut;
     distributed::FollowOutcome(outcome, stream,
                                std::span(buffers).first(waits ? buffers.size() : 0));
   } catch (const Error&) {
@@ -197,15 +203,15 @@ Tensor SymmetricMemory::Buffer(int rank, const Shape& dims, DType dtype,
 }
 
 void SymmetricMemory::PutSignal(int to, const SignalOptions& options) const {
-  Signal(tensor_, *peers_, &PeerBuffers::Put, to, options);
+  Signal(tensor_, *peers_, Act::kPut, to, options);
 }
 
 void SymmetricMemory::WaitSignal(int from, const SignalOptions& options) const {
-  Signal(tensor_, *peers_, &PeerBuffers::Wait, from, options);
+  Signal(tensor_, *peers_, Act::kWait, from, options);
 }
 
 void SymmetricMemory::Barrier(const SignalOptions& options) const {
-  Signal(tensor_, *peers_, &PeerBuffers::Barrier, rank(), options);
+  Signal(tensor_, *peers_, Act::kBarrier, rank(), options);
 }
 
 }  // namespace paddle_lite

@@ -70,6 +70,7 @@ std::vector<std::vector<std::uint64_t>> NormCoverage::GatherNumbers(
   group.AllGather(all, FromVector(padded, CPUPlace()));
 
   std::vector<std::vector<std::uint64_t>> numbers;
+  numbers.reserve(group.size());
   const auto* gathered = all.data<const std::uint64_t>();
   for (int rank = 0; rank < group.size(); ++rank) {
     numbers.emplace_back(gathered + rank * length, gathered + (rank + 1) * length);
