@@ -4,6 +4,12 @@ if(PADDLE_LITE_HAS_CUDA)
   add_subdirectory(cuda_sim)
 endif()
 
+# UBSan's checks of each pointer take a third of a test's compile time. The library keeps them.
+if(PADDLE_LITE_SANITIZE MATCHES undefined)
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=null,vptr,alignment,pointer-overflow,object-size>")
+endif()
+
 include(manual/Extract.cmake)
 
 add_library(paddle_lite_test_support STATIC support/support.cc)
