@@ -94,16 +94,19 @@ TEST_F(ShortStreams, WorkOutlivesItsStream) {
 }
 
 TEST_F(ShortStreams, AForgottenBorrowedStreamIsStillWaitedFor) {
-  const Tensor copy = PinEmpty({64}, DType::kFloat32);
+  // The later streams read other bytes, or waiting for them would wait for the first too.
+  const Tensor front = weight_.Slice(0, 32);
+  const Tensor back = weight_.Slice(32, 64);
+  const Tensor copy = PinEmpty({32}, DType::kFloat32);
   const Stream lender(kGpu0);
   const Stalled stalled(lender);
-  const void* const data = weight_.data<const void>(Stream::Borrow(kGpu0, lender.native_handle()));
+  const void* const data = front.data<const void>(Stream::Borrow(kGpu0, lender.native_handle()));
   memory::CopyAsync(kPinned, copy.data<void>(lender), kGpu0, data, copy.nbytes(), lender);
   for (int i = 0; i < 300; ++i) {
-    OnStreamOfTheHost([&](const Stream& stream) { weight_.data<const float>(stream); });
+    OnStreamOfTheHost([&](const Stream& stream) { back.data<const float>(stream); });
   }
-  EXPECT_TRUE(stalled.Blocks([&] { weight_.Fill(0); }));
-  EXPECT_EQ(ToVector<float>(copy), std::vector<float>(64, 1));
+  EXPECT_TRUE(stalled.Blocks([&] { front.Fill(0); }));
+  EXPECT_EQ(ToVector<float>(copy), std::vector<float>(32, 1));
 }
 
 TEST_F(ShortStreams, UploadsBehindAStalledStreamCostTheSameEach) {
