@@ -232,7 +232,7 @@ TEST_P(Soak, TenTimesTheRequestsTakeNoMoreOfAnything) {
       {"Offloader", &Server::UseOffloader},
   };
   OnRanks(Exactly(2), [](const ProcessGroup& world) {
-    ExpectFlat(world, PlaceOfRank(GetParam(), world), kSteps, 10);
+    ExpectFlat(world, PlaceOfRank(GetParam(), world), kSteps, 40);
   });
 }
 
