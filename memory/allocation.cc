@@ -136,8 +136,10 @@ void AddUse(const Allocation& allocation, const StreamPoint& use) {
 void Allocation::DeclareUse(const Stream& stream) const {
   if (IsHostStream(stream)) return;
   TimelineOf(stream)->RefuseCapture();
-  if (Block* block = AllocationAccess::BlockOf(*this)) ForgetClosedStreams(block->uses);
-  AddUse(*this, {TimelineOf(stream), kOpenTicket});
+  Block* block = AllocationAccess::BlockOf(*this);
+  if (block == nullptr) return;
+  ForgetClosedStreams(block->uses);
+  Merge({TimelineOf(stream), kOpenTicket}, block->uses);
 }
 
 void Allocation::Free(Block* block) noexcept {

@@ -74,7 +74,6 @@ std::vector<Operand> AllBuffers(const Tensor& own, const PeerBuffers& peers) {
   return operands;
 }
 
-// Runs a signal or a barrier between this rank's earlier and later use of all the buffers.
 enum class Act : std::uint8_t { kPut, kWait, kBarrier };
 
 Outcome Perform(Act act, PeerBuffers& peers, const PeerBuffers::Signal& signal) {
@@ -82,6 +81,7 @@ Outcome Perform(Act act, PeerBuffers& peers, const PeerBuffers::Signal& signal) 
   return act == Act::kWait ? peers.Wait(signal) : peers.Barrier(signal);
 }
 
+// Runs a signal or a barrier between this rank's earlier and later use of all the buffers.
 void Signal(const Tensor& own, PeerBuffers& peers, Act act, int rank,
             const SignalOptions& options) {
   CheckRank(peers, rank);

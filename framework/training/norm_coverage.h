@@ -2,8 +2,8 @@
 //
 // Each rank draws a random number, and a total is known by the sum of its ranks' numbers. After one
 // group, any two totals are the same or share no rank, so the sums tell the second group all that
-// it needs. Only a third can meet totals that overlap in part, so only then are the numbers
-// exchanged.
+// it needs. Only a third can meet totals that overlap in part, so the numbers themselves are
+// exchanged only in a call that has three groups or more.
 #pragma once
 
 #include <cstddef>

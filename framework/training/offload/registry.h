@@ -69,7 +69,7 @@ struct Residence {
   // The walk whose slot holds its bytes.
   std::atomic<const void*> walk{nullptr};
 
-  // The thread that may move it. Only that thread uses the members below.
+  // The thread that may move it. Only that thread uses the members below, but for TakeIdleSpare.
   std::atomic<std::thread::id> mover{};
   // The call that is about to move it, and may be inside an out-of-memory callback.
   const Moves* moves = nullptr;
