@@ -1,7 +1,8 @@
 paddle_lite_public_headers(allocation.h copy.h pools.h scope.h)
+paddle_lite_sources(allocation.cc copy.cc pools.cc scope.cc)
 paddle_lite_sources(
-  allocation.cc copy.cc pools.cc scope.cc stage.cc
-  detail/buddy_allocator.cc detail/copy_table.cc detail/host_copy.cc detail/limit.cc
-  detail/pages.cc detail/pending_frees.cc detail/pinned_allocator.cc detail/pool.cc
-  detail/pool_growth.cc detail/pool_recording.cc detail/pool_registry.cc detail/recorder.cc
-  detail/recording_file.cc detail/system_allocator.cc detail/thread_cache.cc)
+  pool/buddy_allocator.cc pool/limit.cc pool/pending_frees.cc pool/pool.cc pool/pool_growth.cc
+  pool/pool_recording.cc pool/pool_registry.cc pool/thread_cache.cc)
+paddle_lite_sources(recording/recorder.cc recording/recording_file.cc)
+paddle_lite_sources(system/pinned_allocator.cc system/system_allocator.cc)
+paddle_lite_sources(transfer/copy_table.cc transfer/host_copy.cc transfer/staging_buffer.cc)

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "memory/detail/allocation_access.h"
-#include "memory/detail/pool_registry.h"
-#include "platform/flag_mirror.h"
-#include "platform/stream_access.h"
+#include "memory/pool/allocation_access.h"
+#include "memory/pool/pool_registry.h"
+#include "platform/base/flag_mirror.h"
+#include "platform/streams/stream_access.h"
 
 namespace paddle_lite::memory {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <cstring>
 
-#include "memory/detail/copy_table.h"
-#include "memory/detail/host_copy.h"
+#include "memory/transfer/copy_table.h"
+#include "memory/transfer/host_copy.h"
 #include "platform/cuda/nvtx.h"
-#include "platform/fail.h"
-#include "platform/stream_access.h"
+#include "platform/base/fail.h"
+#include "platform/streams/stream_access.h"
 
 namespace paddle_lite::memory {
 namespace {

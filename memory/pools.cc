@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "memory/detail/pool_registry.h"
+#include "memory/pool/pool_registry.h"
 
 namespace paddle_lite::memory {
 

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <new>
 
-#include "memory/detail/label.h"
+#include "memory/recording/label.h"
 
 namespace paddle_lite::memory {
 namespace {

@@ -1,4 +1,4 @@
 // ToDLPack and FromDLPack. It needs no DLPack header.
 #pragma once
 
-#include "../framework/dlpack.h"
+#include "../framework/interop/dlpack.h"

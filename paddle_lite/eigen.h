@@ -22,8 +22,8 @@
 #include <unsupported/Eigen/CXX11/Tensor>
 #include <vector>
 
-#include "../framework/eigen_support.h"
-#include "../framework/tensor.h"
+#include "../framework/interop/eigen_support.h"
+#include "../framework/tensor/tensor.h"
 #include "../memory/allocation.h"
 #include "../platform/device_context.h"
 

@@ -9,7 +9,7 @@
 #include <exception>
 #include <string>
 
-#include "platform/flag_mirror.h"
+#include "platform/base/flag_mirror.h"
 #include "platform/flags.h"
 #include "platform/logging.h"
 

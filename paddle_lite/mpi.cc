@@ -1,7 +1,7 @@
 // What linking paddle_lite::mpi adds.
 #include "paddle_lite/mpi.h"
 
-#include "framework/distributed/wide/mpi_engine.h"
+#include "framework/distributed/multi_node/mpi_engine.h"
 
 namespace paddle_lite {
 namespace {

@@ -1,10 +1,10 @@
 paddle_lite_public_headers(
   device_context.h dtype.h error.h export.h flags.h logging.h place.h small_float.h stream.h)
+paddle_lite_sources(device_context.cc dtype.cc error.cc flags.cc logging.cc place.cc stream.cc)
+paddle_lite_sources(base/simd.cc base/text.cc)
 paddle_lite_sources(
-  device_context.cc dtype.cc error.cc flags.cc fork.cc logging.cc machine.cc parallel.cc place.cc
-  simd.cc stream.cc text.cc timeline.cc)
-
-paddle_lite_sources(outcome.cc launcher.cc postponed_free.cc file_size_limit.cc)
+  os/file_size_limit.cc os/fork.cc os/launcher.cc os/machine.cc os/pages.cc os/parallel.cc)
+paddle_lite_sources(streams/postponed_free.cc streams/timeline.cc streams/work_outcome.cc)
 
 if(PADDLE_LITE_HAS_CUDA)
   paddle_lite_sources(

@@ -3,9 +3,9 @@
 #include <array>
 
 #include "platform/cuda/runtime.h"
-#include "platform/fork.h"
-#include "platform/parallel.h"
-#include "platform/stream_access.h"
+#include "platform/os/fork.h"
+#include "platform/os/parallel.h"
+#include "platform/streams/stream_access.h"
 
 namespace paddle_lite {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <ostream>
 
-#include "platform/fail.h"
+#include "platform/base/fail.h"
 
 namespace paddle_lite {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <system_error>
 
-#include "platform/fail.h"
-#include "platform/file_size_limit.h"
+#include "platform/base/fail.h"
+#include "platform/os/file_size_limit.h"
 
 namespace paddle_lite {
 namespace {

@@ -9,11 +9,11 @@
 #include <optional>
 #include <utility>
 
-#include "platform/fail.h"
-#include "platform/flag_mirror.h"
-#include "platform/flag_table.h"
-#include "platform/fork.h"
-#include "platform/log.h"
+#include "platform/base/fail.h"
+#include "platform/base/flag_mirror.h"
+#include "platform/base/flag_table.h"
+#include "platform/os/fork.h"
+#include "platform/base/log.h"
 
 namespace paddle_lite {
 namespace {

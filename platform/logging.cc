@@ -6,8 +6,8 @@
 #include <new>
 #include <utility>
 
-#include "platform/fork.h"
-#include "platform/log.h"
+#include "platform/os/fork.h"
+#include "platform/base/log.h"
 
 namespace paddle_lite {
 namespace {

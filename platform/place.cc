@@ -3,7 +3,7 @@
 #include <ostream>
 
 #include "platform/cuda/runtime.h"
-#include "platform/fail.h"
+#include "platform/base/fail.h"
 
 namespace paddle_lite {
 

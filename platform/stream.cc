@@ -1,8 +1,8 @@
 #include "platform/stream.h"
 
-#include "platform/fail.h"
-#include "platform/outcome.h"
-#include "platform/stream_access.h"
+#include "platform/base/fail.h"
+#include "platform/streams/work_outcome.h"
+#include "platform/streams/stream_access.h"
 
 namespace paddle_lite {
 

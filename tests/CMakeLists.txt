@@ -12,7 +12,8 @@ endif()
 
 include(manual/Extract.cmake)
 
-add_library(paddle_lite_test_support STATIC support/support.cc)
+add_library(paddle_lite_test_support STATIC
+  support/ranks.cc support/reference.cc support/support.cc)
 target_link_libraries(paddle_lite_test_support PUBLIC paddle_lite_internal GTest::gtest)
 
 # Holds the precompiled headers that the test programs share.
@@ -34,7 +35,7 @@ function(paddle_lite_add_test_runs name)
 endfunction()
 
 # A GoogleTest program of the given sources. Tests are not optimised, which halves the build.
-function(paddle_lite_add_test name)
+function(paddle_lite_add_test_program name)
   add_executable(${name} ${ARGN})
   target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O0>")
   target_link_libraries(${name} PRIVATE paddle_lite_test_support)
@@ -42,19 +43,24 @@ function(paddle_lite_add_test name)
     target_precompile_headers(${name} REUSE_FROM test_headers)
     target_compile_options(${name} PRIVATE "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fpch-preprocess>")
   endif()
+endfunction()
+
+# The same, and its runs.
+function(paddle_lite_add_test name)
+  paddle_lite_add_test_program(${name} ${ARGN})
   paddle_lite_add_test_runs(${name} $<TARGET_FILE:${name}>)
 endfunction()
 
 add_subdirectory(platform)
 add_subdirectory(memory)
 add_subdirectory(framework)
+add_subdirectory(paddle_lite)
+add_subdirectory(tools)
+
+# These cut across the layers.
 add_subdirectory(safety)
 add_subdirectory(growth)
-add_subdirectory(guest)
-add_subdirectory(tools)
+add_subdirectory(embedding)
 add_subdirectory(fuzz)
 add_subdirectory(manual)
 add_subdirectory(consumers)
-if(PADDLE_LITE_BUILD_EXAMPLES AND PADDLE_LITE_BUILD_TOOLS)
-  add_subdirectory(examples)
-endif()

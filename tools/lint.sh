@@ -23,7 +23,7 @@ for file in "${files[@]}"; do
     tools/compare/*.h | tools/compare/*.cc) cpp+=("$file") ;;
     *.h | *.cc | *.cu | *.cuh) cpp+=("$file") tidied+=("$file") ;;
     *.sh | .ci/*) shell+=("$file") ;;
-    tests/python/*.py) python+=("$file") ;;
+    tests/paddle_lite/python/*.py) python+=("$file") ;;
     *.py | *.pyi) python+=("$file") typed+=("$file") ;;
   esac
 done

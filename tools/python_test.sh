@@ -49,19 +49,19 @@ fi
 wait $installing
 echo "python_test: installed after $SECONDS s"
 
-python "$root/tests/python/tour.py" tour.safetensors
+python "$root/tests/paddle_lite/python/tour.py" tour.safetensors
 echo "python_test: the tour ran"
 pytest=(python -m pytest --quiet -rs -p no:cacheprovider)
 if $heavy; then
-  "${pytest[@]}" "$root/tests/python/heavy"
+  "${pytest[@]}" "$root/tests/paddle_lite/python/heavy"
   exit
 fi
-"${pytest[@]}" "$root/tests/python"
+"${pytest[@]}" "$root/tests/paddle_lite/python"
 
 if compgen -G 'venv/lib/*/site-packages/paddle_lite/lib/libcudart*' >/dev/null; then
   [[ -f $root/build/default/build.ninja ]] || cmake -S "$root" --preset default >/dev/null
   cmake --build "$root/build/default" --target pl_cuda_sim
-  "$root/build/default/bin/pl_cuda_sim" -- "${pytest[@]}" "$root/tests/python/simulated"
+  "$root/build/default/bin/pl_cuda_sim" -- "${pytest[@]}" "$root/tests/paddle_lite/python/simulated"
 elif command -v nvcc >/dev/null && [[ ${CMAKE_ARGS:-} != *WITH_CUDA=OFF* ]]; then
   echo "python_test: there is an nvcc, but the wheel has no CUDA support" >&2
   exit 1

@@ -1,10 +1,15 @@
-paddle_lite_public_headers(process_group.h symmetric_memory.h)
+paddle_lite_public_headers(fused_matmul.h process_group.h symmetric_memory.h)
+paddle_lite_sources(collectives.cc process_group.cc symmetric_memory.cc)
 paddle_lite_sources(
-  announcement.cc collectives.cc details.cc host_source.cc mesh.cc process_group.cc
-  shared_memory_transport.cc shared_segment.cc star.cc symmetric_memory.cc)
-paddle_lite_sources(device_transport.cc peer_buffers.cc)
-paddle_lite_sources(collective_scope.cc stream_order.cc)
+  fused/all_gather_matmul.cc fused/arguments.cc fused/matmul_reduce_scatter.cc fused/product.cc
+  fused/workspace.cc)
+paddle_lite_sources(
+  group/announcement.cc group/call_details.cc group/collective_scope.cc group/device_backend.cc
+  group/peer_buffers.cc group/stream_order.cc)
+paddle_lite_sources(local/bootstrap_sockets.cc local/local_ranks.cc local/shared_segment.cc)
 
-add_subdirectory(ipc)
-add_subdirectory(wide)
-add_subdirectory(fused)
+# The backends.
+add_subdirectory(cuda_ipc)
+add_subdirectory(multi_node)
+add_subdirectory(nccl)
+add_subdirectory(shm)

@@ -1,17 +1,17 @@
 // From tensors to a transport's Collective: checks, contiguous copies, and the ranks' agreement.
 #include <array>
 
-#include "framework/alignment.h"
-#include "framework/distributed/collective_scope.h"
-#include "framework/distributed/peer_buffers.h"
-#include "framework/distributed/stream_order.h"
-#include "framework/factories.h"
-#include "framework/layout.h"
-#include "framework/operand.h"
-#include "framework/overlap.h"
+#include "framework/tensor/layout/alignment.h"
+#include "framework/distributed/group/collective_scope.h"
+#include "framework/distributed/group/peer_buffers.h"
+#include "framework/distributed/group/stream_order.h"
+#include "framework/tensor/factories.h"
+#include "framework/tensor/layout/strides.h"
+#include "framework/tensor/tracking/operand.h"
+#include "framework/tensor/layout/overlap.h"
 #include "platform/cuda/nvtx.h"
-#include "platform/fail.h"
-#include "platform/stream_access.h"
+#include "platform/base/fail.h"
+#include "platform/streams/stream_access.h"
 
 namespace paddle_lite {
 namespace distributed {

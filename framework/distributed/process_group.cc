@@ -4,12 +4,12 @@
 #include <atomic>
 #include <numeric>
 
-#include "framework/distributed/collective_scope.h"
-#include "framework/distributed/subgroup_list.h"
-#include "platform/fail.h"
-#include "platform/flag_mirror.h"
-#include "platform/flag_table.h"
-#include "platform/launcher.h"
+#include "framework/distributed/group/collective_scope.h"
+#include "framework/distributed/local/subgroup_list.h"
+#include "platform/base/fail.h"
+#include "platform/base/flag_mirror.h"
+#include "platform/base/flag_table.h"
+#include "platform/os/launcher.h"
 
 namespace paddle_lite {
 namespace distributed {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "../../platform/export.h"
-#include "../tensor.h"
+#include "../tensor/tensor.h"
 
 namespace paddle_lite {
 

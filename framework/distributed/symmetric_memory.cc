@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "framework/distributed/collective_scope.h"
-#include "framework/distributed/peer_buffers.h"
-#include "framework/layout.h"
-#include "framework/operand.h"
-#include "framework/tensor_access.h"
-#include "memory/detail/allocation_access.h"
-#include "platform/fail.h"
+#include "framework/distributed/group/collective_scope.h"
+#include "framework/distributed/group/peer_buffers.h"
+#include "framework/tensor/layout/strides.h"
+#include "framework/tensor/tracking/operand.h"
+#include "framework/tensor/storage/tensor_access.h"
+#include "memory/pool/allocation_access.h"
+#include "platform/base/fail.h"
 
 namespace paddle_lite {
 

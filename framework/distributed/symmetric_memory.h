@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "../../platform/export.h"
-#include "../tensor.h"
+#include "../tensor/tensor.h"
 #include "process_group.h"
 
 namespace paddle_lite {

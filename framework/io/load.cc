@@ -2,16 +2,16 @@
 #include <numeric>
 #include <utility>
 
-#include "framework/factories.h"
-#include "framework/io/checkpoint.h"
-#include "framework/io/read_ranges.h"
+#include "framework/tensor/factories.h"
+#include "framework/io/checkpoint/checkpoint.h"
+#include "framework/io/read/read_ranges.h"
 #include "framework/io/safetensors.h"
-#include "framework/layout.h"
-#include "framework/operand.h"
+#include "framework/tensor/layout/strides.h"
+#include "framework/tensor/tracking/operand.h"
 #include "memory/allocation.h"
 #include "memory/pools.h"
-#include "platform/fail.h"
-#include "platform/stream_access.h"
+#include "platform/base/fail.h"
+#include "platform/streams/stream_access.h"
 
 namespace paddle_lite {
 namespace {

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "../../platform/export.h"
-#include "../tensor.h"
+#include "../tensor/tensor.h"
 
 namespace paddle_lite {
 

@@ -1,16 +1,16 @@
 #include <algorithm>
 #include <utility>
 
-#include "framework/factories.h"
-#include "framework/in_use.h"
-#include "framework/io/atomic_file.h"
-#include "framework/io/file_name.h"
-#include "framework/io/header.h"
+#include "framework/tensor/factories.h"
+#include "framework/tensor/storage/tensors_in_use.h"
+#include "framework/io/file/atomic_file.h"
+#include "framework/io/checkpoint/file_name.h"
+#include "framework/io/formats/safetensors/header.h"
 #include "framework/io/safetensors.h"
 #include "memory/copy.h"
-#include "platform/bytes.h"
-#include "platform/fail.h"
-#include "platform/function_ref.h"
+#include "platform/base/bytes.h"
+#include "platform/base/fail.h"
+#include "platform/base/function_ref.h"
 
 namespace paddle_lite {
 namespace {

@@ -5,17 +5,17 @@
 #include <cstdint>
 #include <exception>
 
-#include "framework/distributed/collective_scope.h"
-#include "framework/distributed/details.h"
-#include "framework/factories.h"
-#include "framework/in_use.h"
+#include "framework/distributed/group/collective_scope.h"
+#include "framework/distributed/group/call_details.h"
+#include "framework/tensor/factories.h"
+#include "framework/tensor/storage/tensors_in_use.h"
 #include "framework/kernels/cpu/kernels.h"
 #include "framework/kernels/cuda/kernels.h"
-#include "framework/tensor_access.h"
-#include "framework/training/norm_coverage.h"
-#include "framework/training/norm_inputs.h"
-#include "platform/fail.h"
-#include "platform/stream_access.h"
+#include "framework/tensor/storage/tensor_access.h"
+#include "framework/training/global_norm/coverage.h"
+#include "framework/training/global_norm/inputs.h"
+#include "platform/base/fail.h"
+#include "platform/streams/stream_access.h"
 
 namespace paddle_lite {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "../../platform/export.h"
 #include "../distributed/process_group.h"
-#include "../tensor.h"
-#include "../tensor_list.h"
+#include "../tensor/tensor.h"
+#include "../tensor/tensor_list.h"
 
 namespace paddle_lite {
 

@@ -10,7 +10,7 @@
 #include <optional>
 #include <string>
 
-#include "framework/tensor.h"
+#include "framework/tensor/tensor.h"
 
 namespace paddle_lite::python {
 

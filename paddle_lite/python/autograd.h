@@ -11,7 +11,7 @@
 #include <memory>
 #include <span>
 
-#include "platform/bytes.h"
+#include "platform/base/bytes.h"
 
 namespace paddle_lite::python {
 

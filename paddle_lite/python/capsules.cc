@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "framework/dlpack_convert.h"
-#include "framework/factories.h"
-#include "framework/operand.h"
-#include "framework/tensor_access.h"
+#include "framework/interop/exchange/dlpack_convert.h"
+#include "framework/tensor/factories.h"
+#include "framework/tensor/tracking/operand.h"
+#include "framework/tensor/storage/tensor_access.h"
 #include "paddle_lite/python/autograd.h"
-#include "paddle_lite/python/call.h"
+#include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/current_stream.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/gil.h"
 #include "paddle_lite/python/pytorch.h"
-#include "platform/bytes.h"
-#include "platform/stream_access.h"
+#include "platform/base/bytes.h"
+#include "platform/streams/stream_access.h"
 
 namespace paddle_lite::python {
 namespace {

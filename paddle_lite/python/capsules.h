@@ -7,8 +7,8 @@
 #include <optional>
 #include <utility>
 
-#include "framework/dlpack_abi.h"
-#include "framework/tensor.h"
+#include "framework/interop/exchange/dlpack_abi.h"
+#include "framework/tensor/tensor.h"
 
 namespace paddle_lite::python {
 

@@ -8,10 +8,10 @@
 
 #include "framework/io/safetensors.h"
 #include "paddle_lite/python/bindings.h"
-#include "paddle_lite/python/call.h"
+#include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/spellings.h"
-#include "platform/fail.h"
+#include "platform/base/fail.h"
 
 namespace paddle_lite::python {
 namespace {

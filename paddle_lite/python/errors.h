@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "platform/error.h"
-#include "platform/text.h"
+#include "platform/base/text.h"
 
 namespace paddle_lite::python {
 

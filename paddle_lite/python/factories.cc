@@ -1,8 +1,8 @@
-#include "framework/factories.h"
+#include "framework/tensor/factories.h"
 
-#include "framework/layout.h"
+#include "framework/tensor/layout/strides.h"
 #include "paddle_lite/python/bindings.h"
-#include "paddle_lite/python/call.h"
+#include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/errors.h"
 
 namespace paddle_lite::python {

@@ -4,7 +4,7 @@
 
 #include <exception>
 
-#include "platform/fail.h"
+#include "platform/base/fail.h"
 
 namespace paddle_lite::python {
 namespace {

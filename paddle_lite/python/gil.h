@@ -11,7 +11,7 @@
 #include <optional>
 #include <utility>
 
-#include "platform/function_ref.h"
+#include "platform/base/function_ref.h"
 
 namespace paddle_lite::python {
 

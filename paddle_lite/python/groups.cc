@@ -7,13 +7,13 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "framework/distributed/collective_scope.h"
-#include "framework/factories.h"
+#include "framework/distributed/group/collective_scope.h"
+#include "framework/tensor/factories.h"
 #include "paddle_lite/python/bindings.h"
-#include "paddle_lite/python/call.h"
+#include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/pytorch.h"
-#include "platform/launcher.h"
+#include "platform/os/launcher.h"
 
 namespace paddle_lite::python {
 namespace {

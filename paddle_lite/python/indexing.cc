@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "framework/tensor_access.h"
+#include "framework/tensor/storage/tensor_access.h"
 #include "paddle_lite/python/errors.h"
 
 namespace paddle_lite::python {

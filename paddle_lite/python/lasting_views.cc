@@ -4,8 +4,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "framework/operand.h"
-#include "framework/tensor_access.h"
+#include "framework/tensor/tracking/operand.h"
+#include "framework/tensor/storage/tensor_access.h"
 #include "paddle_lite/python/autograd.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/gil.h"

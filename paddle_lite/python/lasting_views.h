@@ -3,7 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "framework/tensor.h"
+#include "framework/tensor/tensor.h"
 
 namespace paddle_lite::python {
 

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "framework/dlpack_abi.h"
+#include "framework/interop/exchange/dlpack_abi.h"
 
 namespace paddle_lite::python {
 

@@ -3,12 +3,12 @@
 #include <utility>
 #include <vector>
 
-#include "framework/dlpack_convert.h"
-#include "framework/factories.h"
-#include "framework/operand.h"
-#include "framework/tensor_access.h"
+#include "framework/interop/exchange/dlpack_convert.h"
+#include "framework/tensor/factories.h"
+#include "framework/tensor/tracking/operand.h"
+#include "framework/tensor/storage/tensor_access.h"
 #include "paddle_lite/python/bindings.h"
-#include "paddle_lite/python/call.h"
+#include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/capsules.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/indexing.h"

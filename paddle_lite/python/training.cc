@@ -1,10 +1,10 @@
 #include <nanobind/stl/vector.h>
 
 #include "framework/training/norm.h"
-#include "framework/training/offloader.h"
-#include "framework/training/prefetcher.h"
+#include "framework/offload/offloader.h"
+#include "framework/offload/prefetcher.h"
 #include "paddle_lite/python/bindings.h"
-#include "paddle_lite/python/call.h"
+#include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/groups.h"
 

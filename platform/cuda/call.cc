@@ -6,8 +6,8 @@
 #include <atomic>
 
 #include "platform/cuda/runtime.h"
-#include "platform/fail.h"
-#include "platform/log.h"
+#include "platform/base/fail.h"
+#include "platform/base/log.h"
 
 namespace paddle_lite::cuda {
 namespace {

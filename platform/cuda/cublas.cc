@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "platform/cuda/call.h"
-#include "platform/fail.h"
-#include "platform/fork.h"
+#include "platform/base/fail.h"
+#include "platform/os/fork.h"
 
 namespace paddle_lite::cuda {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "platform/cuda/call.h"
 #include "platform/cuda/runtime.h"
-#include "platform/fail.h"
-#include "platform/log.h"
+#include "platform/base/fail.h"
+#include "platform/base/log.h"
 
 namespace paddle_lite::cuda {
 namespace {

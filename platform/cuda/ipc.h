@@ -5,7 +5,7 @@
 #include <array>
 #include <cstddef>
 
-#include "platform/bytes.h"
+#include "platform/base/bytes.h"
 
 namespace paddle_lite::cuda {
 

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "platform/cuda/call.h"
-#include "platform/fail.h"
-#include "platform/fork.h"
+#include "platform/base/fail.h"
+#include "platform/os/fork.h"
 
 namespace paddle_lite::cuda {
 namespace {

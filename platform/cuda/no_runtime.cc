@@ -1,6 +1,6 @@
 // runtime.h for a build without CUDA: there are no devices.
 #include "platform/cuda/runtime.h"
-#include "platform/fail.h"
+#include "platform/base/fail.h"
 
 namespace paddle_lite::cuda {
 namespace {

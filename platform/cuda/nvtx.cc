@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-#include "platform/fork.h"
+#include "platform/os/fork.h"
 
 namespace paddle_lite::nvtx {
 namespace {

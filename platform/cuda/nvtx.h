@@ -4,7 +4,7 @@
 #include <atomic>
 #include <string>
 
-#include "platform/text.h"
+#include "platform/base/text.h"
 
 namespace paddle_lite::nvtx {
 

@@ -6,9 +6,9 @@
 
 #include "platform/cuda/call.h"
 #include "platform/cuda/peer_access.h"
-#include "platform/fail.h"
-#include "platform/fork.h"
-#include "platform/log.h"
+#include "platform/base/fail.h"
+#include "platform/os/fork.h"
+#include "platform/base/log.h"
 
 namespace paddle_lite::cuda {
 namespace {

@@ -1,4 +1,4 @@
-# Builds host/, a project of its own, against the installed package and through add_subdirectory,
+# Builds application/, a project of its own, against the installed package and through add_subdirectory,
 # and runs its programs. A host would need our sanitizer's options, so those builds leave this out.
 if(PADDLE_LITE_SANITIZE)
   return()
@@ -20,12 +20,12 @@ foreach(route installed subdirectory)
   set(name consumer_${route})
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/${route})
   add_test(NAME ${name}_builds
-    COMMAND ${here}/build_host.sh ${route} ${PROJECT_BINARY_DIR} ${folder} ${host_options})
+    COMMAND ${here}/build_application.sh ${route} ${PROJECT_BINARY_DIR} ${folder} ${host_options})
   set_tests_properties(${name}_builds PROPERTIES
     FIXTURES_SETUP ${name} TIMEOUT 1200 RESOURCE_LOCK compiler)
 
   set(checks ${name}_runs ${name}_readme)
-  paddle_lite_add_test_runs(${name}_runs ${here}/run_host.sh ${folder}/bin)
+  paddle_lite_add_test_runs(${name}_runs ${here}/run_application.sh ${folder}/bin)
   paddle_lite_add_test_runs(${name}_readme ${folder}/bin/readme)
   if(PADDLE_LITE_HAS_CUDA)
     list(APPEND checks ${name}_runs_on_sim ${name}_readme_on_sim)
@@ -42,11 +42,11 @@ endforeach()
 
 # Never built: it puts the host's sources in compile_commands.json, for clang-tidy and editors.
 add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL
-  host/core/own_gflags.cc host/eigen.cc host/flags.cc host/glog.cc host/loader.cc
-  host/own_names.cc host/plugin.cc)
-target_include_directories(consumer_sources PRIVATE host/own)
+  application/core/own_gflags.cc application/eigen.cc application/flags.cc application/glog.cc application/loader.cc
+  application/own_names.cc application/plugin.cc)
+target_include_directories(consumer_sources PRIVATE application/own)
 target_link_libraries(consumer_sources PRIVATE paddle_lite::paddle_lite Eigen3::Eigen)
 if(PADDLE_LITE_HAS_MPI)
-  target_sources(consumer_sources PRIVATE host/mpi.cc)
+  target_sources(consumer_sources PRIVATE application/mpi.cc)
   target_link_libraries(consumer_sources PRIVATE paddle_lite::mpi)
 endif()

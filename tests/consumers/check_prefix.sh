@@ -11,7 +11,7 @@ fail() {
 }
 
 [[ $(ls include) == paddle_lite ]] || fail "include/ holds more than paddle_lite/"
-[[ -z $(find include -type l -o -name detail) ]] || fail "include/ holds links or private headers"
+[[ -z $(find include -type l -o -name internal.h) ]] || fail "include/ holds links or private headers"
 
 for library in lib*/**/libpaddle_lite_core.so; do
   dynamic=$(readelf -d "$library")

@@ -1,7 +1,7 @@
 // The input is NAME=VALUE.
 #include <cstdlib>
 
-#include "platform/flag_table.h"
+#include "platform/base/flag_table.h"
 #include "platform/flags.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "platform/function_ref.h"
+#include "platform/base/function_ref.h"
 
 // libFuzzer's entry point, which calls Check.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size);

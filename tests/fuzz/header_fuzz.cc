@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "framework/io/checkpoint.h"
-#include "platform/text.h"
+#include "framework/io/checkpoint/checkpoint.h"
+#include "platform/base/text.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace paddle_lite::fuzz {

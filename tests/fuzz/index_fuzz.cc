@@ -1,10 +1,10 @@
 // The input is a shard index. No file that it names is opened.
 #include <filesystem>
 
-#include "framework/io/json.h"
-#include "framework/io/shard_index.h"
-#include "framework/io/sniff.h"
-#include "platform/text.h"
+#include "framework/io/formats/json.h"
+#include "framework/io/checkpoint/shard_index.h"
+#include "framework/io/formats/other_formats.h"
+#include "platform/base/text.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace paddle_lite::fuzz {

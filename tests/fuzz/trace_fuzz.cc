@@ -3,7 +3,7 @@
 #include <optional>
 #include <sstream>
 
-#include "platform/text.h"
+#include "platform/base/text.h"
 #include "tests/fuzz/fuzz.h"
 #include "tools/commands/replay/layout.h"
 #include "tools/commands/replay/recording.h"

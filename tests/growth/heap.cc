@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <new>
 
-#include "platform/bytes.h"
+#include "platform/base/bytes.h"
 
 // The linker puts these around the program's own code.
 extern "C" const char __executable_start[];  // NOLINT

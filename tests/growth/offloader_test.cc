@@ -1,6 +1,6 @@
 #include <thread>
 
-#include "framework/operand.h"
+#include "framework/tensor/tracking/operand.h"
 #include "tests/growth/heap.h"
 #include "tests/support/support.h"
 

@@ -1,5 +1,5 @@
 // The allocator against a model that knows only which addresses are reserved and which are live.
-#include "memory/detail/buddy_allocator.h"
+#include "memory/pool/buddy_allocator.h"
 
 #include <map>
 #include <random>

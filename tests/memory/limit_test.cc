@@ -4,7 +4,7 @@
 #include <random>
 #include <thread>
 
-#include "platform/machine.h"
+#include "platform/os/machine.h"
 #include "tests/support/support.h"
 
 namespace paddle_lite::test {

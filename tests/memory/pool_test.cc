@@ -5,8 +5,8 @@
 #include <set>
 #include <thread>
 
-#include "memory/detail/poison.h"
-#include "memory/detail/pool_registry.h"
+#include "memory/pool/poison.h"
+#include "memory/pool/pool_registry.h"
 #include "tests/support/support.h"
 
 namespace paddle_lite::test {

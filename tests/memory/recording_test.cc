@@ -13,7 +13,7 @@
 #include <sstream>
 #include <thread>
 
-#include "platform/text.h"
+#include "platform/base/text.h"
 #include "tests/support/support.h"
 
 namespace paddle_lite::test {

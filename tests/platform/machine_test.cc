@@ -1,8 +1,8 @@
-#include "platform/machine.h"
+#include "platform/os/machine.h"
 
 #include <cstdlib>
 
-#include "memory/detail/limit.h"
+#include "memory/pool/limit.h"
 #include "tests/support/support.h"
 
 namespace paddle_lite::test {

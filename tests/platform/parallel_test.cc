@@ -1,4 +1,4 @@
-#include "platform/parallel.h"
+#include "platform/os/parallel.h"
 
 #include <atomic>
 #include <cfenv>

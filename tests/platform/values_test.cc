@@ -1,6 +1,6 @@
 // Places, dtypes, text and logging.
-#include "platform/log.h"
-#include "platform/text.h"
+#include "platform/base/log.h"
+#include "platform/base/text.h"
 #include "tests/support/support.h"
 
 namespace paddle_lite::test {

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "paddle_lite/paddle_lite.h"
-#include "platform/bytes.h"
+#include "platform/base/bytes.h"
 #include "platform/cuda/runtime.h"
 #include "tests/cuda_sim/control.h"
 

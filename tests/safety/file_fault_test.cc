@@ -4,7 +4,7 @@
 #include <iterator>
 #include <optional>
 
-#include "framework/io/atomic_file.h"
+#include "framework/io/file/atomic_file.h"
 #include "tests/safety/sweep.h"
 #include "tests/support/support.h"
 

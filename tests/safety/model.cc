@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "platform/text.h"
+#include "platform/base/text.h"
 #include "tests/cuda_sim/control.h"
 
 namespace paddle_lite::test {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "framework/tensor.h"
+#include "framework/tensor/tensor.h"
 
 namespace paddle_lite::test {
 

@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <new>
 
-#include "memory/detail/pool_registry.h"
+#include "memory/pool/pool_registry.h"
 #include "tests/safety/system_faults.h"
 #include "tests/support/support.h"
 

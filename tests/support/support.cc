@@ -7,7 +7,7 @@
 #include <fstream>
 #include <thread>
 
-#include "memory/detail/pool_registry.h"
+#include "memory/pool/pool_registry.h"
 
 namespace paddle_lite::test {
 namespace {

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "paddle_lite/paddle_lite.h"
-#include "platform/bytes.h"
+#include "platform/base/bytes.h"
 #include "tests/cuda_sim/control.h"
 
 #define SKIP_WITHOUT(place) \

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "platform/text.h"
+#include "platform/base/text.h"
 #include "tests/support/support.h"
 
 namespace paddle_lite::test {

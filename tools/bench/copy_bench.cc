@@ -4,7 +4,7 @@
 
 #include "memory/allocation.h"
 #include "memory/copy.h"
-#include "platform/bytes.h"
+#include "platform/base/bytes.h"
 
 namespace paddle_lite {
 namespace {

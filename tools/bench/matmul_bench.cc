@@ -1,8 +1,8 @@
 #include <benchmark/benchmark.h>
 #include <dlfcn.h>
 
-#include "framework/factories.h"
-#include "framework/matmul.h"
+#include "framework/tensor/factories.h"
+#include "framework/ops/matmul.h"
 
 namespace paddle_lite {
 namespace {

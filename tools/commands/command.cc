@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "platform/fail.h"
+#include "platform/base/fail.h"
 #include "platform/flags.h"
 #include "platform/logging.h"
 

@@ -7,9 +7,9 @@
 
 #include "memory/allocation.h"
 #include "memory/copy.h"
-#include "platform/bytes.h"
+#include "platform/base/bytes.h"
 #include "platform/cuda/runtime.h"
-#include "platform/fail.h"
+#include "platform/base/fail.h"
 #include "tools/commands/command.h"
 
 DEFINE_int32(max_mb, 256, "The largest copy, in MiB");

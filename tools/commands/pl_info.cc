@@ -1,13 +1,13 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
-#include "memory/detail/limit.h"
-#include "memory/detail/system_allocator.h"
+#include "memory/pool/limit.h"
+#include "memory/system/system_allocator.h"
 #include "platform/cuda/runtime.h"
-#include "platform/log.h"
-#include "platform/parallel.h"
-#include "platform/simd.h"
-#include "platform/text.h"
+#include "platform/base/log.h"
+#include "platform/os/parallel.h"
+#include "platform/base/simd.h"
+#include "platform/base/text.h"
 #include "tools/commands/command.h"
 
 namespace paddle_lite::tools {

@@ -1,12 +1,12 @@
-#include "framework/distributed/details.h"
+#include "framework/distributed/group/call_details.h"
 #include "framework/distributed/fused/arguments.h"
 #include "framework/distributed/fused/workspace.h"
-#include "framework/factories.h"
-#include "framework/tensor_access.h"
-#include "platform/bytes.h"
+#include "framework/tensor/factories.h"
+#include "framework/tensor/storage/tensor_access.h"
+#include "platform/base/bytes.h"
 #include "platform/cuda/nvtx.h"
-#include "platform/stream_access.h"
-#include "platform/text.h"
+#include "platform/streams/stream_access.h"
+#include "platform/base/text.h"
 
 namespace paddle_lite {
 namespace distributed {

@@ -1,12 +1,12 @@
 #include "framework/distributed/fused/arguments.h"
 
-#include "framework/alignment.h"
-#include "framework/factories.h"
-#include "framework/layout.h"
-#include "framework/operand.h"
-#include "framework/overlap.h"
-#include "framework/tensor_access.h"
-#include "platform/fail.h"
+#include "framework/tensor/layout/alignment.h"
+#include "framework/tensor/factories.h"
+#include "framework/tensor/layout/strides.h"
+#include "framework/tensor/tracking/operand.h"
+#include "framework/tensor/layout/overlap.h"
+#include "framework/tensor/storage/tensor_access.h"
+#include "platform/base/fail.h"
 
 namespace paddle_lite::distributed {
 namespace {

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "framework/distributed/fused/fused_matmul.h"
+#include "framework/distributed/fused_matmul.h"
 #include "framework/distributed/fused/product.h"
 
 namespace paddle_lite::distributed {

@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include "framework/distributed/details.h"
+#include "framework/distributed/group/call_details.h"
 #include "framework/distributed/fused/arguments.h"
 #include "framework/distributed/fused/workspace.h"
-#include "framework/factories.h"
+#include "framework/tensor/factories.h"
 #include "platform/cuda/nvtx.h"
-#include "platform/fail.h"
-#include "platform/stream_access.h"
+#include "platform/base/fail.h"
+#include "platform/streams/stream_access.h"
 
 namespace paddle_lite {
 namespace distributed {

@@ -2,13 +2,13 @@
 
 #include <vector>
 
-#include "framework/alignment.h"
-#include "framework/factories.h"
+#include "framework/tensor/layout/alignment.h"
+#include "framework/tensor/factories.h"
 #include "framework/kernels/cuda/kernels.h"
 #include "framework/kernels/scaled_sum.h"
-#include "framework/matmul_into.h"
-#include "framework/operand.h"
-#include "platform/stream_access.h"
+#include "framework/ops/matmul_into.h"
+#include "framework/tensor/tracking/operand.h"
+#include "platform/streams/stream_access.h"
 
 namespace paddle_lite::distributed {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "framework/distributed/stream_order.h"
-#include "platform/fail.h"
+#include "framework/distributed/group/stream_order.h"
+#include "platform/base/fail.h"
 
 namespace paddle_lite::distributed {
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "framework/distributed/collective_scope.h"
+#include "framework/distributed/group/collective_scope.h"
 #include "framework/distributed/symmetric_memory.h"
 
 namespace paddle_lite::distributed {

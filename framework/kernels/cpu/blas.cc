@@ -7,8 +7,8 @@
 #include <mutex>
 #include <thread>
 
-#include "platform/log.h"
-#include "platform/text.h"
+#include "platform/base/log.h"
+#include "platform/base/text.h"
 
 namespace paddle_lite::kernels::cpu {
 namespace {

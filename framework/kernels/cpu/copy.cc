@@ -6,9 +6,9 @@
 #include "framework/kernels/cpu/kernels.h"
 #include "framework/kernels/cpu/runs.h"
 #include "framework/kernels/cpu/transpose.h"
-#include "memory/detail/host_copy.h"
-#include "platform/machine.h"
-#include "platform/parallel.h"
+#include "memory/transfer/host_copy.h"
+#include "platform/os/machine.h"
+#include "platform/os/parallel.h"
 
 namespace paddle_lite::kernels::cpu {
 namespace {

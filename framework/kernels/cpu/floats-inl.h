@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "framework/kernels/cpu/small_float_format.h"
+#include "platform/base/small_float_format.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace paddle_lite::kernels::cpu::HWY_NAMESPACE {

@@ -3,8 +3,8 @@
 #include "framework/kernels/cpu/kernels.h"
 #include "framework/kernels/cpu/norm_runs.h"
 #include "framework/kernels/cpu/runs.h"
-#include "platform/bytes.h"
-#include "platform/parallel.h"
+#include "platform/base/bytes.h"
+#include "platform/os/parallel.h"
 
 namespace paddle_lite::kernels::cpu {
 namespace {

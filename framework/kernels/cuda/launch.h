@@ -8,7 +8,7 @@
 
 #include "platform/cuda/call.h"
 #include "platform/device_context.h"
-#include "platform/stream_access.h"
+#include "platform/streams/stream_access.h"
 
 namespace paddle_lite::kernels::gpu {
 

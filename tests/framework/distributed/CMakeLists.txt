@@ -1,16 +1,14 @@
-add_library(paddle_lite_test_ranks STATIC ../../support/ranks.cc)
-target_link_libraries(paddle_lite_test_ranks PUBLIC paddle_lite_test_reference)
-
-# Objects, so that other backends can run the same suite.
+# Objects, so that every backend can run the same suite.
 add_library(paddle_lite_collectives_suite OBJECT collectives_test.cc inputs_test.cc)
 target_compile_options(paddle_lite_collectives_suite PRIVATE -O0)
-target_link_libraries(paddle_lite_collectives_suite PUBLIC paddle_lite_test_ranks)
+target_link_libraries(paddle_lite_collectives_suite PUBLIC paddle_lite_test_support)
 
 paddle_lite_add_test(ranks_test
-  failure_test.cc group_test.cc launchers_test.cc symmetric_test.cc waiting_test.cc)
-target_sources(ranks_test PRIVATE signal_threads_test.cc symmetric_resources_test.cc)
-target_link_libraries(ranks_test PRIVATE paddle_lite_collectives_suite paddle_lite_test_ranks)
+  group_test.cc launchers_test.cc local/failure_test.cc local/waiting_test.cc
+  signal_threads_test.cc symmetric_resources_test.cc symmetric_test.cc)
+target_link_libraries(ranks_test PRIVATE paddle_lite_collectives_suite)
 
-add_subdirectory(ipc)
-add_subdirectory(wide)
+add_subdirectory(cuda_ipc)
 add_subdirectory(fused)
+add_subdirectory(multi_node)
+add_subdirectory(nccl)

@@ -10,9 +10,9 @@
 #include <fstream>
 #include <thread>
 
-#include "framework/distributed/star.h"
-#include "platform/launcher.h"
-#include "platform/text.h"
+#include "framework/distributed/local/bootstrap_sockets.h"
+#include "platform/os/launcher.h"
+#include "platform/base/text.h"
 #include "tests/support/ranks.h"
 
 namespace paddle_lite::test {

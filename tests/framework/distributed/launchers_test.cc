@@ -10,9 +10,9 @@
 #include <optional>
 #include <thread>
 
-#include "platform/machine.h"
-#include "platform/parallel.h"
-#include "platform/text.h"
+#include "platform/os/machine.h"
+#include "platform/os/parallel.h"
+#include "platform/base/text.h"
 #include "tests/support/ranks.h"
 
 namespace {

@@ -1,7 +1,7 @@
 // Which checkpoint a folder stands for, with the names that transformers and diffusers write.
 #include <filesystem>
 
-#include "platform/text.h"
+#include "platform/base/text.h"
 #include "tests/framework/io/files.h"
 
 namespace paddle_lite::test {

@@ -1,9 +1,9 @@
 // Headers and shard indexes as text.
-#include "framework/io/header.h"
+#include "framework/io/formats/safetensors/header.h"
 
 #include <random>
 
-#include "framework/io/shard_index.h"
+#include "framework/io/checkpoint/shard_index.h"
 #include "tests/framework/io/files.h"
 
 namespace paddle_lite::test {

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "framework/io/file.h"
+#include "framework/io/file/input_file.h"
 #include "tests/framework/io/files.h"
 
 namespace paddle_lite::test {

@@ -10,7 +10,7 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "framework/io/atomic_file.h"
+#include "framework/io/file/atomic_file.h"
 #include "tests/framework/io/files.h"
 
 namespace paddle_lite::test {

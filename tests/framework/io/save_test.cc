@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <optional>
 
-#include "framework/io/atomic_file.h"
-#include "framework/io/file.h"
+#include "framework/io/file/atomic_file.h"
+#include "framework/io/file/input_file.h"
 #include "tests/framework/io/files.h"
 
 namespace paddle_lite::test {

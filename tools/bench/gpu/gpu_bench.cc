@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "platform/cuda/runtime.h"
-#include "platform/text.h"
+#include "platform/base/text.h"
 
 namespace paddle_lite::bench {
 namespace {

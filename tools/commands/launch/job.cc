@@ -7,8 +7,8 @@
 #include <csignal>
 #include <optional>
 
-#include "platform/text.h"
-#include "platform/wait_timer.h"
+#include "platform/base/text.h"
+#include "platform/base/wait_timer.h"
 #include "tools/commands/launch/relay.h"
 #include "tools/commands/launch/spawn.h"
 

@@ -11,7 +11,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "platform/fail.h"
+#include "platform/base/fail.h"
 #include "platform/flags.h"
 #include "tools/commands/command.h"
 #include "tools/commands/launch/job.h"

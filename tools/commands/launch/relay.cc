@@ -8,8 +8,8 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "platform/bytes.h"
-#include "platform/fail.h"
+#include "platform/base/bytes.h"
+#include "platform/base/fail.h"
 
 namespace paddle_lite::tools {
 namespace {

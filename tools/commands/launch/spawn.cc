@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "platform/fail.h"
+#include "platform/base/fail.h"
 
 namespace paddle_lite::tools {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/distributed/shared_segment.h"
+#include "framework/distributed/local/shared_segment.h"
 
 namespace paddle_lite::tools {
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "framework/shape.h"
+#include "framework/tensor/shape.h"
 
 namespace paddle_lite::tools {
 

@@ -5,12 +5,12 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "framework/io/atomic_file.h"
+#include "framework/io/file/atomic_file.h"
 #include "framework/io/safetensors.h"
 #include "memory/pools.h"
-#include "platform/bytes.h"
+#include "platform/base/bytes.h"
 #include "platform/device_context.h"
-#include "platform/text.h"
+#include "platform/base/text.h"
 #include "tools/commands/command.h"
 #include "tools/commands/load/verify.h"
 

@@ -3,9 +3,9 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
-#include "framework/factories.h"
+#include "framework/tensor/factories.h"
 #include "framework/io/safetensors.h"
-#include "platform/text.h"
+#include "platform/base/text.h"
 #include "tools/commands/command.h"
 #include "tools/commands/load/gpt2_shapes.h"
 

@@ -7,11 +7,11 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
-#include "framework/io/checkpoint.h"
+#include "framework/io/checkpoint/checkpoint.h"
 #include "framework/kernels/convert.h"
 #include "memory/copy.h"
-#include "platform/bytes.h"
-#include "platform/fail.h"
+#include "platform/base/bytes.h"
+#include "platform/base/fail.h"
 
 namespace paddle_lite::tools {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "framework/tensor.h"
-#include "platform/function_ref.h"
+#include "framework/tensor/tensor.h"
+#include "platform/base/function_ref.h"
 
 namespace paddle_lite::tools {
 

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "platform/text.h"
+#include "platform/base/text.h"
 
 namespace paddle_lite::tools {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "platform/fail.h"
+#include "platform/base/fail.h"
 
 namespace paddle_lite::tools {
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "memory/detail/pool.h"
+#include "memory/pool/pool.h"
 #include "platform/error.h"
 
 namespace paddle_lite::tools {

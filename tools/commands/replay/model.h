@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "memory/detail/limit.h"
+#include "memory/pool/limit.h"
 #include "tools/commands/replay/history.h"
 #include "tools/commands/replay/trace.h"
 

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <unordered_map>
 
-#include "memory/detail/recording_file.h"
+#include "memory/recording/recording_file.h"
 #include "platform/cuda/runtime.h"
 
 namespace paddle_lite::tools {

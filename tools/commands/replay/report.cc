@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "platform/bytes.h"
-#include "platform/text.h"
+#include "platform/base/bytes.h"
+#include "platform/base/text.h"
 
 namespace paddle_lite::tools {
 

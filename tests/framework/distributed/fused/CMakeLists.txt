@@ -1,2 +1,1 @@
-paddle_lite_add_test(fused_test fused_matmul_test.cc norm_test.cc scope_test.cc unaligned_test.cc)
-target_link_libraries(fused_test PRIVATE paddle_lite_test_ranks)
+paddle_lite_add_test(fused_test fused_matmul_test.cc scope_test.cc unaligned_test.cc)

@@ -5,7 +5,7 @@
 #include <future>
 #include <thread>
 
-#include "framework/tensor_access.h"
+#include "framework/tensor/storage/tensor_access.h"
 #include "tests/framework/distributed/hooked_group.h"
 
 namespace paddle_lite::test {

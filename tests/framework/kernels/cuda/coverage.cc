@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/cuda_sim/control.h"
-#include "tests/framework/distributed/ipc/kernel_names.h"
+#include "tests/framework/distributed/cuda_ipc/kernel_names.h"
 
 namespace paddle_lite::test {
 namespace {

@@ -1,0 +1,195 @@
+// Collectives over CUDA IPC. A rank writes only its own memory and reads the others'. Each round
+// has a barrier before those reads and one after them, so between calls no rank reads another's
+// memory, and a rank whose peer failed cannot finish a round without noticing.
+#include <algorithm>
+
+#include "framework/distributed/group/group.h"
+#include "framework/distributed/cuda_ipc/shared_block.h"
+#include "framework/distributed/cuda_ipc/signal_pads.h"
+#include "framework/kernels/cuda/collective.h"
+#include "platform/base/bytes.h"
+#include "platform/streams/stream_access.h"
+
+namespace paddle_lite::distributed {
+namespace {
+
+using kernels::gpu::CopyPieces;
+using kernels::gpu::Piece;
+
+constexpr std::size_t kStagingBytes = 16 * kMiB;
+// One shot saves a barrier, and is chosen while a rank reads no more than this in all.
+constexpr std::size_t kOneShotBytes = 512 * kKiB;
+// Slices keep the alignment of the whole.
+constexpr std::size_t kSliceUnit = 16;
+
+// Part of a collective: `bytes` of each rank's contribution, from `at` on.
+struct Round {
+  const Collective& call;
+  const Stream& stream;
+  std::size_t at;
+  std::size_t bytes;
+  std::vector<std::byte*> inputs;  // By rank: where the others can read that part.
+
+  bool staged() const { return call.peers == nullptr; }
+  std::size_t whole() const { return call.count * SizeOf(call.dtype); }
+  const std::byte* in() const { return call.in + at; }
+  std::byte* out() const { return call.out + at; }
+};
+
+class IpcTransport final : public DeviceTransport {
+ public:
+  IpcTransport(const std::shared_ptr<Mesh>& mesh, int device)
+      : rank_(mesh->rank()), ranks_(mesh->size()), pads_(mesh, device) {
+    mesh->Together([&] { block_ = SharedBlock::Make(device, kStagingBytes); });
+    mappings_ = block_->Share(*mesh, block_->data(), kStagingBytes);
+    for (const std::shared_ptr<Storage>& mapping : mappings_) {
+      staging_.push_back(mapping ? mapping->data() : block_->data());
+    }
+  }
+
+  Outcome Run(const Collective& call, const Stream& stream) override {
+    if (!last_.KnownDone()) TimelineOf(stream)->WaitFor(*last_.timeline, last_.ticket);
+    try {
+      RunRounds(call, stream);
+    } catch (...) {
+      Note(call, stream);
+      throw;
+    }
+    Note(call, stream);
+    return last_meeting_;
+  }
+
+ private:
+  // The work queued so far uses memory that no tensor tracks for it.
+  void Note(const Collective& call, const Stream& stream) {
+    last_ = {TimelineOf(stream), TimelineOf(stream)->Now()};
+    pads_.Outlast(stream);
+    if (call.peers != nullptr) static_cast<DevicePeers*>(call.peers)->pads.Outlast(stream);
+  }
+
+  void RunRounds(const Collective& call, const Stream& stream) {
+    Round round = {call, stream, 0, 0, staging_};
+    const std::size_t whole = round.whole();
+    const bool one_shot =
+        call.operation == Operation::kAllReduce &&
+        (call.algorithm == CollectiveAlgorithm::kOneShot ||
+         (call.algorithm == CollectiveAlgorithm::kAuto && whole * ranks_ <= kOneShotBytes));
+    std::size_t most = round.staged() || one_shot ? kStagingBytes : whole;
+    if (round.staged() && call.operation == Operation::kReduceScatter) most = StagedPart();
+
+    for (; round.at < whole; round.at += most) {
+      round.bytes = std::min(most, whole - round.at);
+      for (int rank = 0; rank < ranks_ && !round.staged(); ++rank) {
+        round.inputs[rank] = call.peers->data[rank] + call.offset + round.at;
+      }
+      if (call.operation == Operation::kAllReduce) one_shot ? OneShot(round) : TwoShot(round);
+      if (call.operation == Operation::kReduce) ReduceToRoot(round);
+      if (call.operation == Operation::kReduceScatter) ReduceScatter(round);
+      if (call.operation == Operation::kAllGather) AllGather(round);
+      if (call.operation == Operation::kBroadcast) Broadcast(round);
+    }
+  }
+
+  std::size_t StagedPart() const { return kStagingBytes / ranks_ / kSliceUnit * kSliceUnit; }
+
+  void Meet(const Round& round) {
+    last_meeting_ = pads_.BarrierIn(round.call.operation, round.stream);
+  }
+
+  static void Copy(const Round& round, std::byte* to, const std::byte* from) {
+    const Piece piece = {to, from, round.bytes};
+    CopyPieces({&piece, 1}, round.stream);
+  }
+
+  // After this, every rank's input can be read. One that is symmetric is there already.
+  void Offer(const Round& round) {
+    Copy(round, round.inputs[rank_], round.in());
+    Meet(round);
+  }
+
+  static void Reduce(const Round& round, std::byte* out, std::size_t offset, std::size_t bytes) {
+    std::vector<const std::byte*> sources(round.inputs.begin(), round.inputs.end());
+    for (const std::byte*& source : sources) source += offset;
+    const DType dtype = round.call.dtype;
+    kernels::gpu::ReduceSources(out, sources, static_cast<std::int64_t>(bytes / SizeOf(dtype)),
+                                dtype, static_cast<kernels::Fold>(round.call.op), round.stream);
+  }
+
+  void OneShot(const Round& round) {
+    // A symmetric input must stay as it is until the others have read it.
+    std::byte* result = round.staged() ? round.out() : staging_[rank_];
+    Offer(round);
+    Reduce(round, result, 0, round.bytes);
+    Meet(round);
+    Copy(round, round.out(), result);
+  }
+
+  void TwoShot(const Round& round) {
+    const std::size_t slice = (round.bytes / ranks_ / kSliceUnit + 1) * kSliceUnit;
+    std::vector<Piece> slices;
+    for (int rank = 0; rank < ranks_; ++rank) {
+      const std::size_t begin = std::min(rank * slice, round.bytes);
+      slices.push_back(
+          {round.out() + begin, round.inputs[rank] + begin, std::min(slice, round.bytes - begin)});
+    }
+    const std::size_t own = slices[rank_].to - round.out();
+    Offer(round);
+    Reduce(round, round.inputs[rank_] + own, own, slices[rank_].bytes);
+    Meet(round);
+    CopyPieces(slices, round.stream);
+    Meet(round);
+  }
+
+  void ReduceToRoot(const Round& round) {
+    Offer(round);
+    if (rank_ == round.call.root) Reduce(round, round.out(), 0, round.bytes);
+    Meet(round);
+  }
+
+  void ReduceScatter(const Round& round) {
+    const std::size_t stride = round.staged() ? StagedPart() : round.whole();
+    std::vector<Piece> parts(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      parts[rank] = {round.inputs[rank_] + rank * stride, round.in() + rank * round.whole(),
+                     round.bytes};
+    }
+    CopyPieces(parts, round.stream);
+    Meet(round);
+    Reduce(round, round.out(), rank_ * stride, round.bytes);
+    Meet(round);
+  }
+
+  void AllGather(const Round& round) {
+    std::vector<Piece> parts(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) {
+      parts[rank] = {round.out() + rank * round.whole(), round.inputs[rank], round.bytes};
+    }
+    Offer(round);
+    CopyPieces(parts, round.stream);
+    Meet(round);
+  }
+
+  void Broadcast(const Round& round) {
+    const int root = round.call.root;
+    rank_ == root ? Offer(round) : Meet(round);
+    if (rank_ != root) Copy(round, round.out(), round.inputs[root]);
+    Meet(round);
+  }
+
+  const int rank_;
+  const int ranks_;
+  std::unique_ptr<SharedBlock> block_;
+  std::vector<std::shared_ptr<Storage>> mappings_;
+  std::vector<std::byte*> staging_;  // By rank.
+  StreamPoint last_;
+  Outcome last_meeting_;  // It fails if an earlier one did.
+  SignalPads pads_;       // Last, so that it waits for the work before the staging goes.
+};
+
+}  // namespace
+
+std::unique_ptr<DeviceTransport> MakeIpcTransport(Group& group, Place place) {
+  return std::make_unique<IpcTransport>(group.mesh, place.device());
+}
+
+}  // namespace paddle_lite::distributed

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "framework/distributed/local/local_ranks.h"
+#include "framework/tensor/storage/storage.h"
+
+namespace paddle_lite::distributed {
+
+// One cudaMalloc that other ranks may map, rounded up so that they see nothing else. Thread-safe.
+//
+// CUDA forbids freeing it while they do, and waiting for them could last for ever. So a block that
+// is still mapped outlives this object, as a PostponedFree.
+class SharedBlock {
+ public:
+  // Null if the device has no room.
+  static std::unique_ptr<SharedBlock> TryMake(int device, std::size_t bytes);
+  // Throws instead.
+  static std::unique_ptr<SharedBlock> Make(int device, std::size_t bytes);
+  // This process's own work on it must be done.
+  ~SharedBlock();
+
+  std::byte* data() const;
+
+  // Collective. Lends `bytes` at `start`, which lie in this block, and returns what the others
+  // lent, by rank and null for this one. If a rank fails, all throw.
+  std::vector<std::shared_ptr<Storage>> Share(Mesh& mesh, std::byte* start, std::size_t bytes);
+
+ private:
+  struct Memory;
+
+  explicit SharedBlock(int device);
+
+  std::mutex mutex_;
+  std::unique_ptr<Memory> memory_;
+};
+
+}  // namespace paddle_lite::distributed

@@ -1,0 +1,199 @@
+#include "framework/distributed/cuda_ipc/watchdog.h"
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <tuple>
+
+#include "framework/distributed/group/announcement.h"
+#include "platform/cuda/ipc.h"
+#include "platform/cuda/runtime.h"
+#include "platform/base/fail.h"
+#include "platform/os/fork.h"
+#include "platform/os/machine.h"
+#include "platform/streams/postponed_free.h"
+#include "platform/streams/stream_access.h"
+#include "platform/base/wait_timer.h"
+
+namespace paddle_lite::distributed {
+namespace {
+
+using kernels::gpu::SignalStatus;
+
+constexpr std::chrono::milliseconds kPatrolInterval(20);
+
+// A label's fields, above the kernel's own byte. The kind is stored plus one, so no label is zero.
+constexpr int kKindShift = 8;
+constexpr int kChannelShift = 16;
+constexpr int kTimeoutShift = 24;
+constexpr std::int64_t kLongestTimeoutMs = (std::int64_t{1} << 40) - 1;  // 34 years.
+
+std::string Describe(std::uint64_t failure) {
+  const std::uint64_t channel = failure >> kChannelShift & 0xFF;
+  switch (static_cast<SignalKind>((failure >> kKindShift & 0xFF) - 1)) {
+    case SignalKind::kPut:
+      return StrCat("in PutSignal on channel ", channel);
+    case SignalKind::kWait:
+      return StrCat("in WaitSignal on channel ", channel);
+    case SignalKind::kBarrier:
+      return StrCat("in Barrier on channel ", channel);
+    default:
+      return StrCat("in ", NameOf(static_cast<Operation>(channel)));
+  }
+}
+
+// Whether a kernel has given up. If so, the group is now broken.
+bool BreakIfFailed(Mesh& mesh, SignalStatus& status) {
+  const std::uint64_t failure = std::atomic_ref(status.failure).load();
+  if (failure == 0) return false;
+  const int self = mesh.name(mesh.rank());
+  const int other = mesh.name(static_cast<int>(failure & kernels::gpu::kRankBits));
+  if ((failure & kernels::gpu::kTimedOut) != 0) {
+    mesh.Break(ErrorCode::kExecutionTimeout,
+               StrCat("The device of rank ", self, " timed out after ", failure >> kTimeoutShift,
+                      " ms waiting for rank ", other, " ", Describe(failure),
+                      ". Check that rank, or raise the timeout."));
+  } else {
+    mesh.Break(ErrorCode::kUnavailable,
+               StrCat("The device of rank ", self, " was waiting for rank ", other, " ",
+                      Describe(failure), ", but that rank has ended or dropped the group."));
+  }
+  return true;
+}
+
+std::optional<Error> WhyBroken(const Mesh& mesh) {
+  try {
+    mesh.CheckUsable();
+  } catch (const Error& error) {
+    return error;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+// The page that the kernels report in.
+class Watchdog::Failures final : public FailureSource {
+ public:
+  explicit Failures(const std::shared_ptr<Mesh>& mesh)
+      : FailureSource(mesh->id()),
+        mesh_(mesh),
+        page_(MakeMemoryFile(PageSize()).get(), PageSize()) {}
+
+  SignalStatus& status() const { return page_.As<SignalStatus>(); }
+
+  bool HasFailed(std::uint64_t number) const override {
+    if (std::atomic_ref(status().failure).load() == 0) return false;
+    const std::uint64_t first =
+        std::atomic_ref(status().first_failed[number % kernels::gpu::kFailureSlots]).load();
+    return first != 0 && first <= number;
+  }
+
+  // The watchdog's thread calls it too, so the reason is known before the group goes.
+  Error Why() override {
+    const std::lock_guard lock(mutex_);
+    if (const std::shared_ptr<Mesh> mesh = why_ ? nullptr : mesh_.lock()) {
+      BreakIfFailed(*mesh, status());
+      why_ = WhyBroken(*mesh);
+    }
+    return why_.value_or(Error(ErrorCode::kUnavailable, "The group is closed."));
+  }
+
+ private:
+  const std::weak_ptr<Mesh> mesh_;
+  const SharedSegment page_;
+  std::mutex mutex_;
+  std::optional<Error> why_;
+};
+
+// The device's view of that page. Ending it waits for the device; see Note [Frees and ranks].
+class Watchdog::DeviceMapping final : public PostponedFree {
+ public:
+  DeviceMapping(std::shared_ptr<Failures> failures, int device)
+      : failures_(std::move(failures)),
+        device_(device),
+        address_(cuda::MapHostMemory(device, &failures_->status(), PageSize())) {}
+  DeviceMapping(const DeviceMapping&) = delete;
+  DeviceMapping& operator=(const DeviceMapping&) = delete;
+  ~DeviceMapping() override { cuda::UnmapHostMemory(device_, &failures_->status()); }
+
+  SignalStatus* status() const { return static_cast<SignalStatus*>(address_); }
+
+ private:
+  const std::shared_ptr<Failures> failures_;
+  const int device_;
+  void* const address_;
+};
+
+std::shared_ptr<Watchdog> Watchdog::Of(const std::shared_ptr<Mesh>& mesh, int device) {
+  using Known = std::map<std::pair<const Mesh*, int>, std::weak_ptr<Watchdog>>;
+  static constinit Lazy<Known> lazy;
+  Known& known = lazy.Get([] { return new Known; });
+  std::unique_lock lock(ProcessMutex(ProcessLock::kLeaf));
+  std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
+  if (std::shared_ptr<Watchdog> found = known[{mesh.get(), device}].lock()) return found;
+  // Only collective calls come here, so no other thread makes one for this mesh meanwhile.
+  lock.unlock();
+  auto made = std::make_shared<Watchdog>(mesh, device);
+  lock.lock();
+  known[{mesh.get(), device}] = made;
+  return made;
+}
+
+Watchdog::Watchdog(std::shared_ptr<Mesh> mesh, int device)
+    : mesh_(std::move(mesh)),
+      failures_(std::make_shared<Failures>(mesh_)),
+      status_(&failures_->status()),
+      mapping_(std::make_unique<DeviceMapping>(failures_, device)) {
+  patrol_->thread = std::thread([this, &patrol = *patrol_] { Watch(patrol); });
+}
+
+Watchdog::~Watchdog() {
+  if (cuda::LostToFork()) {
+    std::ignore = patrol_.release();
+    return;
+  }
+  {
+    const std::lock_guard lock(patrol_->mutex);
+    patrol_->done = true;
+  }
+  patrol_->wake.notify_one();
+  patrol_->thread.join();
+  PostponedFree::Add(std::move(mapping_));
+}
+
+kernels::gpu::SignalPlan Watchdog::Plan(SignalKind kind, int channel,
+                                        std::chrono::milliseconds timeout) {
+  BreakIfFailed(*mesh_, *status_);
+  mesh_->CheckUsable();
+  const std::uint64_t ms = std::clamp<std::int64_t>(timeout.count(), 0, kLongestTimeoutMs);
+  kernels::gpu::SignalPlan plan = {};
+  plan.timeout_ns = ms * 1'000'000;
+  plan.status = mapping_->status();
+  plan.label = (static_cast<std::uint64_t>(kind) + 1) << kKindShift |
+               static_cast<std::uint64_t>(channel) << kChannelShift | ms << kTimeoutShift;
+  plan.number = ++plans_;
+  return plan;
+}
+
+Outcome Watchdog::OutcomeOf(const kernels::gpu::SignalPlan& plan, const Stream& stream) const {
+  return Outcome::OfLast(failures_, plan.number, TimelineOf(stream));
+}
+
+void Watchdog::Watch(Patrol& patrol) {
+  std::unique_lock lock(patrol.mutex);
+  WaitTimer running;
+  for (bool done = false; !done;) {
+    done = patrol.wake.wait_for(lock, kPatrolInterval, [&] { return patrol.done; });
+    std::atomic_ref(status_->host_time_ns).store(running.Elapsed().count());
+    const bool broken = BreakIfFailed(*mesh_, *status_) || WhyBroken(*mesh_).has_value();
+    for (int rank = 0; rank < mesh_->size(); ++rank) {
+      if (broken || mesh_->IsGone(rank)) std::atomic_ref(status_->stop[rank]).store(1);
+    }
+    if (!broken) continue;
+    failures_->Why();
+    return;
+  }
+}
+
+}  // namespace paddle_lite::distributed

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "framework/distributed/local/local_ranks.h"
+#include "framework/kernels/cuda/collective.h"
+#include "platform/streams/work_outcome.h"
+
+namespace paddle_lite::distributed {
+
+enum class SignalKind : std::uint8_t { kPut, kWait, kBarrier, kCollective };
+
+// The host's side of a group's spinning kernels. Its thread stops them when a rank is gone or the
+// group is broken, and breaks the group when one gives up. That thread never calls CUDA, where it
+// could block behind the kernel that it has to stop.
+class Watchdog {
+ public:
+  // The one that the mesh's kernels on `device` share.
+  static std::shared_ptr<Watchdog> Of(const std::shared_ptr<Mesh>& mesh, int device);
+
+  Watchdog(std::shared_ptr<Mesh> mesh, int device);
+  // The kernels must have ended.
+  ~Watchdog();
+
+  // A plan with no steps, whose failure this will explain. Throws if the group is broken. For
+  // kCollective, `channel` is the Operation.
+  kernels::gpu::SignalPlan Plan(SignalKind kind, int channel, std::chrono::milliseconds timeout);
+  // Of the kernel that was just queued on `stream` with `plan`.
+  Outcome OutcomeOf(const kernels::gpu::SignalPlan& plan, const Stream& stream) const;
+
+ private:
+  // A forked child can neither join the thread nor destroy what it waits on.
+  struct Patrol {
+    std::mutex mutex;
+    std::condition_variable wake;
+    bool done = false;
+    std::thread thread;
+  };
+
+  class Failures;
+  class DeviceMapping;
+
+  void Watch(Patrol& patrol);
+
+  const std::shared_ptr<Mesh> mesh_;
+  const std::shared_ptr<Failures> failures_;
+  kernels::gpu::SignalStatus* const status_;
+  std::unique_ptr<DeviceMapping> mapping_;
+  std::unique_ptr<Patrol> patrol_ = std::make_unique<Patrol>();
+  std::atomic<std::uint64_t> plans_ = 0;
+};
+
+}  // namespace paddle_lite::distributed

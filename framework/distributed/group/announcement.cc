@@ -1,0 +1,81 @@
+#include "framework/distributed/group/announcement.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "platform/base/fail.h"
+
+namespace paddle_lite::distributed {
+namespace {
+
+std::string Describe(const Announcement& announcement) {
+  using enum Operation;
+  const Signature& call = announcement.signature;
+  std::string text(NameOf(call.operation));
+  if (call.operation == kBarrier) return text;
+  text += StrCat(" of ", call.dtype, announcement.dims,
+                 call.on_device ? " on a device" : " on the host");
+  if (call.operation == kAllReduce || call.operation == kReduce ||
+      call.operation == kReduceScatter || call.operation == kMatmulReduceScatter) {
+    constexpr std::array kOps = {"sum", "average", "min", "max"};
+    text += StrCat(", ", kOps.at(static_cast<std::size_t>(call.op)));
+  }
+  if (call.operation == kReduce || call.operation == kBroadcast || call.root != 0) {
+    text += StrCat(", root ", call.root);
+  }
+  if (call.dim != 0) text += StrCat(", dim ", call.dim);
+  if (call.algorithm != CollectiveAlgorithm::kAuto) {
+    text += call.algorithm == CollectiveAlgorithm::kOneShot ? ", one-shot" : ", two-shot";
+  }
+  if (call.buffer_id != 0) {
+    text += StrCat(", at byte ", call.buffer_offset, " of symmetric buffer ", call.buffer_id);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string_view NameOf(Operation operation) {
+  constexpr std::array<std::string_view, 11> kNames = {
+      "Barrier",   "AllReduce",  "Reduce",          "ReduceScatter",       "AllGather",
+      "Broadcast", "Rendezvous", "AllGatherMatmul", "MatmulReduceScatter", "GlobalNorm",
+      "Subgroup"};
+  return kNames.at(static_cast<std::size_t>(operation));
+}
+
+Announcement::Announcement(Operation operation, const Shape& shape, DType dtype, Place place)
+    : signature{.operation = operation, .dtype = dtype, .on_device = is_gpu_place(place)},
+      dims(shape) {
+  std::uint64_t& hash = signature.dims_hash;
+  for (const std::int64_t dim : shape) {
+    hash = (hash + static_cast<std::uint64_t>(dim) + 1) * 0x9E3779B97F4A7C15;
+    hash ^= hash >> 32;
+  }
+}
+
+Refusal::Refusal(const std::exception& error) {
+  const auto* ours = dynamic_cast<const Error*>(&error);
+  code = ours != nullptr ? ours->code() : ErrorCode::kExternal;
+  std::strncpy(message.data(), error.what(), message.size() - 1);
+}
+
+void CheckAgreement(std::span<const Statement> all) {
+  const auto name = [&](std::size_t rank) {
+    return all[rank].name < 0 ? static_cast<int>(rank) : all[rank].name;
+  };
+  for (std::size_t rank = 0; rank < all.size(); ++rank) {
+    if (!all[rank].announcement->signature.refused) continue;
+    Fail(all[rank].refusal->code, "Rank ", name(rank),
+         " refused the call: ", all[rank].refusal->message.data());
+  }
+  const Announcement& first = *all.front().announcement;
+  for (std::size_t rank = 1; rank < all.size(); ++rank) {
+    if (all[rank].announcement->signature == first.signature) continue;
+    throw Disagreement(
+        ErrorCode::kInvalidArgument,
+        StrCat("The ranks disagree. Rank ", name(0), " called ", Describe(first), ", but rank ",
+               name(rank), " called ", Describe(*all[rank].announcement), "."));
+  }
+}
+
+}  // namespace paddle_lite::distributed

@@ -1,0 +1,146 @@
+#include "framework/distributed/group/collective_scope.h"
+
+#include "platform/streams/stream_access.h"
+#include "platform/base/text.h"
+
+namespace paddle_lite::distributed {
+namespace {
+
+void Exchange(Group& group, const Collective& collective, const Announcement& announcement,
+              const Refusal* refusal) {
+  try {
+    group.mesh->BreakIfFails<Disagreement>(
+        [&] { group.host->Run(collective, &announcement, refusal); });
+  } catch (const Error&) {
+    group.all_ranks_throw = true;  // A rank has refused, or the group is closed.
+    throw;
+  }
+}
+
+void SendRefusal(Group& group, const std::exception& why) {
+  Announcement announcement;
+  announcement.signature.refused = true;
+  const Refusal refusal(why);
+  try {
+    Exchange(group, {}, announcement, &refusal);
+  } catch (const Error&) {
+    // That is the refusal coming back, or a failure that the next call reports.
+  }
+}
+
+}  // namespace
+
+OnlyCaller::OnlyCaller(Group& group, Operation operation) : group_(group) {
+  if (group.size == 1) return;
+  const std::thread::id self = std::this_thread::get_id();
+  std::thread::id other;
+  outermost_ = group.caller.compare_exchange_strong(other, self);
+  if (outermost_ || other == self) return;
+  group.mesh->Break(
+      ErrorCode::kPreconditionNotMet,
+      StrCat("Rank ", group.mesh->name(group.mesh->rank()), " called ", NameOf(operation),
+             " while another of its threads was in a collective of the same group, so the ranks "
+             "could pair the wrong calls. Make a Subgroup for each thread before they start."));
+}
+
+OnlyCaller::~OnlyCaller() {
+  if (outermost_) group_.caller.store(std::thread::id(), std::memory_order_release);
+}
+
+void RunCollective(Group& group, Operation operation, std::initializer_list<InUse> /*tensors*/,
+                   FunctionRef<void()> prepare, FunctionRef<void()> run) {
+  const OnlyCaller only_caller(group, operation);
+  const std::unique_lock lock = LockGroup(group);
+  group.all_ranks_throw = false;
+  try {
+    PrepareOrRefuse(group, prepare);
+    run();
+  } catch (const std::exception& error) {
+    if (!group.all_ranks_throw) CloseAfter(group, operation, error);
+    NoteIfClosed(*group.mesh);
+    throw;
+  } catch (...) {  // From a host's callback, or a thread's cancellation.
+    group.mesh->Break(ErrorCode::kExternal,
+                      "A rank left a collective by an exception that is not a std::exception.");
+    throw;
+  }
+}
+
+void RefuseCall(Group& group, const std::exception& why) {
+  try {
+    const std::unique_lock lock = LockGroup(group);
+    SendRefusal(group, why);
+  } catch (const Error&) {
+    // No rank is waiting for this process.
+  }
+}
+
+void CloseAfter(Group& group, Operation operation, const std::exception& error) {
+  const Refusal why(error);
+  try {
+    group.mesh->Break(why.code, StrCat("Rank ", group.mesh->name(group.mesh->rank()), " failed in ",
+                                       NameOf(operation), ": ", error.what()));
+  } catch (const std::bad_alloc&) {
+    group.mesh->Break(why.code, why.message.data());
+  }
+}
+
+std::unique_lock<std::recursive_mutex> LockGroup(Group& group) {
+  try {
+    group.mesh->CheckUsable();  // A child would wait for ever for a thread that it does not have.
+  } catch (const Error&) {
+    NoteIfClosed(*group.mesh);
+    throw;
+  }
+  return std::unique_lock(group.mutex);
+}
+
+void NoteIfClosed(const Mesh& mesh) {
+  try {
+    mesh.CheckUsable();
+  } catch (const Error&) {
+    NoteGroupFailureSeen(mesh.id());
+  }
+}
+
+void FollowOutcome(const Outcome& outcome, const Stream& stream, std::span<const Operand> outputs) {
+  if (outcome.source == nullptr) return;
+  for (const Operand& output : outputs) {
+    output.storage->failures().Add(output.footprint(), {&outcome, 1});
+  }
+  NoteQueued(outcome, *TimelineOf(stream));
+}
+
+void PrepareOrRefuse(Group& group, FunctionRef<void()> prepare) {
+  try {
+    prepare();
+  } catch (const std::exception& error) {
+    SendRefusal(group, error);
+    throw;
+  }
+}
+
+void Agree(Group& group, const Announcement& announcement) { RunOnHost(group, {}, announcement); }
+
+void RunOnHost(Group& group, const Collective& collective, const Announcement& announcement) {
+  Exchange(group, collective, announcement, nullptr);
+}
+
+void Together(Group& group, Operation operation, FunctionRef<void()> step) {
+  PrepareOrRefuse(group, step);
+  Announcement done;
+  done.signature.operation = operation;
+  Agree(group, done);
+}
+
+void FailsOnAll(Group& group, FunctionRef<void()> step) {
+  try {
+    step();
+  } catch (const Error&) {
+    group.all_ranks_throw = true;
+    throw;
+  }
+  group.all_ranks_throw = false;  // It may have recovered from a failure.
+}
+
+}  // namespace paddle_lite::distributed

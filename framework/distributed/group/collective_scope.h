@@ -1,0 +1,67 @@
+// The one way into a collective call.
+//
+// Note [Failing together]: a rank that threw alone would pair its next call with the others' last.
+// So an exception leaves RunCollective in one of two states. Either every rank throws from this
+// call and the group stays usable, or the group is closed. The first holds for `prepare` and for
+// the functions below. Whatever else throws in `run` closes the group.
+#pragma once
+
+#include <exception>
+#include <initializer_list>
+#include <mutex>
+#include <span>
+
+#include "framework/distributed/group/group.h"
+#include "framework/tensor/storage/tensors_in_use.h"
+#include "framework/tensor/tracking/operand.h"
+
+namespace paddle_lite::distributed {
+
+// Closes the group if another thread has one. Two threads' calls may reach the ranks in different
+// orders, and if they look alike, each would be paired with the other's.
+class OnlyCaller {
+ public:
+  OnlyCaller(Group& group, Operation operation);
+  OnlyCaller(const OnlyCaller&) = delete;
+  OnlyCaller& operator=(const OnlyCaller&) = delete;
+  ~OnlyCaller();
+
+ private:
+  Group& group_;
+  bool outermost_ = false;
+};
+
+// Locks the group and calls `prepare`, which checks the arguments and gets what the call needs, and
+// then `run`, which starts by agreeing with the other ranks. `tensors` marks all of the caller's.
+void RunCollective(Group& group, Operation operation, std::initializer_list<InUse> tensors,
+                   FunctionRef<void()> prepare, FunctionRef<void()> run);
+
+// Stands for this rank's next call on the group, which it cannot make because of `why`. The others'
+// call throws that. This does not throw, not even in a forked child or on a closed group.
+void RefuseCall(Group& group, const std::exception& why);
+
+// For a failure that the other ranks can no longer be told of within the call.
+void CloseAfter(Group& group, Operation operation, const std::exception& error);
+
+// For a call that not all of the group's ranks make. Throws, without waiting for another thread, in
+// a forked child and on a closed group.
+std::unique_lock<std::recursive_mutex> LockGroup(Group& group);
+
+// For a call that is throwing. If the group is closed, this thread needs no further word of that.
+void NoteIfClosed(const Mesh& mesh);
+
+// Ties the work just queued on `stream` to this thread and to what it writes. See Note [Outcomes].
+void FollowOutcome(const Outcome& outcome, const Stream& stream, std::span<const Operand> outputs);
+
+// The rest are steps of `run`, beside Agree and PrepareOrRefuse.
+
+// Agrees on `announcement`, and moves host memory in the same exchange.
+void RunOnHost(Group& group, const Collective& collective, const Announcement& announcement);
+
+// Runs `step`, this rank's own work, and then throws on every rank if it threw on any.
+void Together(Group& group, Operation operation, FunctionRef<void()> step);
+
+// Runs `step`, which by itself throws on every rank or on none.
+void FailsOnAll(Group& group, FunctionRef<void()> step);
+
+}  // namespace paddle_lite::distributed

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "framework/distributed/local/local_ranks.h"
+#include "framework/tensor/storage/storage.h"
+#include "memory/system/system_allocator.h"
+#include "platform/os/fork.h"
+
+namespace paddle_lite::distributed {
+
+// One rendezvous: the ranks' buffers as this process maps them, and their signals. Thread-safe.
+class PeerBuffers {
+ public:
+  // A checked wait or put. On a device it is queued on `stream`.
+  struct Signal {
+    int rank;  // The other one. A barrier has none.
+    int channel;
+    std::chrono::milliseconds timeout;
+    const Stream& stream;
+  };
+
+  virtual ~PeerBuffers() = default;
+  // On the host they have finished when they return, and give no outcome.
+  virtual Outcome Put(const Signal& signal) = 0;
+  virtual Outcome Wait(const Signal& signal) = 0;
+  virtual Outcome Barrier(const Signal& signal) = 0;
+
+  std::shared_ptr<Mesh> mesh;
+  std::uint64_t id = 0;          // The same on every rank, and unique in the group.
+  std::vector<std::byte*> data;  // By rank.
+  // By rank, and null for this one. Each keeps its own mapping alive.
+  std::vector<std::shared_ptr<Storage>> storages;
+};
+
+// Where the one block of a symmetric tensor comes from, and how other ranks get at it. The pool
+// keeps it until it has freed the block.
+class SymmetricSource : public memory::SystemAllocator {
+ public:
+  // Collective among `mesh`, whose ranks have agreed on the size. Fills `data` and `storages`. If a
+  // rank fails, all throw.
+  virtual std::shared_ptr<PeerBuffers> Share(const std::shared_ptr<Mesh>& mesh, Storage& own) = 0;
+};
+
+std::shared_ptr<SymmetricSource> MakeHostSource();
+std::shared_ptr<SymmetricSource> MakeDeviceSource(int device);
+
+// What makes a Storage symmetric.
+struct SymmetricState : std::enable_shared_from_this<SymmetricState> {
+  std::shared_ptr<SymmetricSource> source;
+  std::mutex mutex;
+  std::map<const Mesh*, std::shared_ptr<PeerBuffers>> by_group;
+};
+
+// A group's record of the storages that it has met. A rendezvous ends with its storage or its
+// group, whichever goes first, unless a SymmetricMemory still has it.
+class RendezvousList {
+ public:
+  RendezvousList() = default;
+  ~RendezvousList();
+  RendezvousList(const RendezvousList&) = delete;
+  RendezvousList& operator=(const RendezvousList&) = delete;
+
+  // Lets FindRendezvous find `peers`.
+  void Add(SymmetricState& state, std::shared_ptr<PeerBuffers> peers);
+
+ private:
+  struct Entry {
+    std::weak_ptr<SymmetricState> state;
+    const Mesh* mesh;
+  };
+
+  const int fork_depth_ = ForkDepth();
+  std::vector<Entry> entries_;
+};
+
+// The rendezvous of `storage` among `mesh`, or null.
+std::shared_ptr<PeerBuffers> FindRendezvous(const Storage& storage, const Mesh& mesh);
+
+}  // namespace paddle_lite::distributed

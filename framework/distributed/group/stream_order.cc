@@ -1,0 +1,207 @@
+#include "framework/distributed/group/stream_order.h"
+
+#include <algorithm>
+#include <array>
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <thread>
+
+#include "framework/distributed/group/collective_scope.h"
+#include "framework/distributed/local/interrupt.h"
+#include "platform/base/fail.h"
+#include "platform/os/fork.h"
+#include "platform/streams/stream_access.h"
+#include "platform/base/wait_timer.h"
+
+namespace paddle_lite::distributed {
+
+// A group's latest call that took a place in a line.
+struct LastQueued {
+  std::uint64_t id = 0;
+  const Timeline* stream = nullptr;
+  std::uint64_t place = 0;
+};
+
+namespace {
+
+// Of the calls before its own, a rank lists this many to the others: the latest, one for a group.
+constexpr std::size_t kMostListed = 32;
+using CallIds = std::array<std::uint64_t, kMostListed>;
+
+constexpr std::uint64_t kNoPlace = UINT64_MAX;
+
+struct CallInProgress {
+  std::uint64_t id;  // The same on every rank.
+  const Group& group;
+  Operation operation;
+  const Timeline* stream;
+  std::thread::id thread = std::this_thread::get_id();
+  std::uint64_t place = kNoPlace;
+};
+
+// A forked child has lost CUDA, and never comes here.
+struct Lines {
+  std::mutex mutex;
+  std::condition_variable left;
+  std::list<CallInProgress> calls;
+  std::vector<std::weak_ptr<const LastQueued>> groups;
+  std::uint64_t places = 0;
+};
+
+Lines& TheLines() {
+  static constinit Lazy<Lines> lazy;
+  return lazy.Get([] { return new Lines; });
+}
+
+std::string Describe(const CallInProgress& call) {
+  const Group& group = call.group;
+  constexpr int kMostNamed = 8;  // So that the whole message reaches the other ranks.
+  const int named = std::min(group.mesh->size(), kMostNamed);
+  std::string ranks;
+  for (int rank = 0; rank < named; ++rank)
+    ranks += StrCat(rank == 0 ? "" : ", ", group.mesh->name(rank));
+  return StrCat(NameOf(call.operation), " on group ", group.number, " (ranks ", ranks,
+                named == group.size ? ")" : " and others)");
+}
+
+// One call, from its beginning until it has queued its work.
+class Turn {
+ public:
+  Turn(Group& group, Operation operation, const Stream& stream) : group_(group) {
+    const Timeline* const timeline = TimelineOf(stream).get();
+    const std::lock_guard lock(lines_.mutex);
+    shares_stream_ = std::ranges::any_of(
+        lines_.calls, [&](const CallInProgress& other) { return other.stream == timeline; });
+    has_other_groups_ = lines_.groups.size() > 1;
+    call_ =
+        lines_.calls.insert(lines_.calls.end(), {group.next_call_id, group, operation, timeline});
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    const std::lock_guard lock(lines_.mutex);
+    lines_.calls.erase(call_);
+    lines_.left.notify_all();
+  }
+
+  bool shares_stream() const { return shares_stream_; }
+  bool has_other_groups() const { return has_other_groups_; }
+
+  void TakePlace() {
+    ++group_.next_call_id;
+    const std::lock_guard lock(lines_.mutex);
+    call_->place = ++lines_.places;
+    *group_.last_queued = {call_->id, call_->stream, call_->place};
+  }
+
+  // Collective.
+  void CompareLines() const {
+    const CallIds mine = Before();
+    std::vector<CallIds> all(group_.size);
+    group_.host->Run({.operation = Operation::kAllGather,
+                      .out = reinterpret_cast<std::byte*>(all.data()),
+                      .in = reinterpret_cast<const std::byte*>(mine.data()),
+                      .count = sizeof(CallIds)},
+                     nullptr, nullptr);
+    Together(group_, call_->operation, [&] { RefuseIfAnyIsAfter(all); });
+  }
+
+  void Await() const {
+    const auto is_ahead = [&](const CallInProgress& other) {
+      // A call that a host's callback makes cannot wait for the one that it interrupted.
+      return other.stream == call_->stream && other.place < call_->place &&
+             other.thread != call_->thread;
+    };
+    std::unique_lock lock(lines_.mutex);
+    if (std::ranges::none_of(lines_.calls, is_ahead)) return;
+    for (WaitTimer timer;;) {
+      const auto ahead = std::ranges::find_if(lines_.calls, is_ahead);
+      if (ahead == lines_.calls.end()) return;
+      if (timer.Reached(group_.options.timeout)) {
+        Fail(ErrorCode::kExecutionTimeout, Describe(*call_), " waited ",
+             group_.options.timeout.count(), " ms for ", Describe(*ahead),
+             ", which is before it on their stream. Make both calls from one thread.");
+      }
+      if (lines_.left.wait_for(lock, WaitTimer::kPollInterval) != std::cv_status::timeout) continue;
+      lock.unlock();
+      group_.mesh->CheckUsable();
+      if (Interrupted()) Fail(ErrorCode::kUnavailable, "It was interrupted.");
+      lock.lock();
+    }
+  }
+
+ private:
+  CallIds Before() const {
+    std::vector<LastQueued> before;
+    const std::lock_guard lock(lines_.mutex);
+    for (const std::weak_ptr<const LastQueued>& group : lines_.groups) {
+      const std::shared_ptr<const LastQueued> last = group.lock();
+      if (last && last->stream == call_->stream && last->place < call_->place) {
+        before.push_back(*last);
+      }
+    }
+    std::ranges::sort(before, std::greater(), &LastQueued::place);
+    CallIds ids = {};
+    for (std::size_t i = 0; i < std::min(before.size(), ids.size()); ++i) ids[i] = before[i].id;
+    return ids;
+  }
+
+  void RefuseIfAnyIsAfter(std::span<const CallIds> before) const {
+    const std::lock_guard lock(lines_.mutex);
+    for (const CallInProgress& other : lines_.calls) {
+      if (other.stream != call_->stream || other.place <= call_->place) continue;
+      for (int rank = 0; rank < group_.size; ++rank) {
+        if (std::ranges::find(before[rank], other.id) == before[rank].end()) continue;
+        Fail(ErrorCode::kPreconditionNotMet, Describe(*call_), " comes before ", Describe(other),
+             " on one stream, but rank ", rank,
+             " of the first has them in the other order, so neither could run. Make both calls "
+             "from one thread, or give each group its own stream unless NCCL serves them. (A rank "
+             "numbers its groups as it makes them.)");
+      }
+    }
+  }
+
+  Lines& lines_ = TheLines();
+  Group& group_;
+  std::list<CallInProgress>::iterator call_;
+  bool shares_stream_ = false;
+  bool has_other_groups_ = false;
+};
+
+// Collective. The ranks start the ids of their calls from one random number.
+void Enroll(Group& group) {
+  group.next_call_id = std::hash<std::string>()(group.mesh->id());
+  auto* const id = reinterpret_cast<std::byte*>(&group.next_call_id);
+  group.host->Run({Operation::kBroadcast, id, id, sizeof(group.next_call_id)}, nullptr, nullptr);
+  group.last_queued = std::make_shared<LastQueued>();
+  Lines& lines = TheLines();
+  const std::lock_guard lock(lines.mutex);
+  std::erase_if(lines.groups, [](const auto& last) { return last.expired(); });
+  lines.groups.push_back(group.last_queued);
+}
+
+}  // namespace
+
+void AgreeAndQueue(const ProcessGroup& handle, Announcement announcement, const Stream& stream,
+                   FunctionRef<void()> queue) {
+  Group& group = GroupAccess::Of(handle);
+  if (group.last_queued == nullptr) {
+    Agree(group, announcement);
+    FailsOnAll(group, [&] { ConnectDevice(handle, stream.place()); });
+    Enroll(group);
+  }
+  Turn turn(group, announcement.signature.operation, stream);
+  announcement.shares_stream = turn.shares_stream();
+  bool any_shares_stream = false;
+  RunOnHost(group, {.any_shares_stream = &any_shares_stream}, announcement);
+  turn.TakePlace();
+  if (any_shares_stream) turn.CompareLines();
+  turn.Await();
+  // Another group's call may need this stream's earlier work. A late event would make it wait for
+  // this call too, in an order that no line shows. See Note [Tickets].
+  if (turn.has_other_groups()) TimelineOf(stream)->Mark();
+  queue();
+}
+
+}  // namespace paddle_lite::distributed

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "framework/distributed/group/announcement.h"
+#include "platform/streams/work_outcome.h"
+
+namespace paddle_lite::distributed {
+
+class PeerBuffers;
+
+// A collective on contiguous memory whose arguments are known to be good.
+//
+//                   `in` has        `out` has
+//   kAllReduce      count           the same memory
+//   kReduce         count           the same memory, written only on the root
+//   kBroadcast      count           the same memory, read only on the root
+//   kReduceScatter  count x ranks   count, not overlapping `in`
+//   kAllGather      count           count x ranks, not overlapping `in`
+//   kBarrier        nothing         nothing
+//
+// kAverage comes only with floating dtypes. For bool, a sum is "any". Minimum and maximum give NaN
+// if any rank has one, and integer sums wrap.
+struct Collective {
+  Operation operation = Operation::kBarrier;
+  std::byte* out = nullptr;
+  const std::byte* in = nullptr;
+  std::int64_t count = 0;  // Elements. It is 0 only for a barrier.
+  DType dtype = DType::kUInt8;
+  ReduceOp op = ReduceOp::kSum;
+  int root = 0;
+  CollectiveAlgorithm algorithm = CollectiveAlgorithm::kAuto;
+  // If not null, every rank's `in` lies `offset` bytes into its buffer here.
+  PeerBuffers* peers = nullptr;
+  std::size_t offset = 0;
+  // For messages, where no announcement names the host's call.
+  std::optional<Operation> part_of = std::nullopt;
+  // If not null, it is set if any rank's announcement has `shares_stream`.
+  bool* any_shares_stream = nullptr;
+};
+
+// Moves host memory among a group's ranks. It has finished when it returns.
+class HostTransport {
+ public:
+  virtual ~HostTransport() = default;
+
+  // With an `announcement`, first does CheckAgreement with the other ranks' and writes no output if
+  // that throws. `refusal` goes with a refused announcement.
+  virtual void Run(const Collective& collective, const Announcement* announcement,
+                   const Refusal* refusal) = 0;
+};
+
+// Moves one device's memory. The ranks have already agreed on the call, and the caller has ordered
+// `stream` after earlier use of the tensors. Successive calls may name different streams.
+class DeviceTransport {
+ public:
+  virtual ~DeviceTransport() = default;
+
+  // Queues it and returns. If the outcome fails, `out` has no valid values.
+  virtual Outcome Run(const Collective& collective, const Stream& stream) = 0;
+};
+
+}  // namespace paddle_lite::distributed

@@ -1,0 +1,197 @@
+// How the ranks of an engine find out who shares their machine, and become a group.
+#include <algorithm>
+#include <array>
+#include <map>
+#include <random>
+#include <string_view>
+#include <utility>
+
+#include "framework/distributed/group/group.h"
+#include "framework/distributed/local/subgroup_list.h"
+#include "framework/distributed/multi_node/network_engine.h"
+#include "framework/distributed/multi_node/network_transport.h"
+#include "platform/base/fail.h"
+
+namespace paddle_lite::distributed {
+namespace {
+
+// What each rank tells the others first.
+struct Introduction {
+  std::array<char, 160> machine = {};
+  std::array<std::uint32_t, 4> nonce = {};
+  int rank = 0;
+  CollectiveBackend backend = CollectiveBackend::kAuto;
+  bool has_sum = false;
+  bool has_subgroup = false;
+  bool unused = false;  // No padding, so every byte that travels is set.
+};
+
+template <typename T>
+std::vector<T> Gather(const GroupCallbacks& calls, const GroupOptions& options, const T& mine) {
+  std::vector<T> all(calls.size);
+  CallEngine(calls.rank, options.timeout, [&] { calls.all_gather(all.data(), &mine, sizeof(T)); });
+  return all;
+}
+
+std::vector<Introduction> Introduce(const Engine& engine, const GroupOptions& options) {
+  Introduction mine = {.rank = engine.calls.rank,
+                       .backend = options.backend,
+                       .has_sum = engine.calls.all_reduce_sum != nullptr,
+                       .has_subgroup = engine.subgroup != nullptr};
+  engine.machine.copy(mine.machine.data(), mine.machine.size());
+  std::random_device random;
+  for (std::uint32_t& word : mine.nonce) word = random();
+
+  std::vector<Introduction> all = Gather(engine.calls, options, mine);
+  for (int rank = 0; rank < engine.calls.size; ++rank) {
+    const Introduction& other = all[rank];
+    if (other.rank != rank || (rank == mine.rank && other.nonce != mine.nonce)) {
+      Fail(ErrorCode::kInvalidArgument, "The group's all_gather did not put rank ", rank,
+           "'s bytes in place ", rank, ". Check each rank's number and the order of the output.");
+    }
+    const Introduction& first = all[0];
+    if (other.backend != first.backend || other.has_sum != first.has_sum ||
+        other.has_subgroup != first.has_subgroup) {
+      Fail(ErrorCode::kInvalidArgument, "Ranks 0 and ", rank, " differ in ",
+           other.backend != first.backend ? "the backend that they chose"
+                                          : "the optional callbacks that they have",
+           ". Make the group in the same way on every rank.");
+    }
+  }
+  return all;
+}
+
+// Runs `step`, and then throws on every rank if it threw on any.
+void Together(const GroupCallbacks& calls, const GroupOptions& options, FunctionRef<void()> step) {
+  Refusal refusal;
+  try {
+    step();
+  } catch (const std::exception& error) {
+    refusal = Refusal(error);
+  }
+  const std::vector<Refusal> all = Gather(calls, options, refusal);
+  for (int rank = 0; rank < calls.size; ++rank) {
+    if (all[rank].message[0] == '\0') continue;
+    Fail(all[rank].code, "Rank ", rank, " could not join the group: ", all[rank].message.data());
+  }
+}
+
+std::string KeyOf(const Introduction& rank) {
+  std::string key = "wide";
+  for (const std::uint32_t word : rank.nonce) key += StrCat(":", word);
+  return key;
+}
+
+int IndexOf(const std::vector<int>& ranks, int rank) {
+  return static_cast<int>(std::ranges::find(ranks, rank) - ranks.begin());
+}
+
+bool ForcesEngine(const GroupOptions& options) {
+  return options.backend == CollectiveBackend::kMpi ||
+         options.backend == CollectiveBackend::kCallbacks;
+}
+
+void CheckBackend(const Engine& engine, const GroupOptions& options, std::size_t machines) {
+  if (ForcesEngine(options) && options.backend != engine.backend) {
+    const bool mpi = engine.backend == CollectiveBackend::kMpi;
+    Fail(ErrorCode::kInvalidArgument, "A group made from ", mpi ? "MPI" : "callbacks",
+         " cannot use the ", mpi ? "callbacks" : "mpi", " backend. Choose ",
+         mpi ? "mpi" : "callbacks", " or auto.");
+  }
+  if (options.backend == CollectiveBackend::kSymmetric && machines > 1) {
+    Fail(ErrorCode::kInvalidArgument,
+         "The symmetric backend needs one machine, and this group is on ", machines,
+         ". Choose auto, or make a subgroup for each machine.");
+  }
+}
+
+// Group::make_subgroup.
+struct SubgroupMaker {
+  std::shared_ptr<Group> operator()(const std::vector<int>& ranks, const GroupOptions& options) {
+    std::vector<int> members;  // Those on this machine, as the mesh numbers them.
+    for (const int rank : ranks) {
+      if (std::ranges::binary_search(neighbours, rank))
+        members.push_back(IndexOf(neighbours, rank));
+    }
+    const std::string list = FormatRanks(ranks);
+    if (!ForcesEngine(options) && members.size() == ranks.size()) {
+      return MakeLocalSubgroup(StrCat(key, "/", made[ranks]++, list), *mesh, members, options);
+    }
+    if (!engine.subgroup) {
+      Fail(ErrorCode::kUnimplemented,
+           "A subgroup that spans machines, or is forced to use callbacks, needs "
+           "GroupCallbacks::subgroup, which this group was made without.");
+    }
+    Engine part;
+    mesh->BreakIfFails([&] {
+      mesh->MeetSubgroup(members, list, [&](FunctionRef<void()> watch) {
+        CallEngine(engine.calls.rank, options.timeout,
+                   [&] { part = engine.subgroup(ranks, options.timeout, watch); });
+      });
+    });
+    part.machine = engine.machine;
+    return MakeWideGroup(std::move(part), options);
+  }
+
+  Engine engine;
+  std::shared_ptr<Mesh> mesh;
+  std::string key;
+  std::vector<int> neighbours;
+  std::map<std::vector<int>, int> made = {};
+};
+
+}  // namespace
+
+std::shared_ptr<Group> MakeWideGroup(Engine engine, const GroupOptions& options) {
+  const GroupCallbacks& calls = engine.calls;
+  const std::vector<Introduction> all = Introduce(engine, options);
+  std::vector<std::vector<int>> machines;  // Each one's ranks.
+  std::vector<int> leaders;                // Each one's first.
+  std::map<decltype(Introduction::machine), std::size_t> machine_indices;
+  for (const Introduction& one : all) {
+    const auto [entry, is_new] = machine_indices.try_emplace(one.machine, machines.size());
+    if (is_new) {
+      machines.emplace_back();
+      leaders.push_back(one.rank);
+    }
+    machines[entry->second].push_back(one.rank);
+  }
+  const std::vector<int> neighbours = machines[machine_indices[all[calls.rank].machine]];
+  CheckBackend(engine, options, leaders.size());
+  const std::string key = KeyOf(all[neighbours[0]]);
+  if (leaders.size() == 1 && !ForcesEngine(options)) {
+    return MakeLocalGroup(key, calls.rank, calls.size, options);
+  }
+
+  const bool two_levels = engine.subgroup && leaders.size() > 1 && leaders.size() < all.size();
+  Routes routes = {.all = calls};
+  Together(calls, options, [&] {
+    routes.mesh =
+        std::make_shared<Mesh>(key, IndexOf(neighbours, calls.rank), neighbours, options.timeout);
+    routes.mesh->set_beyond(
+        {.mpi = engine.backend == CollectiveBackend::kMpi, .relayed = two_levels});
+    if (neighbours.size() > 1) routes.within = MakeSharedMemoryTransport(routes.mesh);
+  });
+  if (two_levels) {
+    routes.machines = std::move(machines);
+    Together(calls, options, [&] {
+      if (calls.rank != neighbours[0]) return;
+      CallEngine(calls.rank, options.timeout,
+                 [&] { routes.across = engine.subgroup(leaders, options.timeout, [] {}).calls; });
+    });
+  } else {
+    routes.across = calls;
+  }
+
+  auto group = std::make_shared<Group>();
+  group->rank = calls.rank;
+  group->size = calls.size;
+  group->options = options;
+  group->mesh = routes.mesh;
+  group->host = MakeEngineTransport(std::move(routes));
+  group->host_backend = engine.backend;
+  group->make_subgroup = SubgroupMaker{std::move(engine), group->mesh, key, neighbours};
+  return group;
+}
+
+}  // namespace paddle_lite::distributed

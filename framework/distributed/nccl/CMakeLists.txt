@@ -1,0 +1,5 @@
+if(PADDLE_LITE_HAS_CUDA)
+  paddle_lite_sources(nccl_transport.cc watched_nccl.cc)
+else()
+  paddle_lite_sources(no_nccl.cc)
+endif()

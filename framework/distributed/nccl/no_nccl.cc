@@ -1,0 +1,14 @@
+// NCCL in a build without CUDA, where no tensor is on a device.
+#include "framework/distributed/group/group.h"
+#include "platform/cuda/runtime.h"
+#include "platform/base/fail.h"
+
+namespace paddle_lite::distributed {
+
+bool HasNccl() { return false; }
+
+std::unique_ptr<DeviceTransport> MakeNcclTransport(Group& /*group*/, Place /*place*/) {
+  Fail(ErrorCode::kUnavailable, "Cannot use NCCL: ", cuda::WhyNoDevices(), ".");
+}
+
+}  // namespace paddle_lite::distributed

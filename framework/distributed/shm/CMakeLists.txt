@@ -1,0 +1,1 @@
+paddle_lite_sources(host_source.cc shared_memory_transport.cc)

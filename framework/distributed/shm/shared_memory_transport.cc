@@ -1,0 +1,255 @@
+// Note [Steps]: the ranks advance in lockstep. In a step each posts its next number and waits for
+// everyone's. What a rank shares at step n lies in its slot n % 2, and it may overwrite that for
+// step n + 2, because by then all have posted n + 1 and so have finished reading it. Hence staged
+// data needs no step to say that it has been read. A symmetric buffer does: it is the host's.
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <utility>
+
+#include "framework/distributed/group/group.h"
+#include "framework/distributed/group/peer_buffers.h"
+#include "framework/kernels/reduction.h"
+#include "platform/base/fail.h"
+
+namespace paddle_lite::distributed {
+namespace {
+
+using Index = std::int64_t;
+
+// Small enough for a piece to stay in the cache between one rank's write and the others' reads.
+constexpr std::size_t kStageBytes = 256 * kKiB;
+
+struct Slot {
+  // All that another rank reads, unless there is a disagreement, is in the first line.
+  alignas(kCacheLine) SharedWord step;
+  Announcement announcement;
+  Refusal refusal;
+  alignas(4096) std::array<std::byte, kStageBytes> stage;
+};
+static_assert(sizeof(SharedWord) + offsetof(Announcement, dims) <= kCacheLine);
+
+class SharedMemoryTransport final : public HostTransport {
+ public:
+  explicit SharedMemoryTransport(std::shared_ptr<Mesh> mesh)
+      : mesh_(std::move(mesh)),
+        rank_(mesh_->rank()),
+        size_(mesh_->size()),
+        segments_(mesh_->ShareSegments(2 * sizeof(Slot))),
+        sources_(size_),
+        destinations_(size_) {}
+
+  void Run(const Collective& call, const Announcement* announcement,
+           const Refusal* refusal) override {
+    mesh_->CheckUsable();
+    call_ = &call;
+    announcement_ = announcement;
+    width_ = static_cast<Index>(SizeOf(call.dtype));
+    operation_ = call.part_of.value_or(operation_);
+    if (announcement != nullptr) {
+      operation_ = announcement->signature.operation;
+      Next().announcement = *announcement;
+      if (refusal != nullptr) Next().refusal = *refusal;
+    }
+    switch (call.operation) {
+      case Operation::kAllReduce:
+        return AllReduce();
+      case Operation::kReduce:
+        return ForEachPiece(
+            [&](Index begin, Index count) {
+              if (rank_ == call.root) Fold({At(call.out, begin)}, begin, 0, count);
+            },
+            /*sends=*/rank_ != call.root);
+      case Operation::kBroadcast:
+        return ForEachPiece(
+            [&](Index begin, Index count) {
+              if (rank_ != call.root) Copy(At(call.out, begin), Input(call.root, begin, 0), count);
+            },
+            /*sends=*/rank_ == call.root);
+      case Operation::kAllGather:
+        return ForEachPiece([&](Index begin, Index count) {
+          for (int rank = 0; rank < size_; ++rank)
+            Copy(At(call.out, rank * call.count + begin), Input(rank, begin, 0), count);
+        });
+      case Operation::kReduceScatter:
+        return ReduceScatter();
+      default:
+        return Step();
+    }
+  }
+
+ private:
+  Slot& SlotOf(int rank, std::uint32_t step) const {
+    return (&segments_[rank].As<Slot>())[step % 2];
+  }
+  Slot& Next() const { return SlotOf(rank_, step_ + 1); }
+  std::byte* Staged(int rank) const { return SlotOf(rank, step_).stage.data(); }
+  template <typename Byte>
+  Byte* At(Byte* data, Index element) const {
+    return data + element * width_;
+  }
+  void Copy(void* to, const void* from, Index count) const {
+    std::memcpy(to, from, count * width_);
+  }
+
+  // Where `rank` has element `element` of its input, which it staged at `staged_at` if it staged
+  // it.
+  const std::byte* Input(int rank, Index element, Index staged_at) const {
+    if (rank == rank_) return At(call_->in, element);
+    if (call_->peers != nullptr) return At(call_->peers->data[rank] + call_->offset, element);
+    return At(Staged(rank), staged_at);
+  }
+
+  void Fold(std::initializer_list<void*> to, Index element, Index staged_at, Index count) {
+    Fold(std::span(to.begin(), to.size()), element, staged_at, count);
+  }
+  void Fold(std::span<void* const> to, Index element, Index staged_at, Index count) {
+    for (int rank = 0; rank < size_; ++rank) sources_[rank] = Input(rank, element, staged_at);
+    kernels::cpu::Reduce(to, sources_, count, call_->dtype, static_cast<kernels::Fold>(call_->op));
+  }
+
+  void Step() {
+    Next().step.Publish(step_ + 1);
+    ++step_;
+    const auto pending = [&](int rank) -> std::optional<Mesh::Pending> {
+      SharedWord& word = SlotOf(rank, step_).step;
+      const std::uint32_t seen = word.value.load(std::memory_order_acquire);
+      if (seen == step_) return std::nullopt;
+      return Mesh::Pending{&word, seen};
+    };
+    // Ranks that keep pace meet within a few cache misses, which is less than reading the clock.
+    int rank = 0;
+    for (int spins = mesh_->crowded() ? 0 : 256; rank < size_ && spins > 0;) {
+      pending(rank) ? (void)--spins : (void)++rank;
+    }
+    if (rank < size_) WaitLong(pending);
+    if (const Announcement* mine = std::exchange(announcement_, nullptr)) CheckAnnouncements(*mine);
+  }
+
+  [[gnu::noinline]] void WaitLong(FunctionRef<std::optional<Mesh::Pending>(int)> pending) {
+    mesh_->BreakIfFails(
+        [&] { mesh_->Wait(pending, mesh_->timeout(), StrCat("in ", NameOf(operation_))); });
+  }
+
+  void CheckAnnouncements(const Announcement& mine) const {
+    bool agreed = !mine.signature.refused;
+    for (int rank = 0; rank < size_; ++rank) {
+      agreed =
+          agreed && (rank == rank_ || SlotOf(rank, step_).announcement.signature == mine.signature);
+    }
+    for (int rank = 0; rank < size_ && call_->any_shares_stream != nullptr; ++rank) {
+      if (SlotOf(rank, step_).announcement.shares_stream != 0) *call_->any_shares_stream = true;
+    }
+    if (agreed) return;
+    std::vector<Statement> all(size_);
+    for (int rank = 0; rank < size_; ++rank)
+      all[rank] = {&SlotOf(rank, step_).announcement, &SlotOf(rank, step_).refusal,
+                   mesh_->name(rank)};
+    CheckAgreement(all);
+  }
+
+  // Makes the inputs readable, a piece at a time if they are staged, and calls consume(begin,
+  // count).
+  template <typename Consume>
+  void ForEachPiece(const Consume& consume, bool sends = true) {
+    if (call_->peers != nullptr) {
+      Step();
+      consume(0, call_->count);
+      return Step();
+    }
+    const Index most = kStageBytes / width_;
+    for (Index begin = 0; begin < call_->count; begin += most) {
+      const Index count = std::min(most, call_->count - begin);
+      if (sends) Copy(Next().stage.data(), At(call_->in, begin), count);
+      Step();
+      consume(begin, count);
+    }
+  }
+
+  // Rank `rank`'s share of `count` elements, in whole cache lines.
+  std::pair<Index, Index> Share(int rank, Index count) const {
+    const auto each = static_cast<Index>(RoundUp(DivideUp<Index>(count, size_), kCacheLine));
+    const Index begin = std::min(count, rank * each);
+    return {begin, std::min(each, count - begin)};
+  }
+
+  void AllReduce() {
+    const auto bytes = static_cast<std::size_t>(call_->count * width_);
+    bool two_shot = call_->algorithm == CollectiveAlgorithm::kTwoShot;
+    if (call_->algorithm == CollectiveAlgorithm::kAuto) {
+      two_shot = call_->peers != nullptr ? bytes >= 2 * kKiB : size_ > 2 && bytes >= 8 * kKiB;
+    }
+    if (two_shot) return call_->peers != nullptr ? TwoShotInBuffers() : TwoShotStaged();
+    // A rank's result would overwrite what the others still read, so even a buffer is staged.
+    Collective staged = *call_;
+    staged.peers = nullptr;
+    call_ = &staged;
+    ForEachPiece([&](Index begin, Index count) { Fold({At(staged.out, begin)}, begin, 0, count); });
+  }
+
+  void TwoShotInBuffers() {
+    const auto [begin, count] = Share(rank_, call_->count);
+    for (int rank = 0; rank < size_; ++rank)
+      destinations_[rank] = const_cast<std::byte*>(Input(rank, begin, 0));
+    Step();
+    Fold(destinations_, begin, 0, count);
+    Step();
+  }
+
+  void TwoShotStaged() {
+    const Index most = kStageBytes / width_;
+    for (Index piece = 0; piece < call_->count; piece += most) {
+      const Index total = std::min(most, call_->count - piece);
+      const auto [begin, count] = Share(rank_, total);
+      std::byte* data = At(call_->out, piece);
+      Copy(Next().stage.data(), data, begin);
+      Copy(At(Next().stage.data(), begin + count), At(data, begin + count), total - begin - count);
+      Step();
+      Fold({At(data, begin), Next().stage.data()}, piece + begin, begin, count);
+      Step();
+      for (int rank = 0; rank < size_; ++rank) {
+        const auto [first, length] = Share(rank, total);
+        if (rank != rank_) Copy(At(data, first), Staged(rank), length);
+      }
+    }
+  }
+
+  void ReduceScatter() {
+    const Index share = call_->count;
+    if (call_->peers != nullptr) {
+      return ForEachPiece([&](Index, Index) { Fold({call_->out}, rank_ * share, 0, share); });
+    }
+    const Index most = kStageBytes / width_ / size_;
+    for (Index begin = 0; begin < share; begin += most) {
+      const Index count = std::min(most, share - begin);
+      for (int rank = 0; rank < size_; ++rank) {
+        if (rank != rank_)
+          Copy(At(Next().stage.data(), rank * count), At(call_->in, rank * share + begin), count);
+      }
+      Step();
+      Fold({At(call_->out, begin)}, rank_ * share + begin, rank_ * count, count);
+    }
+  }
+
+  const std::shared_ptr<Mesh> mesh_;
+  const int rank_;
+  const int size_;
+  const std::vector<SharedSegment> segments_;
+  std::uint32_t step_ = 0;
+
+  // Of the call in progress.
+  const Collective* call_ = nullptr;
+  const Announcement* announcement_ = nullptr;  // Until it has been checked.
+  Operation operation_ = Operation::kBarrier;
+  Index width_ = 1;
+  std::vector<const void*> sources_;
+  std::vector<void*> destinations_;
+};
+
+}  // namespace
+
+std::unique_ptr<HostTransport> MakeSharedMemoryTransport(std::shared_ptr<Mesh> mesh) {
+  return std::make_unique<SharedMemoryTransport>(std::move(mesh));
+}
+
+}  // namespace paddle_lite::distributed

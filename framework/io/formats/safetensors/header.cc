@@ -1,0 +1,225 @@
+#include "framework/io/formats/safetensors/header.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "framework/io/formats/json.h"
+#include "framework/tensor/layout/strides.h"
+#include "platform/base/bytes.h"
+#include "platform/base/fail.h"
+
+namespace paddle_lite::io {
+namespace {
+
+using enum ErrorCode;
+using enum JsonValue::Kind;
+
+constexpr std::string_view kMetadataKey = "__metadata__";
+
+// In DType's order.
+constexpr std::array<std::string_view, 15> kDTypeNames = {
+    "BOOL", "I8",      "U8",      "I16", "U16",  "I32", "U32", "I64",
+    "U64",  "F8_E4M3", "F8_E5M2", "F16", "BF16", "F32", "F64"};
+static_assert(kDTypeNames.size() == static_cast<std::size_t>(DType::kFloat64) + 1);
+
+[[noreturn]] void Refuse(const Entry& entry, std::string_view why,
+                         ErrorCode code = kInvalidArgument) {
+  Fail(code, "tensor ", Quote(entry.name), " ", why);
+}
+
+void CheckCount(std::size_t count, std::string_view what) {
+  if (count > kMaxTensors) Fail(kOutOfRange, "there are more than ", kMaxTensors, " ", what, ".");
+}
+
+// Collects the entries as the values go by. Fields that it does not know are skipped.
+class HeaderParser {
+ public:
+  Header Parse(std::string_view json) && {
+    WalkJson(json, "the header", [this](JsonPath path, const JsonValue& value) {
+      if (path.empty()) {
+        if (value.kind != kObject) Fail(kInvalidArgument, "the header is not a JSON object.");
+      } else if (path[0] == kMetadataKey) {
+        OnMetadata(path, value);
+      } else if (path.size() == 1) {
+        OnEntry(path[0], value);
+      } else if (path[1] == "dtype") {
+        OnDType(value);
+      } else if (path[1] == "shape") {
+        OnShape(path.size() == 2, value);
+      } else if (path[1] == "data_offsets") {
+        OnOffsets(path.size() == 2, value);
+      }
+    });
+    FinishEntry();
+    return std::move(header_);
+  }
+
+ private:
+  // What the last entry has given so far.
+  struct Fields {
+    bool has_dtype = false;
+    bool has_shape = false;
+    bool has_offsets = false;
+    std::size_t offset_count = 0;
+    std::array<std::size_t, 2> offsets = {};
+  };
+
+  Entry& entry() { return header_.entries.back(); }
+
+  void OnMetadata(JsonPath path, const JsonValue& value) {
+    if (path.size() == 1) {
+      if (std::exchange(has_metadata_, true)) Fail(kInvalidArgument, "__metadata__ appears twice.");
+      if (value.kind == kObject || value.kind == kNull) return;
+      Fail(kInvalidArgument, "__metadata__ is not a JSON object.");
+    }
+    if (value.kind != kString) {
+      Fail(kInvalidArgument, "metadata ", Quote(path[1]), " is not a string.");
+    }
+    if (!header_.metadata.emplace(path[1], value.text).second) {
+      Fail(kInvalidArgument, "metadata ", Quote(path[1]), " appears twice.");
+    }
+    CheckCount(header_.metadata.size(), "metadata entries");
+  }
+
+  void OnEntry(const std::string& name, const JsonValue& value) {
+    FinishEntry();
+    CheckCount(header_.entries.size() + 1, "tensors");
+    header_.entries.push_back({name});
+    fields_ = {};
+    if (value.kind != kObject) Refuse(entry(), "is not described by a JSON object.");
+  }
+
+  void OnDType(const JsonValue& value) {
+    if (std::exchange(fields_.has_dtype, true)) Refuse(entry(), "has two dtypes.");
+    if (value.kind != kString) Refuse(entry(), "has a dtype that is not a string.");
+    const auto* found = std::find(kDTypeNames.begin(), kDTypeNames.end(), value.text);
+    if (found == kDTypeNames.end()) {
+      std::string why = StrCat("has the unsupported dtype ", Quote(value.text), ". Supported:");
+      for (const std::string_view name : kDTypeNames) why += StrCat(" ", name);
+      Refuse(entry(), why + ".", kUnimplemented);
+    }
+    entry().dtype = static_cast<DType>(found - kDTypeNames.begin());
+  }
+
+  void OnShape(bool starts, const JsonValue& value) {
+    if (value.kind != (starts ? kArray : kCount)) {
+      Refuse(entry(), "has a shape that is not a list of integers from 0 to 2^63 - 1.");
+    }
+    if (starts) {
+      if (std::exchange(fields_.has_shape, true)) Refuse(entry(), "has two shapes.");
+    } else if (entry().dims.size() == Shape::kMaxRank) {
+      Refuse(entry(), StrCat("has a rank above the limit of ", Shape::kMaxRank, "."),
+             kUnimplemented);
+    } else {
+      entry().dims.push_back(value.count);
+    }
+  }
+
+  void OnOffsets(bool starts, const JsonValue& value) {
+    if (starts && std::exchange(fields_.has_offsets, true)) {
+      Refuse(entry(), "has data_offsets twice.");
+    }
+    if (value.kind != (starts ? kArray : kCount) || fields_.offset_count == 2) RefuseOffsets();
+    if (!starts) fields_.offsets[fields_.offset_count++] = value.count;
+  }
+
+  [[noreturn]] void RefuseOffsets() {
+    Refuse(entry(), "has data_offsets that are not a begin and an end, from 0 to 2^63 - 1.");
+  }
+
+  void FinishEntry() {
+    if (header_.entries.empty()) return;
+    if (!fields_.has_dtype) Refuse(entry(), "has no dtype.");
+    if (!fields_.has_shape) Refuse(entry(), "has no shape.");
+    if (!fields_.has_offsets) Refuse(entry(), "has no data_offsets.");
+    const auto [begin, end] = fields_.offsets;
+    if (fields_.offset_count != 2 || end < begin) RefuseOffsets();
+    try {
+      entry().bytes = CheckedBytes(entry().dims, entry().dtype);
+    } catch (const Error& error) {
+      Refuse(entry(), StrCat("cannot exist. ", error.what()));
+    }
+    if (entry().bytes != end - begin) {
+      Refuse(entry(),
+             StrCat("is ", entry().dtype, " ", entry().dims, ", which takes ", entry().bytes,
+                    " bytes, but its data_offsets span ", end - begin, "."));
+    }
+    entry().offset = begin;
+  }
+
+  Header header_;
+  Fields fields_;
+  bool has_metadata_ = false;
+};
+
+void CheckCoverage(const std::vector<Entry>& entries, std::size_t data_bytes) {
+  std::vector<const Entry*> order;
+  order.reserve(entries.size());
+  for (const Entry& entry : entries) order.push_back(&entry);
+  std::sort(order.begin(), order.end(), [](const Entry* a, const Entry* b) {
+    return std::pair(a->offset, a->bytes) < std::pair(b->offset, b->bytes);
+  });
+  std::size_t end = 0;
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    const Entry& entry = *order[i];
+    if (entry.offset < end) Refuse(entry, StrCat("overlaps ", Quote(order[i - 1]->name), "."));
+    if (entry.offset > end) {
+      Refuse(entry, StrCat("follows a hole of ", entry.offset - end, " bytes in the data."));
+    }
+    end += entry.bytes;
+  }
+  if (end > data_bytes) {
+    Fail(kInvalidArgument, "the file is truncated: it has ", data_bytes, " of the ", end,
+         " bytes of data that its header describes. Download or copy it again.");
+  }
+  if (end < data_bytes) {
+    Fail(kInvalidArgument, "the file has ", data_bytes - end,
+         " trailing bytes that belong to no tensor. Download or copy it again.");
+  }
+}
+
+}  // namespace
+
+Header ParseHeader(std::string_view json, std::size_t data_bytes) {
+  Header header = HeaderParser().Parse(json);
+  std::vector<Entry>& entries = header.entries;
+  std::sort(entries.begin(), entries.end(),
+            [](const Entry& a, const Entry& b) { return a.name < b.name; });
+  for (std::size_t i = 1; i < entries.size(); ++i) {
+    if (entries[i].name == entries[i - 1].name) Refuse(entries[i], "appears twice.");
+  }
+  CheckCoverage(entries, data_bytes);
+  return header;
+}
+
+std::string RenderHeader(const Header& header) {
+  CheckCount(header.entries.size(), "tensors");
+  CheckCount(header.metadata.size(), "metadata entries");
+  std::string json = "{";
+  const auto comma = [&] { return json.back() == '{' || json.back() == '[' ? "" : ","; };
+  if (!header.metadata.empty()) {
+    json += StrCat(ToJsonString(kMetadataKey), ":{");
+    for (const auto& [key, value] : header.metadata) {
+      json += StrCat(comma(), ToJsonString(key), ":", ToJsonString(value));
+    }
+    json += '}';
+  }
+  for (const Entry& entry : header.entries) {
+    if (entry.name == kMetadataKey) Refuse(entry, "has a name that the format reserves.");
+    json += StrCat(comma(), ToJsonString(entry.name), R"(:{"dtype":")",
+                   kDTypeNames[static_cast<std::size_t>(entry.dtype)], R"(","shape":[)");
+    for (const std::int64_t dim : entry.dims) json += StrCat(comma(), dim);
+    json += StrCat(R"(],"data_offsets":[)", entry.offset, ",", entry.offset + entry.bytes, "]}");
+  }
+  json += '}';
+  json.resize(RoundUp(json.size(), 8), ' ');
+  if (json.size() > kMaxHeaderBytes) {
+    Fail(kOutOfRange, "the header would take ", json.size(), " bytes, and the format allows ",
+         kMaxHeaderBytes, ". Spread the tensors over several files, or shorten the metadata.");
+  }
+  const auto length = std::bit_cast<std::array<char, kLengthBytes>>(json.size());
+  return json.insert(0, length.data(), length.size());
+}
+
+}  // namespace paddle_lite::io

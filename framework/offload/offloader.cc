@@ -1,0 +1,106 @@
+#include "framework/offload/offloader.h"
+
+#include <algorithm>
+
+#include "framework/tensor/factories.h"
+#include "framework/tensor/storage/tensor_access.h"
+#include "framework/offload/storages/moves.h"
+#include "platform/base/fail.h"
+#include "platform/streams/stream_access.h"
+
+namespace paddle_lite {
+namespace {
+
+using offload::Member;
+
+struct Request {
+  std::optional<Place> to;  // Home, if none.
+  bool spill = false;
+  const Stream* stream = nullptr;  // Null blocks.
+
+  Place PlaceFor(const Member& member) const { return to.value_or(member.residence().home); }
+  // Whether bytes at `place` do. Spilled ones do, or every cycle would try to pin them again.
+  bool Accepts(const Member& member, Place place) const {
+    return place == PlaceFor(member) ||
+           (spill && is_cpu_place(place) && place != member.residence().home);
+  }
+};
+
+std::shared_ptr<Storage> Allocate(const Member& member, Place place, const Stream* stream) {
+  const Shape dims = {static_cast<std::int64_t>(member.storage->size())};
+  return TensorAccess::ShareStorage(stream == nullptr ? Empty(dims, DType::kUInt8, place)
+                                                      : Empty(dims, DType::kUInt8, place, *stream));
+}
+
+std::shared_ptr<Storage> TargetFor(offload::Registry& registry, const Member& member,
+                                   const Request& request) {
+  const std::shared_ptr<Storage>& spare = member.residence().spare;
+  if (spare != nullptr && request.Accepts(member, spare->place())) return spare;
+  const Place place = request.PlaceFor(member);
+  const std::uint64_t drops = registry.drops();
+  try {
+    return Allocate(member, place, request.stream);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kResourceExhausted) throw;
+    const bool could_spill = request.to && is_cuda_pinned_place(place);
+    if (!could_spill || !request.spill) {
+      registry.DropSpares(place);
+      if (registry.drops() != drops) return TargetFor(registry, member, request);
+      Fail(error.code(), offload::CannotMove(member, place), ", so nothing was moved. ",
+           error.what(), could_spill ? " Or allow pageable memory with the spill option." : "");
+    }
+  }
+  if (is_cpu_place(member.storage->place())) return nullptr;
+  return TargetFor(registry, member, {CPUPlace(), false, request.stream});
+}
+
+void Move(offload::Registry& registry, const std::vector<std::string>& kinds,
+          const Request& request) {
+  if (request.to && is_gpu_place(*request.to)) {
+    Fail(ErrorCode::kInvalidArgument, "Tensors are offloaded to pinned or cpu, not to ",
+         *request.to, ". Reload brings them home.");
+  }
+  offload::Moves moves;
+  for (const Member& member : registry.Find(kinds)) {
+    if (request.stream != nullptr) CheckStreamReaches(*request.stream, member.residence().home);
+    const Place to = request.PlaceFor(member);
+    const auto accepts = [&](Place place) { return request.Accepts(member, place); };
+    if (!moves.KeepIf(member, to, accepts)) moves.Claim(member, to);
+  }
+  // At home the largest go first, before small ones have split the holes that they need. On the
+  // host they go last: the pinned pool rounds new chunks up for as long as it has an idle one.
+  std::ranges::stable_sort(moves.all(), {}, [&](const offload::Moves::Move& move) {
+    const auto size = static_cast<std::int64_t>(move.member.storage->size());
+    return request.to ? size : -size;
+  });
+  for (auto& [member, target] : moves.all()) target = TargetFor(registry, member, request);
+  moves.Copy(request.stream);
+  moves.Commit();
+}
+
+}  // namespace
+
+Offloader::Offloader() : registry_(std::make_shared<offload::Registry>()) {}
+
+void Offloader::Add(const std::string& kind, const TensorList& tensors,
+                    const KindOptions& options) {
+  registry_->Add(kind, TensorAccess::SpanOf(tensors), options);
+}
+
+void Offloader::Offload(const std::vector<std::string>& kinds, Place place,
+                        const OffloadOptions& options) {
+  Move(*registry_, kinds, {place, options.spill});
+}
+
+void Offloader::Reload(const std::vector<std::string>& kinds) { Move(*registry_, kinds, {}); }
+
+void Offloader::OffloadAsync(const std::vector<std::string>& kinds, Place place,
+                             const Stream& stream, const OffloadOptions& options) {
+  Move(*registry_, kinds, {place, options.spill, &stream});
+}
+
+void Offloader::ReloadAsync(const std::vector<std::string>& kinds, const Stream& stream) {
+  Move(*registry_, kinds, {.stream = &stream});
+}
+
+}  // namespace paddle_lite

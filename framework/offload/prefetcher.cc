@@ -1,0 +1,214 @@
+// Note [Slots]: the pool could hand a freed layer's memory to the next upload only after the host
+// had seen its last use finish. So a walk keeps its own slots, and orders their reuse on the copy
+// stream alone: that waits for all use of a layer as it leaves, and runs every copy.
+#include "framework/offload/prefetcher.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "framework/tensor/factories.h"
+#include "framework/tensor/tracking/operand.h"
+#include "framework/tensor/storage/tensor_access.h"
+#include "framework/offload/storages/moves.h"
+#include "platform/base/fail.h"
+#include "platform/base/log.h"
+#include "platform/streams/stream_access.h"
+
+namespace paddle_lite {
+namespace {
+
+using offload::Member;
+
+// That of a device's blocks.
+constexpr std::size_t kAlignment = 256;
+
+struct Seat {
+  std::size_t layer;
+  std::size_t offset;  // In the layer's slot.
+};
+
+struct Part {
+  Member member;
+  Seat seat;
+  std::optional<Seat> next = std::nullopt;  // In the next layer that has the same storage.
+};
+
+struct Layer {
+  std::vector<Part> parts;
+  std::size_t bytes = 0;
+};
+
+std::vector<Layer> LayOut(offload::Registry& registry, const std::vector<std::string>& kinds) {
+  std::vector<Layer> layers(kinds.size());
+  std::unordered_map<const Storage*, Seat> later;
+  for (std::size_t i = layers.size(); i-- > 0;) {
+    Layer& layer = layers[i];
+    for (const Member& member : registry.Find({&kinds[i], 1})) {
+      Part& part = layer.parts.emplace_back(Part{member, {i, layer.bytes}});
+      const auto [known, is_new] = later.try_emplace(member.storage.get(), part.seat);
+      if (!is_new) part.next = std::exchange(known->second, part.seat);
+      layer.bytes += RoundUp(member.storage->size(), kAlignment);
+    }
+  }
+  return layers;
+}
+
+Place HomeOf(const std::vector<Layer>& layers) {
+  const Member* first = nullptr;
+  for (const Layer& layer : layers) {
+    for (const Part& part : layer.parts) {
+      if (first == nullptr) first = &part.member;
+      if (part.member.residence().home == first->residence().home) continue;
+      Fail(ErrorCode::kInvalidArgument, "A Prefetcher's layers have one home, but ", *first->name,
+           " has ", first->residence().home, " and ", *part.member.name, " has ",
+           part.member.residence().home, ".");
+    }
+  }
+  return first == nullptr ? CPUPlace() : first->residence().home;
+}
+
+}  // namespace
+
+class Prefetcher::Walk {
+ public:
+  Walk(std::shared_ptr<offload::Registry> registry, const std::vector<std::string>& kinds,
+       std::size_t budget, const PrefetchOptions& options)
+      : registry_(std::move(registry)),
+        layers_(LayOut(*registry_, kinds)),
+        home_(HomeOf(layers_)),
+        stream_(options.stream ? KernelStream(home_, options.stream) : Stream(home_)) {
+    for (const Layer& layer : layers_) slot_bytes_ = std::max(slot_bytes_, layer.bytes);
+    if (slot_bytes_ > budget) {
+      const auto largest = std::ranges::find(layers_, slot_bytes_, &Layer::bytes);
+      Fail(ErrorCode::kResourceExhausted, "A budget of ", FormatBytes(budget), " cannot hold ",
+           Quote(kinds[largest - layers_.begin()]), ", which takes ", FormatBytes(slot_bytes_),
+           " (", slot_bytes_, " bytes). Raise the budget, to twice that for overlap, or split the ",
+           "layer.");
+    }
+    slots_ = slot_bytes_ == 0 ? 1 : std::min(budget / slot_bytes_, layers_.size());
+    arena_ =
+        Empty({static_cast<std::int64_t>(slots_ * slot_bytes_)}, DType::kUInt8, home_, stream_);
+    start_ = static_cast<std::byte*>(arena_.data<void>(stream_));
+  }
+
+  Walk(const Walk&) = delete;
+  Walk& operator=(const Walk&) = delete;
+
+  ~Walk() {
+    for (const std::size_t end = std::exchange(end_, 0); begin_ < end; ++begin_) {
+      for (const Part& part : layers_[begin_].parts) {
+        if (part.member.residence().walk != this) continue;
+        try {
+          Retire({&part, 1});
+        } catch (const std::exception& error) {
+          part.member.residence().walk = nullptr;  // It keeps the arena alive.
+          if (is_gpu_place(home_) && (cuda::IsGone() || cuda::LostToFork())) continue;
+          Log(LogLevel::kError, StrCat("A Prefetcher left ", *part.member.name, " on ", home_,
+                                       ", where it keeps the whole budget. ", error.what()));
+        }
+      }
+    }
+  }
+
+  std::optional<std::size_t> Next() {
+    if (given_) {
+      Retire(layers_[begin_].parts);
+      given_ = false;
+      ++begin_;
+    }
+    if (begin_ == layers_.size()) {
+      begin_ = end_ = 0;
+      return std::nullopt;
+    }
+    for (; end_ < std::min(begin_ + slots_, layers_.size()); ++end_) Admit(layers_[end_].parts);
+    given_ = true;
+    return begin_;
+  }
+
+  void Reset() {
+    std::vector<Part> held;
+    for (std::size_t i = begin_; i < end_; ++i) {
+      for (const auto& [member, seat, next] : layers_[i].parts) {
+        if (!next || next->layer >= end_) held.push_back({member, seat});
+      }
+    }
+    Retire(held);
+    begin_ = end_ = 0;
+    given_ = false;
+  }
+
+ private:
+  std::shared_ptr<Storage> StorageAt(Seat seat, const Member& member) const {
+    std::byte* data = start_ + seat.layer % slots_ * slot_bytes_ + seat.offset;
+    return std::make_shared<Storage>(home_, data, member.storage->size(), [arena = arena_] {});
+  }
+
+  void Admit(std::span<const Part> parts) {
+    offload::Moves moves(this);
+    for (const auto& [member, seat, next] : parts) {
+      if (member.residence().walk == this) continue;  // It moves over as the earlier layer leaves.
+      offload::Moves::Move& move = moves.Claim(member, home_);
+      if (member.at_home()) {
+        Fail(ErrorCode::kPreconditionNotMet, "Cannot prefetch ", *member.name, ": it is on ", home_,
+             " already. Offload it first, or give Add its home.");
+      }
+      move.target = StorageAt(seat, member);
+    }
+    moves.Copy(&stream_);
+    moves.Commit();
+  }
+
+  void Retire(std::span<const Part> parts) {
+    offload::Moves moves(this);
+    bool moves_over = false;
+    for (const auto& [member, seat, next] : parts) {
+      const bool stays = next && next->layer < end_;
+      const auto target = stays ? StorageAt(*next, member) : member.residence().spare;
+      moves.Claim(member, target->place()).target = target;
+      moves_over = moves_over || stays;
+    }
+    for (const Part& part : parts) {
+      Storage& storage = *part.member.storage;
+      IsHostStream(stream_) ? storage.uses().WaitOnHost(offload::AllOf(storage))
+                            : storage.uses().Order(TimelineOf(stream_), offload::AllOf(storage));
+    }
+    moves.Copy(&stream_);
+    if (moves_over) stream_.Record();  // Or its next use would also wait for later uploads.
+    moves.Commit();
+    for (const auto& [member, old_bytes] : moves.all()) {
+      old_bytes->uses().Forget();  // See Note [Slots].
+    }
+  }
+
+  const std::shared_ptr<offload::Registry> registry_;
+  const std::vector<Layer> layers_;
+  const Place home_;
+  const Stream stream_;
+  std::size_t slot_bytes_ = 0;
+  std::size_t slots_ = 0;
+  Tensor arena_;
+  std::byte* start_ = nullptr;
+  // The layers that have slots, and whether Next has given the first of them.
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+  bool given_ = false;
+};
+
+Prefetcher::Prefetcher(const Offloader& offloader, const std::vector<std::string>& layers,
+                       std::size_t budget, const PrefetchOptions& options)
+    : walk_(std::make_unique<Walk>(offloader.registry_, layers, budget, options)) {}
+
+Prefetcher::Prefetcher(Prefetcher&& other) noexcept = default;
+Prefetcher& Prefetcher::operator=(Prefetcher&& other) noexcept = default;
+Prefetcher::~Prefetcher() = default;
+
+std::optional<std::size_t> Prefetcher::Next() { return walk().Next(); }
+
+void Prefetcher::Reset() { walk().Reset(); }
+
+Prefetcher::Walk& Prefetcher::walk() {
+  if (walk_ == nullptr) Fail(ErrorCode::kPreconditionNotMet, "The Prefetcher was moved from.");
+  return *walk_;
+}
+
+}  // namespace paddle_lite

@@ -1,0 +1,124 @@
+#include "framework/offload/storages/moves.h"
+
+#include "framework/tensor/storage/tensors_in_use.h"
+#include "framework/tensor/storage/tensor_access.h"
+#include "platform/base/fail.h"
+#include "platform/streams/stream_access.h"
+
+namespace paddle_lite::offload {
+namespace {
+
+Tensor BytesOf(const std::shared_ptr<Storage>& storage) {
+  const auto size = static_cast<std::int64_t>(storage->size());
+  return TensorAccess::Make(storage, 0, {size}, {1}, DType::kUInt8);
+}
+
+[[noreturn]] void FailAsBeingMoved(const Member& member, Place to) {
+  Fail(ErrorCode::kPreconditionNotMet, CannotMove(member, to),
+       ": another thread is moving it. Move a tensor from one thread at a time.");
+}
+
+}  // namespace
+
+Access AllOf(const Storage& storage) {
+  return {ByteRange::Of(storage.data(), storage.size()), true};
+}
+
+std::string CannotMove(const Member& member, Place to) {
+  return StrCat("Cannot ", to == member.residence().home ? "reload " : "offload ", *member.name,
+                " to ", to);
+}
+
+Moves::~Moves() {
+  for (const Member& member : reserved_) {
+    member.storage->move_guard().EndMove();
+    member.residence().moves = nullptr;
+    member.residence().mover = std::thread::id();
+  }
+}
+
+void Moves::Reserve(const Member& member, Place to) {
+  reserved_.push_back(member);
+  if (member.residence().TryReserve()) {
+    member.residence().moves = this;
+    return;
+  }
+  reserved_.pop_back();
+  if (member.residence().mover != std::this_thread::get_id()) FailAsBeingMoved(member, to);
+}
+
+Moves::Move& Moves::Claim(const Member& member, Place to) {
+  Reserve(member, to);
+  const Residence& residence = member.residence();
+  const auto refuse = [&](const char* why) {
+    Fail(ErrorCode::kPreconditionNotMet, CannotMove(member, to), ": ", why);
+  };
+  if (member.storage->Has(Hold::kExport)) {
+    refuse("it is exported through DLPack. Drop the consumer's tensor first.");
+  }
+  if (to == residence.home && !member.at_home() && member.storage->Has(Hold::kHostView)) {
+    refuse("a HostView of it is alive. Drop that view, and the views made from it, first.");
+  }
+  if (residence.walk != nullptr && residence.walk != walk_) {
+    refuse("a Prefetcher has it. Finish that walk, or destroy the Prefetcher, first.");
+  }
+  if (residence.moves != this) refuse("the call that ran out of memory is moving it.");
+  if (InUse::Has(*member.storage)) refuse("the call that this callback interrupted is using it.");
+  if (!member.storage->move_guard().TryBeginMove()) {
+    refuse(
+        "another thread's call, or the call that a callback has interrupted, is using it. Move it "
+        "once that call has returned.");
+  }
+  return moves_.emplace_back(Move{member});
+}
+
+bool Moves::KeepIf(const Member& member, Place to, FunctionRef<bool(Place)> accepts) {
+  MoveGuard::Use use;
+  try {
+    use = MoveGuard::Use(member.storage->move_guard());
+  } catch (const Error&) {
+    FailAsBeingMoved(member, to);
+  }
+  // A walk is about to offload what it has, so finding that at home is not enough.
+  if (member.residence().walk != nullptr || !accepts(member.storage->place())) return false;
+  kept_.push_back({member, use});
+  return true;
+}
+
+void Moves::Copy(const Stream* stream) {
+  for (const auto& [member, target] : moves_) {
+    const Residence& residence = member.residence();
+    const bool unchanged = residence.read_only && !member.storage->written_anyway();
+    if (target == nullptr || (unchanged && target == residence.spare)) continue;
+    BytesOf(target).CopyFromAsync(BytesOf(member.storage),
+                                  stream != nullptr ? *stream : DefaultStream(residence.home));
+  }
+  if (stream != nullptr) return;
+  for (const auto& [member, use] : kept_) {
+    member.storage->uses().WaitOnHost({AllOf(*member.storage).range, /*write=*/false});
+  }
+  for (const auto& [member, target] : moves_) {
+    if (target == nullptr) continue;
+    target->uses().WaitOnHost(AllOf(*target));
+    member.storage->uses().WaitOnHost(AllOf(*member.storage));
+  }
+}
+
+void Moves::Commit() noexcept {
+  for (const auto& [member, target] : moves_) {
+    if (target == nullptr) continue;
+    Residence& residence = member.residence();
+    const bool was_home = member.at_home();
+    member.storage->SwapBytes(*target);
+    if (!member.at_home()) {
+      residence.spare = nullptr;
+    } else if (!was_home) {
+      residence.spare = target;
+    }
+    member.storage->written_anyway() = false;
+    residence.walk = member.at_home() ? walk_ : nullptr;
+    GuardWrites(*member.storage);
+  }
+}
+
+}  // namespace paddle_lite::offload

@@ -1,0 +1,86 @@
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "framework/tensor/factories.h"
+#include "framework/ops/dispatch/kernel_view.h"
+#include "framework/kernels/convert.h"
+#include "framework/kernels/cpu/kernels.h"
+#include "framework/kernels/cuda/kernels.h"
+#include "platform/base/fail.h"
+#include "platform/streams/stream_access.h"
+
+namespace paddle_lite {
+
+struct ScalarAccess {
+  template <typename Visitor>
+  static std::uint64_t Visit(Scalar value, const Visitor& visit) {
+    if (value.dtype_ == DType::kFloat64) return visit(std::bit_cast<double>(value.bits_));
+    if (value.dtype_ == DType::kInt64) return visit(static_cast<std::int64_t>(value.bits_));
+    return visit(value.bits_);
+  }
+};
+
+namespace {
+
+template <typename T, typename Number>
+bool Fits(Number value) {
+  const auto wide = static_cast<double>(value);
+  if constexpr (std::is_same_v<T, kernels::Bool>) {
+    return true;
+  } else if constexpr (std::is_integral_v<T> && std::is_integral_v<Number>) {
+    return std::in_range<T>(value);
+  } else if constexpr (std::is_integral_v<T>) {
+    using Limits = std::numeric_limits<T>;
+    return std::trunc(wide) >= Limits::min() && wide < std::ldexp(1.0, Limits::digits);
+  } else if constexpr (std::is_same_v<T, Float8E4M3>) {
+    return !(std::abs(wide) > 464);  // The last value that rounds to 448 without saturating.
+  } else {
+    return std::isinf(kernels::Convert<double>(kernels::Convert<T>(value))) == std::isinf(wide);
+  }
+}
+
+// The element's bytes, as the low bytes of the result.
+std::uint64_t ElementBits(Scalar scalar, DType dtype) {
+  return ScalarAccess::Visit(scalar, [&](auto value) {
+    return kernels::VisitDType(dtype, [&]<typename T>(T) {
+      if (!Fits<T>(value)) {
+        Fail(ErrorCode::kOutOfRange, "Cannot fill with ", value, ": it is outside the range of ",
+             dtype, ".");
+      }
+      static_assert(std::endian::native == std::endian::little);
+      const T element = kernels::Convert<T>(value);
+      std::uint64_t bits = 0;
+      std::memcpy(&bits, &element, sizeof(T));
+      return bits;
+    });
+  });
+}
+
+}  // namespace
+
+void Tensor::Fill(Scalar value, const std::optional<Stream>& stream) const {
+  const Operand operand = Operand::Write(*this, "The tensor to fill");
+  const Stream& runner = KernelStream(place(), stream);
+  const std::uint64_t bits = ElementBits(value, dtype_);
+  if (numel() == 0) return;
+  const kernels::Elements elements = ElementsOf(*this, operand);
+  RunOnStream(runner, {&operand, 1}, [&] {
+    IsHostStream(runner) ? kernels::cpu::Fill(elements, bits)
+                         : kernels::gpu::Fill(elements, bits, runner);
+  });
+}
+
+Tensor Full(const Shape& dims, Scalar value, DType dtype, Place place,
+            const std::optional<Stream>& stream) {
+  Tensor result = Empty(dims, dtype, place, KernelStream(place, stream));
+  result.Fill(value, stream);
+  return result;
+}
+
+Tensor Zeros(const Shape& dims, DType dtype, Place place, const std::optional<Stream>& stream) {
+  return Full(dims, 0, dtype, place, stream);
+}
+
+}  // namespace paddle_lite

@@ -1,0 +1,17 @@
+// Host memory from Wrap may lie at any address. The CPU's copy, fill and norm take it as it is.
+// Every other kernel needs a copy.
+#pragma once
+
+#include "framework/tensor/storage/tensor_access.h"
+#include "platform/base/bytes.h"
+
+namespace paddle_lite {
+
+// Whether a pointer of the tensor's type may point at its elements. The tensor has memory.
+inline bool IsAligned(const Tensor& tensor) {
+  const std::uintptr_t first =
+      Address(TensorAccess::StorageOf(tensor)->data()) + TensorAccess::OffsetOf(tensor);
+  return (first & (SizeOf(tensor.dtype()) - 1)) == 0;
+}
+
+}  // namespace paddle_lite

@@ -1,0 +1,91 @@
+#include "framework/tensor/storage/deleter.h"
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <utility>
+
+namespace paddle_lite {
+namespace {
+
+// Deeper than any nesting that a host arranges on purpose, and little for any thread's stack.
+constexpr int kDeepestNesting = 16;
+
+struct Deletion {
+  std::function<void(void*)> deleter;
+  void* data;
+  std::shared_ptr<Deletion> next = nullptr;
+};
+
+constinit thread_local int depth = 0;
+// The list that the deepest running deleter's caller will work off.
+constinit thread_local std::shared_ptr<Deletion>* waiting = nullptr;
+
+void Run(std::shared_ptr<Deletion> deletion) noexcept {
+  if (depth == kDeepestNesting) {
+    deletion->next = std::move(*waiting);
+    *waiting = std::move(deletion);
+    return;
+  }
+  ++depth;
+  std::shared_ptr<Deletion> list = std::move(deletion);
+  std::shared_ptr<Deletion>* const outer = std::exchange(waiting, &list);
+  while (list != nullptr) {
+    // What the deleter has captured goes with this, and may hold tensors too.
+    const std::shared_ptr<Deletion> first = std::move(list);
+    list = std::move(first->next);
+    first->deleter(first->data);
+  }
+  waiting = outer;
+  --depth;
+}
+
+struct Postponed {
+  std::function<void()> release;
+  std::vector<StreamPoint> points;
+  Postponed* next = nullptr;
+};
+
+constinit std::atomic<Postponed*> postponed{nullptr};
+
+void Keep(Postponed* entry) noexcept {
+  entry->next = postponed;
+  while (!postponed.compare_exchange_weak(entry->next, entry)) {
+  }
+}
+
+bool IsDue(const Postponed& entry) noexcept {
+  try {
+    return std::ranges::all_of(entry.points, &StreamPoint::IsDone);
+  } catch (const std::exception&) {
+    return false;  // The memory may still be in use, and the next call asks again.
+  }
+}
+
+}  // namespace
+
+std::function<void()> MakeRelease(std::function<void(void*)> deleter, void* data) {
+  auto deletion = std::make_shared<Deletion>(Deletion{std::move(deleter), data});
+  return [deletion = std::move(deletion)]() mutable { Run(std::move(deletion)); };
+}
+
+void PostponeRelease(std::function<void()> release, std::vector<StreamPoint> points) {
+  for (StreamPoint& point : points) point.ticket = point.timeline->Resolve(point.ticket);
+  Keep(new Postponed{std::move(release), std::move(points)});
+}
+
+void RunPostponedReleases() noexcept {
+  if (postponed.load(std::memory_order_relaxed) == nullptr) return;
+  Postponed* next = postponed.exchange(nullptr);
+  while (next != nullptr) {
+    Postponed* const entry = std::exchange(next, next->next);
+    if (IsDue(*entry)) {
+      entry->release();
+      delete entry;
+    } else {
+      Keep(entry);
+    }
+  }
+}
+
+}  // namespace paddle_lite

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "framework/tensor/tracking/failure_marks.h"
+#include "framework/tensor/storage/move_guard.h"
+#include "framework/tensor/tracking/use_tracker.h"
+#include "memory/allocation.h"
+
+namespace paddle_lite {
+
+namespace distributed {
+struct SymmetricState;
+}  // namespace distributed
+
+namespace offload {
+struct Residence;
+}  // namespace offload
+
+// Why a storage may not be written.
+enum class ReadOnly : std::uint8_t { kNo, kByOwner, kByOffloader };
+
+// What keeps a storage from moving.
+enum class Hold : std::uint8_t { kExport, kHostView };
+
+// The bytes that a tensor and its views share, and the streams that use them.
+class Storage {
+ public:
+  // `allocation` has no use declared.
+  explicit Storage(memory::Allocation&& allocation);
+  // The host's own memory. `release` runs once no stream uses it.
+  Storage(Place place, std::byte* data, std::size_t bytes, std::function<void()> release);
+  ~Storage();
+
+  Place place() const { return place_; }
+  std::byte* data() const { return data_; }
+  std::size_t size() const { return size_; }
+  // Null unless it is from SymmetricEmpty.
+  distributed::SymmetricState* symmetric() const { return symmetric_.get(); }
+  void set_symmetric(std::shared_ptr<distributed::SymmetricState> state) {
+    symmetric_ = std::move(state);
+  }
+  // Null unless an Offloader has it.
+  offload::Residence* residence() const { return residence_.get(); }
+  void set_residence(std::shared_ptr<offload::Residence> state) {
+    residence_ = std::move(state);
+    movable_ = residence_ != nullptr;
+  }
+  // Whether it has a residence, and so whether work on it has to tell move_guard().
+  bool movable() const { return movable_.load(std::memory_order_relaxed); }
+  MoveGuard& move_guard() { return move_guard_; }
+  UseTracker& uses() { return uses_; }
+  FailureMarks& failures() { return failures_; }
+  // Whether the bytes are a block of a pool.
+  bool pooled() const { return allocation_.has_value(); }
+
+  // An Operand that writes throws unless this is kNo.
+  ReadOnly read_only() const { return read_only_; }
+  void set_read_only(ReadOnly why) { read_only_ = why; }
+  // Set by a DLPack consumer that has ignored that, and cleared when the bytes move.
+  std::atomic<bool>& written_anyway() { return written_anyway_; }
+
+  // The same storage, which has the hold until the result and its copies are gone.
+  static std::shared_ptr<Storage> WithHold(std::shared_ptr<Storage> storage, Hold hold);
+  bool Has(Hold hold) const { return holds_[static_cast<int>(hold)] > 0; }
+
+  // Trades the bytes, their place and their uses with a storage of the same size. No other thread
+  // may use either.
+  void SwapBytes(Storage& other) noexcept;
+
+ private:
+  // What every use reads comes first, so that a list of tensors costs few cache lines.
+  std::byte* data_;
+  std::size_t size_;
+  Place place_;
+  ReadOnly read_only_ = ReadOnly::kNo;
+  std::atomic<bool> movable_{false};
+  std::atomic<bool> written_anyway_{false};
+  FailureMarks failures_;
+  UseTracker uses_;
+  std::optional<memory::Allocation> allocation_;
+  std::function<void()> release_;
+  std::shared_ptr<distributed::SymmetricState> symmetric_;
+  std::shared_ptr<offload::Residence> residence_;
+  std::array<std::atomic<int>, 2> holds_ = {};
+  MoveGuard move_guard_;
+};
+
+}  // namespace paddle_lite

@@ -1,0 +1,28 @@
+#include "framework/tensor/storage/tensors_in_use.h"
+
+#include <utility>
+
+#include "framework/tensor/storage/tensor_access.h"
+
+namespace paddle_lite {
+namespace {
+
+constinit thread_local const InUse* innermost = nullptr;
+
+}  // namespace
+
+InUse::InUse(std::span<const Tensor> tensors)
+    : tensors_(tensors), outer_(std::exchange(innermost, this)) {}
+
+InUse::~InUse() { innermost = outer_; }
+
+bool InUse::Has(const Storage& storage) {
+  for (const InUse* mark = innermost; mark != nullptr; mark = mark->outer_) {
+    for (const Tensor& tensor : mark->tensors_) {
+      if (TensorAccess::StorageOf(tensor) == &storage) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace paddle_lite

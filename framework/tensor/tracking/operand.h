@@ -1,0 +1,88 @@
+// How the library's own work on tensors stays in order with other use of them.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "framework/tensor/storage/storage.h"
+#include "framework/tensor/tensor.h"
+#include "platform/base/function_ref.h"
+
+namespace paddle_lite {
+
+// The memory behind a tensor that some work reads or writes. Making one checks that the work is
+// allowed, and nothing turns a read into a write afterwards. The tensor must outlive it, and no
+// Offloader moves it meanwhile.
+class Operand {
+ public:
+  // Throws if the tensor has no memory, or too little after a Resize.
+  static Operand Read(const Tensor& tensor) { return {tensor, Kind::kRead}; }
+  // For work that sets every element without reading it. Also throws if the tensor is read-only, or
+  // if its elements may share memory. `what` starts a sentence.
+  static Operand Write(const Tensor& tensor, std::string_view what = "The tensor");
+  // The same for work in place.
+  static Operand Update(const Tensor& tensor, std::string_view what = "The tensor");
+  // For the host's own code, which may make sense of elements that share memory.
+  static Operand WriteByHost(const Tensor& tensor) { return {tensor, Kind::kUpdate}; }
+  // For a signal, which is ordered as a write is, and touches no element.
+  static Operand Fence(const Tensor& tensor) { return {tensor, Kind::kFence}; }
+
+  // Where the bytes really are: a HostView's are pinned.
+  Place place() const { return storage->place(); }
+  const Access& access() const { return access_; }
+
+  bool reads() const { return kind_ == Kind::kRead || kind_ == Kind::kUpdate; }
+  bool writes() const { return kind_ == Kind::kWrite || kind_ == Kind::kUpdate; }
+  Footprint footprint() const;
+
+  // Throws if the elements come from a collective that is known to have failed.
+  void ThrowIfFailed() const {
+    if (storage->failures().ever_marked()) [[unlikely]]
+      ThrowIfMarkFailed();
+  }
+  // Blocks until the host may do this work itself, and throws if it would read a failed result.
+  void WaitOnHost() const {
+    storage->uses().WaitOnHost(access_);
+    if (reads()) ThrowIfFailed();
+  }
+
+  Storage* storage;
+  std::byte* data;  // The first element.
+
+ private:
+  enum class Kind : std::uint8_t { kRead, kWrite, kUpdate, kFence };
+
+  Operand(const Tensor& tensor, Kind kind);
+  void ThrowIfMarkFailed() const;
+
+  Access access_;
+  Kind kind_;
+  std::uint32_t gaps_ = 0;  // As a Footprint has them.
+  MoveGuard::Use use_;
+};
+
+// These throw what Operand::Read and Operand::Write would. A call that takes several steps checks
+// all its tensors before the first.
+void CheckReadable(const Tensor& tensor);
+void CheckWritable(const Tensor& tensor, std::string_view what = "The tensor");
+
+// What the framework that lent a tensor may do to it, even where we may only read it.
+Access AccessByOwner(const Tensor& tensor);
+
+// The stream that a kernel on `place` runs on: `stream` if given, else the context's. For a host
+// place that is always a host stream. Throws if `stream` is not one of the device's.
+const Stream& KernelStream(Place place, const std::optional<Stream>& stream);
+
+// Throws, pointing to HostView, if the tensor is pinned. `what` starts the sentence.
+void RefusePinned(const Tensor& tensor, std::string_view what);
+
+// Calls `work`, which queues on `stream`, after ordering the stream behind earlier conflicting use
+// of the operands, and then records this use of them, even if `work` throws. Operands in pageable
+// memory, and all of them on a host stream, are waited for instead: `work` is done with those when
+// it returns. What is written takes over the failure marks of what is read. If the host is to use
+// it at once, a failure throws.
+void RunOnStream(const Stream& stream, std::span<const Operand> operands, FunctionRef<void()> work);
+
+}  // namespace paddle_lite

@@ -1,0 +1,76 @@
+// Which streams may still touch which bytes of a storage.
+//
+// Note [Open uses]: the library's own work is recorded with its ticket. The host declares its work
+// before queueing it, so that use is open: it stands for whatever the stream holds when somebody
+// needs to know. It ends only when a conflicting use elsewhere touches all its bytes, since from
+// then on the host could not queue more without a race.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "platform/base/bytes.h"
+#include "platform/streams/timeline.h"
+
+namespace paddle_lite {
+
+struct Access {
+  ByteRange range;
+  bool write = false;
+  bool solid = true;  // It touches every byte of the range, as a matrix's column does not.
+};
+
+// Thread-safe. Two accesses conflict if they overlap and either writes.
+class UseTracker {
+ public:
+  // The last owner will append the points to `heir`, which is kept large enough for that.
+  explicit UseTracker(std::vector<StreamPoint>* heir = nullptr) : heir_(heir) {}
+
+  // Blocks until earlier conflicting use is done. If the access is for work on `stream`, the uses
+  // that are open there stay so: that work may be theirs too.
+  void WaitOnHost(Access access, const Timeline* stream = nullptr) {
+    if (any_.load(std::memory_order_acquire)) WaitForConflicts(access, stream);
+  }
+
+  // Holds back the stream's later work until earlier conflicting use is done.
+  void Order(const std::shared_ptr<Timeline>& stream, Access access);
+
+  // Notes work that was queued after Order. With no memory for the note it waits for the work, or
+  // throws if the use is open.
+  void Record(const StreamPoint& point, Access access);
+
+  // For the last owner, so it takes no lock.
+  template <typename Visit>
+  void ForEachPoint(const Visit& visit) const {
+    for (const Use& use : uses_) visit(use.point);
+  }
+  // Nor does this: no other thread may use either.
+  void Swap(UseTracker& other) noexcept;
+
+  // For a caller that has ordered all the uses in another way.
+  void Forget();
+
+ private:
+  struct Use {
+    StreamPoint point;
+    Access access;
+  };
+
+  void WaitForConflicts(Access access, const Timeline* stream);
+  // These need mutex_.
+  void Add(const Use& use);
+  void Prune();
+  void MergeUses();
+  void ForgetClosedStreams();
+
+  std::atomic<bool> any_{false};
+  std::mutex mutex_;
+  std::vector<Use> uses_;
+  std::vector<StreamPoint>* heir_;
+  std::size_t uses_after_polling_ = 0;
+  std::size_t uses_after_merging_ = 0;
+};
+
+}  // namespace paddle_lite

@@ -1,0 +1,49 @@
+// Pool's part in a recording. The caches are paused meanwhile, so every block passes through here.
+#include <unordered_set>
+
+#include "memory/pool/pool.h"
+#include "memory/recording/recorder.h"
+#include "platform/error.h"
+
+namespace paddle_lite::memory {
+
+Block* Pool::Record(std::size_t bytes, Effort effort, FunctionRef<Block*()> allocate) {
+  if (!recorded_ || lost_to_fork_) return allocate();
+  if (!recorder::IsOn()) {
+    ApplyDebugFlags();  // The file has failed.
+  } else if (!recorder::Knows(place_)) {
+    Introduce();
+  }
+  try {
+    Block* block = allocate();
+    if (block != nullptr) {
+      recorder::Allocated(place_, {block->ptr, block->size}, bytes, effort == Effort::kTry);
+    }
+    return block;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kResourceExhausted)
+      recorder::Failed(place_, bytes, error.what());
+    throw;
+  }
+}
+
+void Pool::Introduce() {
+  const std::lock_guard slow(slow_mutex_);
+  std::unordered_set<const Block*> freed;
+  pending_.ForEach([&](const Block* block) { freed.insert(block); });
+  recorder::Introduce(place_, [&] {
+    recorder::Contents contents = {{stats_.limit, limit_origin_}};
+    const auto note = [&](const Block* block) {
+      if (!freed.contains(block)) contents.blocks.push_back({block->ptr, block->size});
+    };
+    const std::lock_guard lock(lock_);
+    contents.chunks = buddy_.Survey(note);
+    for (const Block* block = direct_blocks_; block != nullptr; block = block->next) {
+      contents.chunks.push_back({block->ptr, block->size});
+      note(block);
+    }
+    return contents;
+  });
+}
+
+}  // namespace paddle_lite::memory

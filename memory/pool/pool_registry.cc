@@ -1,0 +1,122 @@
+#include "memory/pool/pool_registry.h"
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "memory/recording/recorder.h"
+#include "platform/base/flag_mirror.h"
+#include "platform/base/flag_table.h"
+#include "platform/os/fork.h"
+
+namespace paddle_lite::memory {
+namespace {
+
+template <typename Visit>
+void ForEachPool(const Visit& visit) {
+  for (const std::atomic<Pool*>& pool : pools) {
+    if (pool != nullptr) visit(*pool.load());
+  }
+}
+
+// A limit from SetLimit that a flag has replaced, for a gflags::FlagSaver to bring back.
+struct Replaced {
+  std::size_t bytes;
+  std::int64_t flag_version;  // The last under which it held. See Note [Flag mirror].
+};
+constinit std::array<std::optional<Replaced>, kPoolSlots> replaced = {};
+
+Limit LimitAfterFlagChange(Place place, const Limit& before) {
+  std::optional<Replaced>& hosts = replaced[SlotOf(place)];
+  if (FlagsWereRestored()) {
+    if (hosts && flag_versions.mirrored <= hosts->flag_version) return {hosts->bytes, kSetByHost};
+  } else if (before.origin == kSetByHost) {
+    hosts = {before.bytes, flag_versions.applied};
+  }
+  return LimitFromFlags(place, ThisMachine());
+}
+
+// Every pool of the kind takes its new limit, or none does.
+void ApplyLimits(PlaceKind kind) {
+  std::vector<std::pair<Pool*, Limit>> changed;
+  try {
+    ForEachPool([&](Pool& pool) {
+      if (pool.place().kind() != kind) return;
+      Limit before = pool.limit();
+      pool.SetLimit(LimitAfterFlagChange(pool.place(), before));
+      changed.emplace_back(&pool, std::move(before));
+    });
+  } catch (...) {
+    for (auto& [pool, before] : changed) pool->SetLimit(std::move(before));
+    throw;
+  }
+}
+
+void OnFlagSet(Flag flag) {
+  if (flag == Flag::kCpuFraction) ApplyLimits(PlaceKind::kCPU);
+  if (flag == Flag::kGpuLimitMb) ApplyLimits(PlaceKind::kCUDA);
+  if (flag == Flag::kPinnedLimitMb ||
+      (flag == Flag::kPinnedFraction && FlagValue(Flag::kPinnedLimitMb) == 0)) {
+    ApplyLimits(PlaceKind::kCUDAPinned);
+  }
+  if (flag == Flag::kMemoryTraceFile) recorder::ApplyFlag();
+  if (flag == Flag::kUseSystemAllocator || flag == Flag::kInitAllocatedMem ||
+      flag == Flag::kMemoryTraceFile) {
+    ForEachPool([](Pool& pool) { pool.ApplyDebugFlags(); });
+  }
+}
+
+constexpr ForkHooks kForkHooks = {
+    [] {
+      ForEachPool([](Pool& pool) { pool.BeforeFork(); });
+      recorder::BeforeFork();
+    },
+    [](bool in_child) {
+      recorder::AfterFork(in_child);
+      ForEachPool([&](Pool& pool) { pool.AfterFork(in_child); });
+    },
+};
+
+std::unique_ptr<SystemAllocator> MakeSystemAllocator(Place place) {
+  if (is_gpu_place(place)) return MakeCudaAllocator(place.device());
+  return is_cpu_place(place) ? MakeCpuAllocator() : MakePinnedAllocator();
+}
+
+}  // namespace
+
+constinit std::array<std::atomic<Pool*>, kPoolSlots> pools = {};
+
+void ShareMachine(int ranks, int own_cores) {
+  constexpr Place kPinned = CUDAPinnedPlace();
+  const std::lock_guard lock(ProcessMutex(ProcessLock::kConfig));
+  const Machine before = ThisMachine();
+  NoteLocalRanks(ranks, own_cores);
+  Pool* pool = pools[SlotOf(kPinned)];
+  if (pool == nullptr || ThisMachine().local_ranks == before.local_ranks) return;
+  if (!pool->limit().origin.starts_with(LimitFromFlags(kPinned, before).origin)) return;
+  const Limit share = LimitFromFlags(kPinned, ThisMachine());
+  for (Limit limit = share;;) {
+    try {
+      return pool->SetLimit(limit);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kPreconditionNotMet) throw;
+      limit = {std::max(share.bytes, pool->GetStats().reserved),
+               share.origin + ", raised to what was held when the ranks met"};
+    }
+  }
+}
+
+Pool& MakePool(Place place) {
+  if (is_gpu_place(place)) cuda::RequireDevice(place.device());
+  const std::lock_guard lock(ProcessMutex(ProcessLock::kConfig));
+  std::atomic<Pool*>& pool = pools[SlotOf(place)];
+  if (pool == nullptr) {
+    SetFlagListener(OnFlagSet);
+    SetForkHooks(&kForkHooks);
+    recorder::ApplyFlag();
+    pool = new Pool(place, LimitFromFlags(place, ThisMachine()), MakeSystemAllocator(place));
+  }
+  return *pool;
+}
+
+}  // namespace paddle_lite::memory

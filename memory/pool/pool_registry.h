@@ -1,0 +1,27 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "memory/pool/pool.h"
+#include "platform/base/flag_mirror.h"
+
+namespace paddle_lite::memory {
+
+extern constinit std::array<std::atomic<Pool*>, kPoolSlots> pools;
+
+Pool& MakePool(Place place);
+
+// Calls NoteLocalRanks, and lowers the pinned limit to this rank's share unless the host set it. If
+// live blocks hold more than that share, the limit falls to what they hold.
+void ShareMachine(int ranks, int own_cores);
+
+// The process's pool for `place`, made at first use and never destroyed.
+inline Pool& PoolOf(Place place) {
+  RefreshFlags();
+  const bool exists = place.device() < cuda::kMaxDevices;
+  Pool* pool = exists ? pools[SlotOf(place)].load(std::memory_order_acquire) : nullptr;
+  return pool != nullptr ? *pool : MakePool(place);
+}
+
+}  // namespace paddle_lite::memory

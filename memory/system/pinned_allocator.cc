@@ -1,0 +1,125 @@
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <array>
+#include <atomic>
+#include <map>
+#include <utility>
+
+#include "platform/os/pages.h"
+#include "memory/system/system_allocator.h"
+#include "platform/cuda/runtime.h"
+#include "platform/base/fail.h"
+#include "platform/base/flag_table.h"
+#include "platform/base/log.h"
+
+namespace paddle_lite::memory {
+namespace {
+
+using enum PinnedBackend;
+
+PinnedBackend Requested() {
+  return static_cast<PinnedBackend>(static_cast<int>(FlagValue(Flag::kPinnedBackend)));
+}
+
+PinnedBackend FirstChoice() {
+  if (Requested() != kAuto) return Requested();
+  return cuda::DeviceCount() > 0 ? kCuda : kMlock;
+}
+
+class PinnedAllocator final : public SystemAllocator {
+ public:
+  std::byte* Allocate(std::size_t bytes) override {
+    PinnedBackend backend = FirstChoice();
+    lock_refused_ = false;
+    // Made first, so that nothing can throw once the memory is ours.
+    auto entry = backends_.extract(backends_.emplace(nullptr, backend).first);
+    std::byte* start = backend == kCuda ? FromCuda(bytes) : FromPages(bytes, backend);
+    if (start == nullptr) return nullptr;
+    entry.key() = start;
+    entry.mapped() = backend;
+    backends_.insert(std::move(entry));
+    BytesOf(backend) += bytes;
+    return start;
+  }
+
+  void Free(Region region) noexcept override {
+    const PinnedBackend backend = backends_.extract(region.ptr).mapped();
+    backend == kCuda ? cuda::HostFree(region.ptr) : UnmapPages(region);
+    BytesOf(backend) -= region.size;
+  }
+
+  void Classify(Stats& stats) const override {
+    stats.cuda_pinned = bytes_[static_cast<int>(kCuda)];
+    stats.mlocked = bytes_[static_cast<int>(kMlock)];
+    stats.pageable = bytes_[static_cast<int>(kPageable)];
+  }
+
+  std::string ExplainRefusal() const override {
+    if (FirstChoice() == kCuda) return "cudaHostAlloc refused: the system cannot pin more memory.";
+    if (!lock_refused_) return SystemAllocator::ExplainRefusal();
+    return StrCat("mlock refused: ", DescribeLockLimit(),
+                  ". Raise it, or accept pageable memory with --pinned_memory_backend=auto.");
+  }
+
+ private:
+  std::atomic<std::size_t>& BytesOf(PinnedBackend backend) {
+    return bytes_[static_cast<int>(backend)];
+  }
+
+  static std::byte* FromCuda(std::size_t bytes) {
+    if (cuda::DeviceCount() == 0) {
+      Fail(ErrorCode::kUnavailable, DescribeFlag(Flag::kPinnedBackend), " needs a GPU, but ",
+           cuda::WhyNoDevices(), ". With auto, memory is locked with mlock instead.");
+    }
+    return static_cast<std::byte*>(cuda::HostAlloc(bytes));
+  }
+
+  // Changes `backend` if it falls back.
+  std::byte* FromPages(std::size_t bytes, PinnedBackend& backend) {
+    std::byte* start = MapPages(bytes);
+    // Not mlock itself, which sanitizers turn into a no-op.
+    if (start == nullptr || backend == kPageable || mlock2(start, bytes, 0) == 0) return start;
+    if (Requested() == kMlock) {
+      lock_refused_ = true;
+      UnmapPages({start, bytes});
+      return nullptr;
+    }
+    WarnOnce();
+    backend = kPageable;
+    return start;
+  }
+
+  void WarnOnce() {
+    if (std::exchange(warned_, true)) return;
+    TryLog(LogLevel::kWarning, [] {
+      return StrCat("There is no GPU and mlock refused (", DescribeLockLimit(),
+                    "), so pinned memory past that is pageable. Raise the limit to lock it all.");
+    });
+  }
+
+  std::map<const std::byte*, PinnedBackend> backends_;
+  std::array<std::atomic<std::size_t>, 4> bytes_ = {};
+  bool lock_refused_ = false;
+  bool warned_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<SystemAllocator> MakePinnedAllocator() {
+  return std::make_unique<PinnedAllocator>();
+}
+
+std::string DescribeLockLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  return StrCat("`ulimit -l` is ",
+                limit.rlim_cur == RLIM_INFINITY ? "unlimited" : FormatBytes(limit.rlim_cur));
+}
+
+std::string PinnedBackendName() {
+  const PinnedBackend backend = FirstChoice();
+  return backend == kCuda ? "cuda" : backend == kMlock ? "mlock" : "pageable";
+}
+
+}  // namespace paddle_lite::memory

@@ -1,0 +1,112 @@
+// Note [Pageable memory]: cudaMemcpyAsync may touch pageable memory during the call or long after
+// it, so no route leaves CUDA holding a pointer to any when it returns.
+#include "memory/transfer/copy_table.h"
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "memory/transfer/host_copy.h"
+#include "memory/transfer/staging_buffer.h"
+#include "platform/os/parallel.h"
+#include "platform/streams/stream_access.h"
+
+namespace paddle_lite::memory {
+namespace {
+
+constexpr std::size_t kSlotBytes = 4 * kMiB;
+// Below this, a transfer that has to wait anyway is left to the driver's own staging.
+constexpr std::size_t kLeastStaged = kMiB;
+
+void Direct(const Transfer& t, const Stream& stream) {
+  cuda::QueueCopy(TimelineOf(stream)->stream(), t.dst_place, t.dst, t.src_place, t.src, t.bytes);
+}
+
+void DirectAndWait(const Transfer& t, const Stream& stream) {
+  Direct(t, stream);
+  WaitForStream(stream);
+}
+
+void WaitThenCopy(const Transfer& t, const Stream& stream) {
+  WaitForStream(stream);
+  HostCopy(t.dst, t.src, t.bytes);
+}
+
+// CUDA would do a copy between host buffers at once, out of the stream's order.
+void CopyInHostFunction(const Transfer& t, const Stream& stream) {
+  auto owned = std::make_unique<Transfer>(t);
+  const auto run = [](void* argument) {
+    const std::unique_ptr<Transfer> transfer(static_cast<Transfer*>(argument));
+    HostCopy(transfer->dst, transfer->src, transfer->bytes);
+  };
+  ThreadCount();  // A bad FLAGS_paddle_num_threads must throw here, not on CUDA's thread.
+  cuda::QueueHostFunction(TimelineOf(stream)->stream(), run, owned.get());
+  static_cast<void>(owned.release());
+}
+
+std::optional<Stage> StageFor(const Transfer& t, const Stream& stream) {
+  const std::size_t slots = t.bytes < kLeastStaged ? 1 : 2;
+  return Stage::TryMake(slots, std::min(kSlotBytes, DivideUp(t.bytes, slots)), stream);
+}
+
+void StagedUpload(const Transfer& t, const Stream& stream) {
+  auto stage = t.blocking && t.bytes < kLeastStaged ? std::nullopt : StageFor(t, stream);
+  if (!stage) return DirectAndWait(t, stream);
+  const std::size_t step = stage->slot_bytes();
+  for (std::size_t i = 0; i * step < t.bytes; ++i) {
+    const std::size_t size = std::min(step, t.bytes - i * step);
+    HostCopy(stage->Acquire(i), t.src + i * step, size);
+    stage->Upload(i, t.dst_place, t.dst + i * step, size);
+  }
+}
+
+void StagedDownload(const Transfer& t, const Stream& stream) {
+  auto stage = t.bytes < kLeastStaged ? std::nullopt : StageFor(t, stream);
+  if (!stage) return DirectAndWait(t, stream);
+  const std::size_t step = stage->slot_bytes();
+  const std::size_t pieces = DivideUp(t.bytes, step);
+  const auto size = [&](std::size_t i) { return std::min(step, t.bytes - i * step); };
+  for (std::size_t i = 0; i <= pieces; ++i) {
+    if (i < pieces) stage->Download(i, t.src_place, t.src + i * step, size(i));
+    if (i > 0) HostCopy(t.dst + (i - 1) * step, stage->Acquire(i - 1), size(i - 1));
+  }
+}
+
+using Route = void (*)(const Transfer&, const Stream&);
+
+// By destination and then source, in PlaceKind's order.
+constexpr std::array<std::array<Route, 3>, 3> kRoutes = {{
+    // From: cpu    cuda            pinned
+    {{WaitThenCopy, StagedDownload, WaitThenCopy}},  // To cpu
+    {{StagedUpload, Direct, Direct}},                // To cuda
+    {{WaitThenCopy, Direct, CopyInHostFunction}},    // To pinned
+}};
+static_assert(std::all_of(kRoutes.begin(), kRoutes.end(), [](const auto& row) {
+  return row[0] != nullptr && row[1] != nullptr && row[2] != nullptr;
+}));
+
+// Memory from the mlock and pageable backends is pageable to CUDA.
+bool IsFalselyPinned(Place place, const void* pointer, const Stream& stream) {
+  return is_cuda_pinned_place(place) &&
+         is_cpu_place(cuda::PlaceOf(stream.place().device(), pointer));
+}
+
+}  // namespace
+
+void QueueTransfer(Transfer transfer, const Stream& stream) {
+  TimelineOf(stream)->RefuseCapture();
+  if (is_gpu_place(transfer.src_place) &&
+      IsFalselyPinned(transfer.dst_place, transfer.dst, stream)) {
+    return DirectAndWait(transfer, stream);
+  }
+  if (is_gpu_place(transfer.dst_place) &&
+      IsFalselyPinned(transfer.src_place, transfer.src, stream)) {
+    // Earlier work on the stream may write the source.
+    WaitForStream(stream);
+    return DirectAndWait(transfer, stream);
+  }
+  const auto index = [](Place place) { return static_cast<std::size_t>(place.kind()); };
+  kRoutes[index(transfer.dst_place)][index(transfer.src_place)](transfer, stream);
+}
+
+}  // namespace paddle_lite::memory

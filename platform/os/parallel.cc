@@ -1,0 +1,174 @@
+#include "platform/os/parallel.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <condition_variable>
+#include <csignal>
+#include <exception>
+#include <mutex>
+#include <new>
+
+#include "platform/base/flag_mirror.h"
+#include "platform/base/flag_table.h"
+#include "platform/os/fork.h"
+#include "platform/os/machine.h"
+#include "platform/base/spin_lock.h"
+
+namespace paddle_lite {
+namespace {
+
+class Job {
+ public:
+  Job(std::size_t count, FunctionRef<void(std::size_t)> task) : count_(count), task_(task) {
+    fegetmode(&mode_);
+  }
+
+  // Rounding and flushing to zero, so that a result does not depend on which thread has a task.
+  void AdoptCallersMode() const { fesetmode(&mode_); }
+
+  void Work() noexcept {
+    try {
+      for (std::size_t index = next_++; index < count_; index = next_++) task_(index);
+    } catch (...) {
+      next_ = count_;
+      if (!failed_.exchange(true)) error_ = std::current_exception();
+    }
+  }
+
+  void Rethrow() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  const std::size_t count_;
+  const FunctionRef<void(std::size_t)> task_;
+  std::atomic<std::size_t> next_{0};
+  std::atomic<bool> failed_{false};
+  std::exception_ptr error_;
+  femode_t mode_ = {};
+};
+
+// Waking a sleeper takes longer than many tasks do, so look for a while before sleeping.
+template <typename Condition>
+bool SpinUntil(Condition condition) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(50);
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    CpuRelax();
+  }
+  return true;
+}
+
+// Detached threads, started as jobs need them. They block every signal, which is the host's.
+class Workers {
+ public:
+  int fork_depth() const { return fork_depth_; }
+
+  // Does `job` with up to `helpers` workers.
+  void Run(Job& job, int helpers) {
+    if (taken_.exchange(true, std::memory_order_acquire)) return job.Work();
+    while (started_ < helpers && Start()) ++started_;
+    {
+      const std::lock_guard lock(mutex_);
+      job_ = &job;
+      seats_ = helpers;
+    }
+    offered_.notify_all();
+    job.Work();
+    seats_ = 0;
+    if (!SpinUntil([&] { return working_ == 0; })) {
+      std::unique_lock lock(mutex_);
+      finished_.wait(lock, [&] { return working_ == 0; });
+    }
+    taken_.store(false, std::memory_order_release);
+  }
+
+ private:
+  bool Start() {
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread{};
+    const auto serve = [](void* self) -> void* { static_cast<Workers*>(self)->Serve(); };
+    const bool started = pthread_create(&thread, nullptr, serve, this) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    if (started) pthread_detach(thread);
+    return started;
+  }
+
+  [[noreturn]] void Serve() {
+    pthread_setname_np(pthread_self(), "paddle_lite");
+    for (;;) {
+      if (!SpinUntil([&] { return seats_ > 0; })) {
+        std::unique_lock lock(mutex_);
+        offered_.wait(lock, [&] { return seats_ > 0; });
+      }
+      // Counted before taking a seat, so Run cannot see no seats and no workers in between.
+      ++working_;
+      int seats = seats_;
+      while (seats > 0 && !seats_.compare_exchange_weak(seats, seats - 1)) {
+      }
+      if (seats > 0) {
+        job_->AdoptCallersMode();
+        job_->Work();
+      }
+      if (--working_ == 0) {
+        const std::lock_guard lock(mutex_);
+        finished_.notify_one();
+      }
+    }
+  }
+
+  const int fork_depth_ = ForkDepth();
+  std::atomic<bool> taken_{false};
+  int started_ = 0;
+  Job* job_ = nullptr;
+  std::atomic<int> seats_{0};
+  std::atomic<int> working_{0};
+  std::mutex mutex_;
+  std::condition_variable offered_;
+  std::condition_variable finished_;
+};
+
+// A forked child has none of its parent's threads, so it starts a set of its own. Null if there
+// is no memory for that, since nothing may throw on CUDA's thread.
+Workers* GetWorkers() {
+  static constinit std::atomic<Workers*> current{nullptr};
+  Workers* workers = current;
+  if (workers != nullptr && workers->fork_depth() == ForkDepth()) return workers;
+  std::unique_ptr<Workers> made(new (std::nothrow) Workers);
+  if (made == nullptr) return nullptr;
+  return current.compare_exchange_strong(workers, made.get()) ? made.release() : workers;
+}
+
+// ParallelFor also runs on CUDA's thread, which must not wait for restored flags to be applied.
+int ThreadsInForce() {
+  const auto threads = static_cast<int>(FlagValue(Flag::kNumThreads));
+  return threads > 0 ? threads : ThisMachine().own_cores;
+}
+
+}  // namespace
+
+int ThreadCount() {
+  RefreshFlags();
+  return ThreadsInForce();
+}
+
+void ParallelFor(std::size_t count, FunctionRef<void(std::size_t)> task) {
+  if (count == 1) return task(0);
+  const auto threads = static_cast<int>(std::min<std::size_t>(count, ThreadsInForce()));
+  Job job(count, task);
+  if (Workers* workers = threads > 1 ? GetWorkers() : nullptr) {
+    workers->Run(job, threads - 1);
+  } else {
+    job.Work();
+  }
+  job.Rethrow();
+}
+
+}  // namespace paddle_lite

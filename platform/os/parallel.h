@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+
+#include "platform/base/function_ref.h"
+
+namespace paddle_lite {
+
+// --paddle_num_threads, or this rank's share of the cores.
+int ThreadCount();
+
+// Runs task(0) to task(count - 1) on up to ThreadCount() threads, the caller's among them, starting
+// them in order. After a task throws, the rest are skipped and the first exception is rethrown.
+// While the workers serve another call, this one runs on its caller alone.
+void ParallelFor(std::size_t count, FunctionRef<void(std::size_t)> task);
+
+}  // namespace paddle_lite

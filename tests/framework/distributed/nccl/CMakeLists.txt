@@ -1,0 +1,11 @@
+if(NOT TARGET nccl_sim)
+  return()
+endif()
+
+paddle_lite_add_test_program(nccl_test lifetime_test.cc nccl_test.cc suspension_test.cc)
+target_link_libraries(nccl_test PRIVATE paddle_lite_collectives_suite)
+add_test(NAME collectives_on_nccl
+  COMMAND pl_cuda_sim --devices=4 -- $<TARGET_FILE:nccl_test>
+          --gtest_filter=Nccl.*:DeviceInputs.*:*/cuda_1:*/cuda_3)
+set_tests_properties(collectives_on_nccl PROPERTIES
+  ENVIRONMENT "FLAGS_collective_backend=nccl;PADDLE_LITE_EXPECT_SIM=1")

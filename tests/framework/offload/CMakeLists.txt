@@ -1,0 +1,1 @@
+paddle_lite_add_test(offload_test offloader_test.cc prefetcher_test.cc)

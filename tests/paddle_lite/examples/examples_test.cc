@@ -1,0 +1,393 @@
+// Runs the examples as a user would, and checks what they print and save.
+#include <sys/wait.h>
+
+#include <cmath>
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "paddle_lite/examples/operators.h"
+#include "tests/support/simulator_option.h"
+#include "tests/support/support.h"
+
+namespace paddle_lite::test {
+namespace {
+
+// docs/examples.md gives the reasons for these, and the differences that were measured.
+constexpr double kGradientTolerance = 0x1p-7, kEarlyTolerance = 0.01, kLateTolerance = 0.01;
+constexpr int kShortRun = 10;
+
+std::string Beside(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
+struct Output {
+  int status = 0;
+  std::string text = {};
+
+  bool Has(std::string_view words) const { return text.find(words) != std::string::npos; }
+
+  // The number after `word`, from each line that has `marker`.
+  std::vector<double> Numbers(const std::string& word, const std::string& marker = "") const {
+    std::vector<double> numbers;
+    std::istringstream lines(text);
+    for (std::string line; std::getline(lines, line);) {
+      const std::size_t at = line.find(word + " ");
+      if (at == std::string::npos || line.find(marker) == std::string::npos) continue;
+      numbers.push_back(std::stod(line.substr(at + word.size())));
+    }
+    return numbers;
+  }
+  // Nine digits, as printed, tell any two float32 values apart.
+  std::vector<double> losses() const { return Numbers("loss", "step "); }
+  std::vector<double> norms() const { return Numbers("gradient norm", "step "); }
+};
+
+Output Launch(const std::string& program, const std::vector<std::string>& options, int ranks = 1) {
+  std::string command = "'" + Beside(program) + "'";
+  if (ranks > 1) {
+    command = "'" + Beside("pl_launch") + "' --nproc=" + std::to_string(ranks) + " -- " + command;
+  }
+  for (const std::string& option : options) command += " '" + option + "'";
+  std::FILE* const pipe = popen((command + " 2>&1").c_str(), "r");
+  Output output;
+  for (int byte = 0; (byte = std::fgetc(pipe)) != EOF;) output.text += static_cast<char>(byte);
+  const int status = pclose(pipe);
+  output.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  return output;
+}
+
+void ExpectRefusal(const std::string& program, const std::vector<std::string>& options,
+                   std::string_view words) {
+  const Output output = Launch(program, options);
+  EXPECT_EQ(output.status, 1) << output.text;
+  EXPECT_TRUE(output.Has(words)) << "no '" << words << "' in: " << output.text;
+}
+
+std::string BytesIn(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  EXPECT_TRUE(file.is_open()) << path;
+  return (std::ostringstream() << file.rdbuf()).str();
+}
+
+// Random values that bfloat16 holds exactly, within `scale`, a power of two, of zero.
+std::vector<double> RandomValues(std::size_t count, std::uint64_t seed, double scale) {
+  std::vector<double> values;
+  for (const int byte : RandomBytes(count, seed)) values.push_back((byte - 128) * scale / 128);
+  return values;
+}
+
+// What needs no device has run already, without the simulator.
+#define SKIP_ON_SIMULATOR() \
+  if (cuda_sim::IsLoaded()) GTEST_SKIP() << "it uses no device"
+
+class OnEachDevice : public OnEachPlace {
+ protected:
+  void SetUp() override {
+    if (GetParam() == kCpu) {
+      SKIP_ON_SIMULATOR();
+    }
+    OnEachPlace::SetUp();
+  }
+  static std::string PlaceOption() { return "--place=" + ToString(GetParam()); }
+
+  TempFolder folder_;
+};
+#define INSTANTIATE_ON_EACH_DEVICE(suite)                         \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(kCpu, kGpu0), \
+                           [](const auto& run) { return NameOf(run.param); })
+
+using StreamLayers = OnEachDevice;
+INSTANTIATE_ON_EACH_DEVICE(StreamLayers);
+
+TEST_P(StreamLayers, MatchesAReferenceWithinAQuarterOfTheCheckpoint) {
+  std::map<std::string, Tensor> tensors;
+  std::map<std::string, double> squares;  // Of the elements of each layer's products.
+  std::vector<double> x(4 * 1024);
+  for (std::size_t i = 0; i < x.size(); ++i) x[i] = std::cos(i);
+  double bytes = 0;
+  const auto add = [&](const std::string& layer, const std::string& name, const Shape& dims) {
+    const Tensor tensor = tensors[layer + name] = Empty(dims, DType::kFloat32, kCpu);
+    bytes += tensor.nbytes();
+    auto* const weights = tensor.data<float>();
+    const std::vector<std::uint8_t> random = RandomBytes(tensor.numel(), tensors.size());
+    std::ranges::transform(random, weights, [](int byte) { return (byte - 128) / 256.0F; });
+    for (std::int64_t i = 0; dims.size() == 2 && i < 4 * dims[0]; ++i) {
+      const float* const row = weights + i / 4 * dims[1];
+      const double* const column = &x[i % 4];
+      double sum = 0;
+      for (std::int64_t k = 0, end = dims[1]; k < end; ++k) sum += row[k] * column[4 * k];
+      squares[layer] += sum * sum;
+    }
+  };
+  add("wte", ".weight", {8000, 128});  // More than the device holds.
+  for (int i = 0; i < 12; ++i) {
+    const std::string layer = "h." + std::to_string(i);
+    add(layer, ".mlp.c_fc.weight", {128, 1024});
+    add(layer, ".mlp.c_fc.bias", {1024});
+    add(layer, ".mlp.c_proj.weight", {1024, 128 - i});
+  }
+  SaveSafetensors(folder_.path() + "/model.safetensors", tensors);
+
+  const Output output = Launch("stream_layers", {"--model=" + folder_.path(), PlaceOption()});
+  ASSERT_EQ(output.status, 0) << output.text;
+  double all = 0;
+  for (const auto& [layer, expected] : squares) {
+    double got = 0;
+    for (const double norm : output.Numbers("norm", layer + (layer == "wte" ? "." : " "))) {
+      got += norm * norm;
+    }
+    EXPECT_NEAR(got, expected, 1e-5 * expected) << layer;
+    all += expected;
+  }
+  EXPECT_NEAR(output.Numbers("norm", "All").at(0), std::sqrt(all), 1e-5 * std::sqrt(all));
+  EXPECT_LT(output.text.find("h.2 "), output.text.find("h.10 "));
+  const double limit = output.Numbers("limit").at(0), peak = output.Numbers("peak").at(0);
+  EXPECT_NEAR(limit, bytes / 4 / kMiB, 0.01);
+  EXPECT_LE(peak, limit);
+  EXPECT_GE(peak, 2) << "two layers are on the device at once";
+
+  ExpectRefusal("stream_layers", {"--model=" + folder_.path(), PlaceOption(), "--limit_mb=1"},
+                "--limit_mb");
+}
+
+using Operators = OnEachDevice;
+INSTANTIATE_ON_EACH_DEVICE(Operators);
+
+TEST_P(Operators, MatchLoopsInDoublePrecision) {
+  constexpr int kRows = 7, kColumns = 5, kCount = kRows * kColumns;
+  const auto upload = [&](const std::vector<double>& values, DType dtype) {
+    return FromVector(values, kCpu).Reshape({-1, kColumns}).To(GetParam(), dtype);
+  };
+  const std::vector<double> a = RandomValues(kCount, 1, 4), b = RandomValues(kCount, 2, 4);
+  std::vector<double> logits = a, targets(kCount);
+  logits[0] = 256;  // Its exponential is past float32's range.
+  for (int row = 0; row < kRows; ++row) targets[row * kColumns + (row + 1) % kColumns] = 1;
+
+  const Tensor y = upload(a, DType::kBFloat16), dy = upload(b, DType::kBFloat16);
+  example::AddBias(y, dy.Slice(0, 1), 0);
+  example::ReluBackward(dy, y);
+  const Tensor z = upload(logits, DType::kBFloat16);
+  const Tensor losses = example::SoftmaxCrossEntropy(z, upload(targets, DType::kFloat32), 0.5);
+  const Tensor w = upload(a, DType::kFloat32), v = upload(b, DType::kFloat32);
+  example::MomentumStep(w, v, upload(targets, DType::kFloat32), 0.5, 0.25);
+
+  for (int i = 0; i < kCount; ++i) {
+    const double relu = std::max(a[i] + b[i % kColumns], 0.0), velocity = b[i] / 2 + targets[i];
+    EXPECT_NEAR(ToVector<double>(y)[i], relu, relu / 256);
+    EXPECT_EQ(ToVector<double>(dy)[i], relu > 0 ? b[i] : 0);
+    EXPECT_EQ(ToVector<double>(v)[i], velocity);
+    EXPECT_EQ(ToVector<double>(w)[i], a[i] - velocity / 4);
+    double sum = 0;
+    for (int j = 0; j < kColumns; ++j) sum += std::exp(logits[i - i % kColumns + j]);
+    const double p = std::exp(logits[i]) / sum, gradient = (p - targets[i]) / 2;
+    EXPECT_NEAR(ToVector<double>(z)[i], gradient, std::abs(gradient) / 256 + 1e-6);
+    if (targets[i] == 0) continue;
+    EXPECT_NEAR(ToVector<double>(losses)[i / kColumns], -std::log(p), 1e-5 * (1 - std::log(p)));
+  }
+}
+
+class Training : public OnEachDevice {
+ protected:
+  void SetUp() override {
+    OnEachDevice::SetUp();
+    if (IsSkipped() || std::filesystem::exists(digits_)) return;
+    ASSERT_EQ(std::getenv("PADDLE_LITE_EXPECT_DIGITS"), nullptr) << digits_ << " is missing";
+    GTEST_SKIP() << "there is no data/digits.csv; tests/paddle_lite/examples/fetch_digits.sh gets it";
+  }
+
+  // The simulator is too slow for a whole run. The last of two values of an option counts.
+  Output Train(std::vector<std::string> options, int ranks = 1) const {
+    options.insert(options.begin(), {"--data=" + digits_, PlaceOption(), "--log_every=1",
+                                     "--steps=" + std::to_string(steps_)});
+    Output output = Launch("train_classifier", options, ranks);
+    EXPECT_EQ(output.status, 0) << output.text;
+    return output;
+  }
+
+  void ExpectAgreement(const Output& a, const Output& b) const {
+    for (const auto series : {&Output::losses, &Output::norms}) {
+      const std::vector<double> x = (a.*series)(), y = (b.*series)();
+      ASSERT_EQ(x.size(), steps_);
+      ASSERT_EQ(y.size(), steps_);
+      for (int i = 0; i < kShortRun; ++i) {
+        EXPECT_NEAR(x[i], y[i], kEarlyTolerance * x[i]) << "step " << i + 1;
+      }
+    }
+    const std::vector<double> x = a.losses(), y = b.losses();
+    for (int i = 0; i < steps_; ++i) EXPECT_NEAR(x[i], y[i], kLateTolerance) << "step " << i + 1;
+  }
+
+  // After one step, each velocity is the clipped gradient at the same first weights.
+  void ExpectTheCpusFirstGradient(int ranks) const {
+    const std::string path = folder_.path() + "/first";
+    Train({"--steps=1", "--save=" + path, "--place=cpu"});
+    const std::map<std::string, Tensor> expected = LoadSafetensors(path, kCpu);
+    Train({"--steps=1", "--save=" + path}, ranks);
+    double whole = 0;
+    for (const auto& [name, tensor] : LoadSafetensors(path, kCpu)) {
+      if (!name.ends_with(".velocity")) continue;
+      const auto x = ToVector<double>(expected.at(name)), y = ToVector<double>(tensor);
+      double error = 0, square = 0;
+      for (std::size_t i = 0; i < x.size(); ++i) {
+        error += (x[i] - y[i]) * (x[i] - y[i]);
+        square += y[i] * y[i];
+      }
+      EXPECT_LE(std::sqrt(error / square), kGradientTolerance) << name;
+      whole += square;
+    }
+    EXPECT_NEAR(whole, 1, 1e-5) << "the norm that it is clipped to";
+  }
+
+  const std::string digits_ = Beside("../data/digits.csv");
+  const int steps_ = cuda_sim::IsLoaded() ? kShortRun : 300;
+};
+INSTANTIATE_ON_EACH_DEVICE(Training);
+
+TEST_P(Training, OneRankAndThreeAgreeAndLearnTheDigits) {
+  const Output one = Train({}), three = Train({}, 3);
+  ExpectAgreement(one, three);
+  ExpectTheCpusFirstGradient(3);
+  EXPECT_TRUE(one.Has("1438 rows of 64 features in 10 classes") && one.Has("of 359 rows"));
+  EXPECT_TRUE(three.Has("Rank 1 owns 2 gradients") && three.Has("Rank 2 owns 0 gradients"));
+  if (steps_ == kShortRun) return;
+  EXPECT_GT(one.Numbers("accuracy").at(0), 95);
+  EXPECT_GT(three.Numbers("accuracy").at(0), 95);
+}
+
+TEST_P(Training, DevicesNeedNoPeerAccess) {
+  SKIP_WITHOUT_SIMULATOR();
+  if (AvailableBackends().back() != CollectiveBackend::kNccl) GTEST_SKIP() << "needs NCCL";
+  const SimulatorOption option("--no_peer_access");
+  ExpectTheCpusFirstGradient(2);
+}
+
+TEST_P(Training, OffloadingAndResumingChangeNoBit) {
+  const std::string on = folder_.path() + "/on", off = folder_.path() + "/off";
+  const std::string resumed = folder_.path() + "/resumed";
+  for (const int ranks : {1, 3}) {
+    SCOPED_TRACE(testing::Message() << ranks << " ranks");
+    const Output whole = Train({"--save=" + on}, ranks);
+    ASSERT_EQ(whole.losses().size(), steps_);
+    EXPECT_TRUE(whole.Has("state on pinned")) << whole.text;
+
+    const Output resident = Train({"--save=" + off, "--offload=false"}, ranks);
+    EXPECT_TRUE(resident.Has("state on " + ToString(GetParam()))) << resident.text;
+    EXPECT_EQ(resident.losses(), whole.losses());
+    EXPECT_TRUE(BytesIn(off) == BytesIn(on));
+
+    std::vector<double> losses = Train({"--save=" + resumed, "--steps=4"}, ranks).losses();
+    const Output rest = Train({"--save=" + resumed, "--resume=" + resumed}, ranks);
+    for (const double loss : rest.losses()) losses.push_back(loss);
+    EXPECT_EQ(losses, whole.losses());
+    EXPECT_TRUE(BytesIn(resumed) == BytesIn(on));
+  }
+  // One rank reads what three wrote, and has nothing left to do.
+  Train({"--resume=" + on, "--save=" + resumed + "_by_one"});
+  EXPECT_TRUE(BytesIn(resumed + "_by_one") == BytesIn(on));
+}
+
+TEST_P(Training, TheDeviceAgreesWithTheCpu) {
+  if (GetParam() == kCpu) GTEST_SKIP() << "it compares a device with the CPU";
+  ExpectAgreement(Train({"--place=cpu"}), Train({}));
+  ExpectTheCpusFirstGradient(1);
+}
+
+// Twenty rows of two features, with a label that the first one decides.
+std::string Table(const std::string& comma = ",", const std::string& newline = "\n") {
+  std::ostringstream text;
+  for (int i = 0; i < 20; ++i) {
+    text << i - 9.5 << comma << i % 3 << comma << (i < 10 ? "low" : "\"high, or so\"") << newline;
+  }
+  return text.str();
+}
+
+TEST(ExampleInput, SpellingsOfATableTrainAlike) {
+  SKIP_ON_SIMULATOR();
+  const TempFolder folder;
+  const auto train = [&](const std::string& text) {
+    return Launch("train_classifier",
+                  {"--data=" + folder.Write("data.csv", text), "--steps=2", "--log_every=1"});
+  };
+  const Output plain = train(Table());
+  ASSERT_TRUE(plain.status == 0 && plain.Has("16 rows of 2 features in 2 classes")) << plain.text;
+  for (const std::string& text :
+       {"\xEF\xBB\xBF" + Table(",", "\r\n"), "x;y;class\n" + Table(";") + ";;\n", Table("\t", "\r"),
+        "0,1,target\n" + Table(" , ", ",\n\n"),
+        ",x,y,class\n7," + Table(",", "\n7,").substr(0, Table(",", "\n7,").size() - 2)}) {
+    EXPECT_EQ(train(text).text, plain.text) << text;
+  }
+}
+
+// The last feature has few values, so it would pass for the label.
+TEST(ExampleInput, AnEmptyLabelColumnIsNamed) {
+  SKIP_ON_SIMULATOR();
+  const TempFolder folder;
+  std::string rows;
+  for (int i = 0; i < 20; ++i) rows += std::to_string(i) + ",5," + std::to_string(i % 2) + ",\n";
+  for (const auto& [text, words] : std::map<std::string, std::string>{
+           {"x,y,z,kind\n" + rows, "line 2 has no label in column 4, 'kind'"},
+           {"x,y,z,kind\n1,5,0,a\n" + rows, "line 3 has no label in column 4, 'kind'"},
+           {",y,z,kind\n" + rows, "line 2 has no label in column 4, 'kind'"},
+           {rows, "column 4 is empty"},
+           {"x,y,z,kind\n" + Table(), "line 2 has no label in column 4, 'kind'"},
+           {"1,2,\n" + Table(), "line 1 has no label in column 3"},
+           {"x,kind\n" + Table(), "line 1 has 2 columns, and others have 3"}}) {
+    ExpectRefusal("train_classifier", {"--data=" + folder.Write("bad.csv", text), "--steps=1"},
+                  words);
+  }
+  // These have only a comma too many.
+  for (const std::string& text : {"x,y,kind,\n" + rows, Table(",", ",\n")}) {
+    const Output output =
+        Launch("train_classifier", {"--data=" + folder.Write("good.csv", text), "--steps=1"});
+    EXPECT_TRUE(output.Has("2 features in 2 classes")) << output.text;
+  }
+}
+
+TEST(ExampleInput, IsRefusedWithItsCause) {
+  SKIP_ON_SIMULATOR();
+  const TempFolder folder;
+  std::string many;
+  for (int i = 0; i < 400; ++i) many += "1," + std::to_string(i % 129) + "\n";
+  for (const auto& [text, words] : std::map<std::string, std::string>{
+           {"", "empty"},
+           {"\x1f\x8b", "gunzip"},
+           {std::string("1\0,\0", 4), "not UTF-8"},
+           {"1,a\n2,a\n", "fewer than 5 rows"},
+           {Table(" "), "one column"},
+           {Table() + "1,2,\"low\n", "line 21 opens a quote"},
+           {"1,low\n" + Table(), "line 1 has 2 columns, and others have 3"},
+           {Table() + "1,2,\n", "line 21 has no label in column 3"},
+           {Table() + "1,2,Low\n", "line 21 alone has the label 'Low'"},
+           {Table() + "1,,low\n", "line 21, column 2 holds ''"},
+           {Table() + "nan,2,low\n", "line 21, column 1 holds 'nan'"},
+           {Table(";") + "1,5;2;low\n", "holds '1,5'"},
+           {"1,a\n2,a\n3,a\n4,a\n5,a\n", "the same label"},
+           {many, "129 classes"}}) {
+    ExpectRefusal("train_classifier", {"--data=" + folder.Write("bad.csv", text)}, words);
+  }
+
+  const std::string path = folder.Write("data.csv", Table()), data = "--data=" + path;
+  const std::string other = "--data=" + folder.Write("other.csv", Table() + Table());
+  const std::string saved = folder.path() + "/saved";
+  ASSERT_EQ(Launch("train_classifier", {data, "--steps=2", "--save=" + saved}).status, 0);
+  ExpectRefusal("train_classifier", {other, "--resume=" + saved}, "was not saved from training on");
+  ExpectRefusal("train_classifier", {data, "--resume=" + saved, "--steps=1"}, "at step 2 already");
+  ExpectRefusal("train_classifier", {data, "--save=" + path}, "would overwrite");
+  ExpectRefusal("train_classifier", {data, "--save=" + saved + "/x"}, "no folder");
+  ExpectRefusal("train_classifier", {data + ".absent"}, "No such file");
+  ExpectRefusal("train_classifier", {data, "--place=pinned"}, "cpu or cuda:N");
+  ExpectRefusal("train_classifier", {path}, "Unexpected argument");
+  ExpectRefusal("train_classifier", {}, "--data is required");
+  ExpectRefusal("stream_layers", {}, "--model is required");
+  SaveSafetensors(saved, {{"bias", Zeros({3}, DType::kFloat32, kCpu)}});
+  ExpectRefusal("stream_layers", {"--model=" + saved}, "no floating matrix");
+  for (const char* program : {"stream_layers", "train_classifier"}) {
+    const Output help = Launch(program, {"--help"});
+    EXPECT_TRUE(help.status == 0 && help.Has("--place=cpu")) << help.text;
+  }
+}
+
+}  // namespace
+}  // namespace paddle_lite::test

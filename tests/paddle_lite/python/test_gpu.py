@@ -1,0 +1,163 @@
+"""With PyTorch on a real GPU. It needs no pytest: python tests/paddle_lite/python/test_gpu.py -v"""
+
+import contextlib
+import tempfile
+import unittest
+
+import torch
+from processes import run, run_ddp_job
+
+import paddle_lite as pl
+from paddle_lite.torch import clip_grad_norm_
+
+GPU = "cuda:0"
+COUNT = 1 << 20
+
+
+def delay():
+    """Keeps the current stream busy for about 0.2 s."""
+    torch.cuda._sleep(400_000_000)
+
+
+def delayed_stream():
+    """One of ours whose work starts late."""
+    stream = pl.Stream(GPU)
+    with torch.cuda.stream(torch.cuda.ExternalStream(stream.native_handle)):
+        delay()
+    return stream
+
+
+def twice(test):
+    """Runs it on both kinds of PyTorch stream. Loading a kernel waits for the device, which would
+    hide a missing order, so each also runs a second time."""
+
+    def on_each_stream(self):
+        for stream in (torch.cuda.default_stream(), torch.cuda.Stream()):
+            for self.warm in (False, True):
+                torch.cuda.synchronize()
+                with self.subTest(stream=stream, warm=self.warm), torch.cuda.stream(stream):
+                    test(self)
+
+    return on_each_stream
+
+
+@unittest.skipUnless(torch.cuda.is_available(), "PyTorch sees no GPU")
+class WithPyTorch(unittest.TestCase):
+    def assert_all(self, tensor, value):
+        torch.testing.assert_close(tensor, torch.full_like(tensor, value))
+
+    @contextlib.contextmanager
+    def no_host_wait(self):
+        delay()
+        event = torch.cuda.Event()
+        event.record()
+        yield
+        self.assertFalse(self.warm and event.query(), "the host waited for the stream")
+
+    @twice
+    def test_clipping_is_ordered_with_the_current_stream(self):
+        parameter = torch.nn.Parameter(torch.zeros(COUNT, device=GPU))
+        parameter.grad = torch.zeros_like(parameter)
+        with self.no_host_wait():
+            parameter.grad.fill_(2)
+            norm = clip_grad_norm_(parameter, 1024)
+            after = parameter.grad.clone()
+        self.assert_all(after, 1)
+        self.assert_all(norm, 2048)
+
+    @twice
+    def test_a_named_stream_follows_the_current_one(self):
+        gradient, stream = torch.zeros(COUNT, device=GPU), pl.Stream(GPU)
+        pl.global_norm(gradient, GPU, stream=stream).item()
+        with self.no_host_wait():
+            norm = pl.global_norm(gradient.fill_(2), GPU, stream=stream)
+        self.assertEqual(norm.item(), 2048)
+
+    @twice
+    def test_the_current_stream_follows_a_named_one(self):
+        gradient = torch.full((COUNT,), 2.0, device=GPU)
+        pl.clip_by_global_norm(gradient, 1024, GPU, stream=delayed_stream())
+        self.assert_all(gradient.clone(), 1)
+
+    @twice
+    def test_an_export_waits_on_the_consumers_stream(self):
+        ours = pl.zeros(COUNT, place=GPU).fill_(3, stream=delayed_stream())
+        theirs = torch.from_dlpack(ours)
+        self.assertEqual(theirs.data_ptr(), ours.data_ptr())
+        self.assert_all(theirs.clone(), 3)
+
+    @twice
+    def test_lasting_views_stay_in_order(self):
+        made_by_us, made_by_them = pl.zeros(COUNT, place=GPU), torch.zeros(COUNT, device=GPU)
+        for ours, theirs in [
+            (made_by_us, torch.from_dlpack(made_by_us)),
+            (pl.from_dlpack(made_by_them), made_by_them),
+        ]:
+            with self.no_host_wait():
+                theirs.fill_(1)
+                ours.fill_(2)
+                theirs.add_(1)
+            self.assertEqual(ours[-1].item(), 3)
+
+    @twice
+    def test_pinned_memory_outlives_a_non_blocking_copy(self):
+        device = torch.empty(COUNT, device=GPU)
+        staging = torch.from_dlpack(pl.full(COUNT, 5, place="pinned"))
+        with self.no_host_wait():
+            device.copy_(staging, non_blocking=True)
+            del staging
+        pl.full(COUNT, 9, place="pinned")
+        self.assert_all(device, 5)
+
+    def test_pinned_memory_is_pinned_for_pytorch_too(self):
+        staging = pl.pin_empty(COUNT)
+        staging.copy_(torch.full((COUNT,), 4.0, device=GPU), stream=delayed_stream())
+        theirs = torch.from_dlpack(staging)
+        self.assert_all(theirs, 4)
+        self.assertTrue(theirs.is_pinned())
+        self.assert_all(theirs.to(GPU, non_blocking=True), 4)
+        self.assertEqual(pl.global_norm(torch.ones(4).pin_memory(), "cpu").item(), 2)
+
+    def test_a_checkpoint_makes_the_round_trip(self):
+        dtypes = [torch.bool, torch.int64, torch.float8_e4m3fn, torch.bfloat16, torch.float32]
+        model = {str(dtype): torch.randn(33, 65, device=GPU).to(dtype).T for dtype in dtypes}
+        with tempfile.TemporaryDirectory() as folder:
+            pl.save(model, f"{folder}/model.safetensors")
+            loaded = pl.load(folder, torch.device(GPU))
+        for name, tensor in model.items():
+            self.assertTrue(torch.equal(torch.from_dlpack(loaded[name]).float(), tensor.float()))
+
+    def test_clipping_spans_the_cpu_and_the_device(self):
+        parameters = [torch.zeros(1, device=device, requires_grad=True) for device in (GPU, "cpu")]
+        for parameter, value in zip(parameters, (3, 4), strict=True):
+            parameter.grad = torch.full_like(parameter, value)
+        norm = clip_grad_norm_(parameters, 1)
+        self.assertEqual((norm.item(), str(norm.device)), (5, GPU))
+        self.assert_all(parameters[0].grad, 0.6)
+        self.assert_all(parameters[1].grad, 0.8)
+
+    def test_a_graph_capture_survives_a_refused_call(self):
+        tensor, graph = torch.zeros(4, device=GPU), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            tensor.add_(1)
+            with self.assertRaisesRegex(RuntimeError, "captured"):
+                pl.global_norm(tensor, GPU)
+        graph.replay()
+        self.assert_all(tensor, 1)
+
+    def test_either_import_order_works_and_exits_quietly(self):
+        for order in ("paddle_lite as pl, torch", "torch, paddle_lite as pl"):
+            code = f"""
+            import {order}
+            theirs = torch.from_dlpack(pl.full((2, 2), 3, place="cuda:0"))
+            ours = pl.from_dlpack(theirs @ theirs)
+            print(ours[0, 0].item())
+            """
+            self.assertEqual(run(code), "18.0\n")
+
+    def test_two_ranks_train_as_with_gloo(self):
+        self.assertEqual(run_ddp_job(GPU, "auto").count("matches by symmetric"), 2)
+
+
+if __name__ == "__main__":
+    unittest.main()
