@@ -18,6 +18,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <type_traits>
 #include <unsupported/Eigen/CXX11/Tensor>
 #include <vector>
@@ -96,7 +97,7 @@ class EigenCPUDevice {
   EigenCPUDevice& operator=(const EigenCPUDevice&) = delete;
   ~EigenCPUDevice() {
     // Destroying the pool would wait for the parent's threads.
-    if (inherited()) static_cast<void>(pool_.release());
+    if (inherited()) std::ignore = pool_.release();
   }
 
   const Eigen::ThreadPoolDevice& get() const { return inherited() ? serial_ : parallel_; }
@@ -149,7 +150,8 @@ class PooledStream final : public Eigen::StreamInterface {
       throw Error(ErrorCode::kExternal, "cudaMemsetAsync failed on " + ToString(stream_.place()) +
                                             ": " + cudaGetErrorString(status) + ".");
     }
-    return semaphore_ = static_cast<unsigned*>(word);
+    semaphore_ = static_cast<unsigned*>(word);
+    return semaphore_;
   }
 
  private:

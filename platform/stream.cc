@@ -1,8 +1,8 @@
 #include "platform/stream.h"
 
 #include "platform/base/fail.h"
-#include "platform/streams/work_outcome.h"
 #include "platform/streams/stream_access.h"
+#include "platform/streams/work_outcome.h"
 
 namespace paddle_lite {
 
@@ -47,7 +47,11 @@ Event Stream::Record() const {
 
 void Stream::WaitFor(const Event& event) const {
   if (event.timeline_ == nullptr) return;
-  owner_ ? owner_->timeline->WaitFor(*event.timeline_, event.ticket_) : event.Wait();
+  if (owner_) {
+    owner_->timeline->WaitFor(*event.timeline_, event.ticket_);
+  } else {
+    event.Wait();
+  }
 }
 
 void Stream::Wait() const {

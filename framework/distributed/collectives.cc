@@ -1,16 +1,16 @@
 // From tensors to a transport's Collective: checks, contiguous copies, and the ranks' agreement.
 #include <array>
 
-#include "framework/tensor/layout/alignment.h"
 #include "framework/distributed/group/collective_scope.h"
 #include "framework/distributed/group/peer_buffers.h"
 #include "framework/distributed/group/stream_order.h"
 #include "framework/tensor/factories.h"
+#include "framework/tensor/layout/alignment.h"
+#include "framework/tensor/layout/overlap.h"
 #include "framework/tensor/layout/strides.h"
 #include "framework/tensor/tracking/operand.h"
-#include "framework/tensor/layout/overlap.h"
-#include "platform/cuda/nvtx.h"
 #include "platform/base/fail.h"
+#include "platform/cuda/nvtx.h"
 #include "platform/streams/stream_access.h"
 
 namespace paddle_lite {
@@ -125,7 +125,11 @@ class Call {
       const std::int64_t length = whole ? given.dims()[dim_] / parts : 0;
       const Tensor part = whole ? given.Slice(i * length, (i + 1) * length, dim_) : given;
       const Tensor dense = flat.Slice(i * count, (i + 1) * count).Reshape(part.dims());
-      to_given ? part.CopyFromAsync(dense, *stream_) : dense.CopyFromAsync(part, *stream_);
+      if (to_given) {
+        part.CopyFromAsync(dense, *stream_);
+      } else {
+        dense.CopyFromAsync(part, *stream_);
+      }
     }
   }
 

@@ -15,11 +15,7 @@ template <typename Managed>
 Managed* OrderAndExport(const Tensor& tensor, const DLPackOptions& options) {
   // The host reads a CPU tensor, whatever the consumer's stream is.
   const Stream* stream = is_cpu_place(tensor.place()) ? nullptr : DeviceStream(options);
-  if (TensorAccess::StorageOf(tensor)->read_only() == ReadOnly::kNo) {
-    stream != nullptr ? tensor.data<void>(*stream) : tensor.data<void>();
-  } else {
-    stream != nullptr ? tensor.data<const void>(*stream) : tensor.data<const void>();
-  }
+  dlpack::OrderForConsumer(tensor, stream);
   return dlpack::Export<Managed>(tensor, stream != nullptr ? TimelineOf(*stream) : nullptr);
 }
 

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "framework/tensor/factories.h"
-#include "framework/tensor/storage/tensors_in_use.h"
-#include "framework/io/file/atomic_file.h"
 #include "framework/io/checkpoint/file_name.h"
+#include "framework/io/file/atomic_file.h"
 #include "framework/io/formats/safetensors/header.h"
 #include "framework/io/safetensors.h"
+#include "framework/tensor/factories.h"
+#include "framework/tensor/storage/tensors_in_use.h"
 #include "memory/copy.h"
 #include "platform/base/bytes.h"
 #include "platform/base/fail.h"
@@ -14,6 +14,9 @@
 
 namespace paddle_lite {
 namespace {
+
+// Large enough that the system calls cost little beside the bytes.
+constexpr std::size_t kWriteBufferBytes = 4 * kMiB;
 
 // What will be written, known to be writable.
 struct Plan {
@@ -64,7 +67,7 @@ void ForEachPart(const Tensor& tensor, std::size_t most_bytes,
 // Small tensors, strided ones and those on a device gather in a buffer. The rest go straight to the
 // file.
 void WriteData(const Plan& plan, io::AtomicFile& file, const SaveOptions& options) {
-  std::vector<std::byte> buffer(std::min(4 * kMiB, plan.data_bytes));
+  std::vector<std::byte> buffer(std::min(kWriteBufferBytes, plan.data_bytes));
   std::size_t held = 0;
   std::size_t written = 0;
   const auto write = [&](const std::byte* data, std::size_t bytes) {

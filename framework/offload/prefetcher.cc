@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "framework/tensor/factories.h"
-#include "framework/tensor/tracking/operand.h"
-#include "framework/tensor/storage/tensor_access.h"
 #include "framework/offload/storages/moves.h"
+#include "framework/tensor/factories.h"
+#include "framework/tensor/storage/tensor_access.h"
+#include "framework/tensor/tracking/operand.h"
 #include "platform/base/fail.h"
 #include "platform/base/log.h"
 #include "platform/streams/stream_access.h"
@@ -169,8 +169,11 @@ class Prefetcher::Walk {
     }
     for (const Part& part : parts) {
       Storage& storage = *part.member.storage;
-      IsHostStream(stream_) ? storage.uses().WaitOnHost(offload::AllOf(storage))
-                            : storage.uses().Order(TimelineOf(stream_), offload::AllOf(storage));
+      if (IsHostStream(stream_)) {
+        storage.uses().WaitOnHost(offload::AllOf(storage));
+      } else {
+        storage.uses().Order(TimelineOf(stream_), offload::AllOf(storage));
+      }
     }
     moves.Copy(&stream_);
     if (moves_over) stream_.Record();  // Or its next use would also wait for later uploads.

@@ -3,11 +3,11 @@
 #include <limits>
 #include <utility>
 
-#include "framework/tensor/factories.h"
-#include "framework/ops/dispatch/kernel_view.h"
 #include "framework/kernels/convert.h"
 #include "framework/kernels/cpu/kernels.h"
 #include "framework/kernels/cuda/kernels.h"
+#include "framework/ops/dispatch/kernel_view.h"
+#include "framework/tensor/factories.h"
 #include "platform/base/fail.h"
 #include "platform/streams/stream_access.h"
 
@@ -67,8 +67,11 @@ void Tensor::Fill(Scalar value, const std::optional<Stream>& stream) const {
   if (numel() == 0) return;
   const kernels::Elements elements = ElementsOf(*this, operand);
   RunOnStream(runner, {&operand, 1}, [&] {
-    IsHostStream(runner) ? kernels::cpu::Fill(elements, bits)
-                         : kernels::gpu::Fill(elements, bits, runner);
+    if (IsHostStream(runner)) {
+      kernels::cpu::Fill(elements, bits);
+    } else {
+      kernels::gpu::Fill(elements, bits, runner);
+    }
   });
 }
 

@@ -5,13 +5,13 @@
 #include <cstdint>
 #include <exception>
 
-#include "framework/distributed/group/collective_scope.h"
 #include "framework/distributed/group/call_details.h"
-#include "framework/tensor/factories.h"
-#include "framework/tensor/storage/tensors_in_use.h"
+#include "framework/distributed/group/collective_scope.h"
 #include "framework/kernels/cpu/kernels.h"
 #include "framework/kernels/cuda/kernels.h"
+#include "framework/tensor/factories.h"
 #include "framework/tensor/storage/tensor_access.h"
+#include "framework/tensor/storage/tensors_in_use.h"
 #include "framework/training/global_norm/coverage.h"
 #include "framework/training/global_norm/inputs.h"
 #include "platform/base/fail.h"
@@ -195,7 +195,8 @@ Tensor OverGroups(std::span<const Tensor> tensors, std::optional<double> max_nor
 Tensor NormAndClip(std::span<const Tensor> tensors, std::optional<double> max_norm, Place place,
                    const NormOptions& options) {
   const InUse in_use[] = {InUse(tensors), InUse(options.replicated)};
-  return (options.groups.empty() ? OnOneRank : OverGroups)(tensors, max_norm, place, options);
+  if (options.groups.empty()) return OnOneRank(tensors, max_norm, place, options);
+  return OverGroups(tensors, max_norm, place, options);
 }
 
 }  // namespace

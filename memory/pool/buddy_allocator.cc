@@ -68,7 +68,9 @@ inline bool BuddyAllocator::IsWholeChunk(const Block* block) const {
 
 inline void BuddyAllocator::Insert(Block* block) {
   Lane& lane = block->ready.timeline == nullptr ? clean_ : LaneOf(block->ready.timeline);
-  (IsWholeChunk(block) ? lane.idle : block->in_small_chunk ? lane.small : lane.large).Insert(block);
+  FreeTree& split = block->in_small_chunk ? lane.small : lane.large;
+  FreeTree& tree = IsWholeChunk(block) ? lane.idle : split;
+  tree.Insert(block);
 }
 
 inline Block* BuddyAllocator::Split(Block* block, std::size_t size) {

@@ -22,7 +22,7 @@ Pool::Pool(Place place, Limit limit, std::unique_ptr<SystemAllocator> system)
       buddy_(system_->one_range()),
       stats_{.limit = limit.bytes},
       limit_origin_(std::move(limit.origin)) {
-  buddy_.set_most_stranded(stats_.limit / 4);
+  buddy_.set_most_stranded(stats_.limit / kStrandedShareOfLimit);
   ApplyDebugFlags();
 }
 
@@ -117,7 +117,11 @@ void Pool::Free(Block* block) noexcept {
     // Start afresh, or sizes that are no longer asked for would fill the cache for good.
     const auto take = [&](Block* list) { TakeBack(list); };
     handed_out_ += overflow_.bytes();
-    caches_.HasSeveral() ? full->HandOver(overflow_, take) : full->Flush(take);
+    if (caches_.HasSeveral()) {
+      full->HandOver(overflow_, take);
+    } else {
+      full->Flush(take);
+    }
     handed_out_ -= overflow_.bytes();
     if (full->Push(block)) return;
   }

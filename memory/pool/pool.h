@@ -4,15 +4,16 @@
 #include <cstddef>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "memory/pool/buddy_allocator.h"
 #include "memory/pool/limit.h"
 #include "memory/pool/pending_frees.h"
-#include "memory/system/system_allocator.h"
 #include "memory/pool/thread_cache.h"
 #include "memory/pools.h"
+#include "memory/system/system_allocator.h"
 #include "platform/base/spin_lock.h"
 
 namespace paddle_lite::memory {
@@ -65,7 +66,12 @@ class Pool {
   struct ChunkSize {
     std::size_t least;
     std::size_t wanted;
+    std::size_t surplus = 0;  // Idle bytes to give back first.
+    bool mix_sizes = false;   // Whether small and large blocks share chunks from now on.
   };
+
+  // One block may keep at most this part of the limit idle in its chunk.
+  static constexpr std::size_t kStrandedShareOfLimit = 4;
   struct Request {
     std::size_t bytes;  // As asked.
     std::size_t size;   // Rounded.
@@ -100,7 +106,7 @@ class Pool {
   Block* TakeReclaimed(const Request& request);
   Block* Grow(Request& request, bool make_room);
   ChunkSize ChunkSizeFor(const Request& request);
-  std::size_t FirstDeviceChunk();
+  std::optional<std::size_t> FirstDeviceChunk() const;
   std::size_t ReleaseIdle(std::size_t bytes);
   void ReturnToSystem(SystemAllocator& system, Region region);
   void FreeDirect(Block* block);

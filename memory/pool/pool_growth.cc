@@ -16,6 +16,15 @@ namespace {
 
 constexpr int kMostFruitlessCalls = 64;
 
+// Sizes that keep creeping up leave a trail of chunks that are too small to be used again. So idle
+// chunks go back once the pool holds this many times its peak, plus a margin that spares small
+// pools the system calls.
+constexpr std::size_t kAmpleFactor = 2;
+constexpr std::size_t kAmpleMargin = 64 * kMiB;
+
+// Shared chunks stay a small part of the limit, so that one live block cannot pin much of it.
+constexpr std::size_t kSharedChunksInLimit = 16;
+
 // Dropped symmetric memory may still take up a device. Returns whether any was freed.
 bool FreePostponed(Place place) { return is_gpu_place(place) && PostponedFree::RunAll(); }
 
@@ -123,6 +132,11 @@ Block* Pool::Grow(Request& request, bool make_room) {
   SystemAllocator& system = SystemFor(request);
   for (bool settle_for_least = false;;) {
     const ChunkSize size = ChunkSizeFor(request);
+    if (size.mix_sizes) {
+      const std::lock_guard lock(lock_);
+      buddy_.MixSizes();
+    }
+    if (size.surplus > 0) ReleaseIdle(size.surplus);
     const std::size_t bytes = settle_for_least ? size.least : size.wanted;
     const std::size_t room = stats_.limit - stats_.reserved;
     auto direct = request.direct ? std::make_unique<DirectBlock>() : nullptr;
@@ -199,34 +213,36 @@ Pool::ChunkSize Pool::ChunkSizeFor(const Request& request) {
     const std::uintptr_t top = Address(headroom.ptr);
     return {lacking, std::min(RoundUp(top + lacking, kHugePage) - top, headroom.size)};
   }
-  if (const std::size_t first = FirstDeviceChunk(); first > least) return {least, first};
+  const std::optional<std::size_t> first = FirstDeviceChunk();
+  ChunkSize size = {.least = least, .wanted = first.value_or(0), .mix_sizes = first.has_value()};
+  if (size.wanted > least) return size;
 
-  // Sizes that keep creeping up leave a trail of chunks that are too small to be used again.
-  const std::size_t ample = 2 * most_needed + 64 * kMiB;
+  const std::size_t ample = kAmpleFactor * most_needed + kAmpleMargin;
   if (!small && request.effort == Effort::kInsist && stats_.reserved + least > ample &&
       !IsWaitingForRanks()) {  // See Note [Frees and ranks].
-    ReleaseIdle(stats_.reserved + least - ample);
+    size.surplus = stats_.reserved + least - ample;
   }
 
-  // Shared chunks stay a small part of the limit, so that one live block cannot pin much of it.
-  const std::size_t share = RoundDown(stats_.limit / 16, granule);
-  if (small) return {least, std::max(least, std::min(share, kHugePage))};
-  if (is_gpu_place(place_)) {
+  const std::size_t share = RoundDown(stats_.limit / kSharedChunksInLimit, granule);
+  if (small) {
+    size.wanted = std::max(least, std::min(share, kHugePage));
+  } else if (is_gpu_place(place_)) {
     const std::size_t shared = std::min(share, BuddyAllocator::kSharedChunk);
-    return {least, RoundUp(std::max(least, shared), kHugePage)};
+    size.wanted = RoundUp(std::max(least, shared), kHugePage);
+  } else {
+    // Pinned bytes are all resident, so chunks are exact until sizes are seen to vary.
+    size.wanted = outgrown ? RoundUp(least, kHugePage) : least;
   }
-  // Pinned bytes are all resident, so chunks are exact until sizes are seen to vary.
-  return {least, outgrown ? RoundUp(least, kHugePage) : least};
+  return size;
 }
 
-// What --fraction_of_gpu_memory_to_use reserves, or 0.
-std::size_t Pool::FirstDeviceChunk() {
-  if (!is_gpu_place(place_) || stats_.system_allocations > 0 || system_->is_model()) return 0;
+// What --fraction_of_gpu_memory_to_use reserves, if it applies.
+std::optional<std::size_t> Pool::FirstDeviceChunk() const {
+  if (!is_gpu_place(place_) || stats_.system_allocations > 0 || system_->is_model())
+    return std::nullopt;
   const double fraction = FlagValue(Flag::kGpuFraction);
-  if (fraction == 0) return 0;
+  if (fraction == 0) return std::nullopt;
   const auto free = static_cast<double>(cuda::FreeMemory(place_.device()));
-  const std::lock_guard lock(lock_);
-  buddy_.MixSizes();
   return RoundDown(std::min(static_cast<std::size_t>(fraction * free), stats_.limit), kHugePage);
 }
 
@@ -258,7 +274,11 @@ void Pool::ReturnToSystem(SystemAllocator& system, Region region) {
 void Pool::FreeDirect(Block* block) {
   const std::unique_ptr<DirectBlock> direct(static_cast<DirectBlock*>(block));
   ReturnToSystem(*direct->source, {block->ptr, block->size});
-  (block->prev != nullptr ? block->prev->next : direct_blocks_) = block->next;
+  if (block->prev != nullptr) {
+    block->prev->next = block->next;
+  } else {
+    direct_blocks_ = block->next;
+  }
   if (block->next != nullptr) block->next->prev = block->prev;
 }
 
@@ -356,7 +376,7 @@ void Pool::SetLimit(Limit limit) {
   limit_origin_ = std::move(limit.origin);
   const std::lock_guard lock(lock_);
   stats_.limit = limit.bytes;
-  buddy_.set_most_stranded(limit.bytes / 4);
+  buddy_.set_most_stranded(limit.bytes / kStrandedShareOfLimit);
 }
 
 std::size_t Pool::Footprint(const Request& request) const {

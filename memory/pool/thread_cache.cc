@@ -75,7 +75,9 @@ ThreadCache* CacheSet::ForThisThread(int slot) noexcept {
   }
   ThreadCache*& mine = (*this_thread_caches)[slot];
   for (ThreadCache* cache = first_; cache != nullptr; cache = cache->next_) {
-    if (!cache->owned_.exchange(true, std::memory_order_acquire)) return mine = cache;
+    if (cache->owned_.exchange(true, std::memory_order_acquire)) continue;
+    mine = cache;
+    return mine;
   }
   mine = new (std::nothrow) ThreadCache(paused_);
   if (mine != nullptr) {

@@ -9,9 +9,9 @@
 #include <mutex>
 #include <utility>
 
+#include "memory/pool/thread_cache.h"
 #include "memory/recording/label.h"
 #include "memory/recording/recording_file.h"
-#include "memory/pool/thread_cache.h"
 #include "platform/base/flag_mirror.h"
 #include "platform/base/flag_table.h"
 #include "platform/base/log.h"
@@ -59,7 +59,8 @@ class Recording {
     const auto time = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - start_);
     lines_ += verb;
     Append(static_cast<std::size_t>(time.count()));
-    (lines_ += ' ') += ToString(place);
+    lines_ += ' ';
+    lines_ += ToString(place);
     (Append(fields), ...);
     lines_ += '\n';
     file_->Write(lines_);
@@ -87,7 +88,10 @@ class Recording {
     Append(region.ptr);
     Append(region.size);
   }
-  void Append(std::string_view text) { (lines_ += ' ') += Escape(text.substr(0, kLongestText)); }
+  void Append(std::string_view text) {
+    lines_ += ' ';
+    lines_ += Escape(text.substr(0, kLongestText));
+  }
 
   const std::string path_;
   std::unique_ptr<RecordingFile> file_;

@@ -48,7 +48,10 @@ bool RecordingFile::Open(const std::string& path) {
   struct stat status {};
   if (descriptor_ < 0 || fstat(descriptor_, &status) != 0) Refuse(errno);
   // Some network file systems have no locks.
-  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return Close(), false;
+  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    Close();
+    return false;
+  }
   std::array<char, kRecordingTitle.size()> start{};
   const bool regular = S_ISREG(status.st_mode);
   const ssize_t count = regular ? pread(descriptor_, start.data(), start.size(), 0) : 0;

@@ -6,12 +6,12 @@
 #include <map>
 #include <utility>
 
-#include "platform/os/pages.h"
 #include "memory/system/system_allocator.h"
-#include "platform/cuda/runtime.h"
 #include "platform/base/fail.h"
 #include "platform/base/flag_table.h"
 #include "platform/base/log.h"
+#include "platform/cuda/runtime.h"
+#include "platform/os/pages.h"
 
 namespace paddle_lite::memory {
 namespace {
@@ -45,7 +45,11 @@ class PinnedAllocator final : public SystemAllocator {
 
   void Free(Region region) noexcept override {
     const PinnedBackend backend = backends_.extract(region.ptr).mapped();
-    backend == kCuda ? cuda::HostFree(region.ptr) : UnmapPages(region);
+    if (backend == kCuda) {
+      cuda::HostFree(region.ptr);
+    } else {
+      UnmapPages(region);
+    }
     BytesOf(backend) -= region.size;
   }
 

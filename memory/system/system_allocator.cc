@@ -6,13 +6,18 @@
 #include <cstdlib>
 
 #include "memory/pool/buddy_allocator.h"
-#include "platform/os/pages.h"
+#include "platform/base/text.h"
 #include "platform/cuda/runtime.h"
 #include "platform/os/machine.h"
-#include "platform/base/text.h"
+#include "platform/os/pages.h"
 
 namespace paddle_lite::memory {
 namespace {
+
+// The address space reserved at a time. It is free, unless `ulimit -v` makes it the application's
+// loss.
+constexpr std::size_t kRange = 64 * kGiB;
+constexpr std::size_t kRangeUnderUlimit = 64 * kMiB;
 
 bool AddressSpaceIsLimited() {
   rlimit limit{};
@@ -40,8 +45,7 @@ class CpuAllocator final : public SystemAllocator {
  private:
   bool Reserve(std::size_t bytes) {
     UnmapPages(headroom_);
-    // Under `ulimit -v`, address space that we hold is taken from the host.
-    const std::size_t roomy = AddressSpaceIsLimited() ? 64 * kMiB : 64 * kGiB;
+    const std::size_t roomy = AddressSpaceIsLimited() ? kRangeUnderUlimit : kRange;
     for (const std::size_t size : {std::max(bytes, roomy), bytes}) {
       headroom_ = {ReservePages(size), size};
       if (headroom_.ptr != nullptr) return true;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <tuple>
 
 #include "memory/transfer/host_copy.h"
 #include "memory/transfer/staging_buffer.h"
@@ -41,7 +42,7 @@ void CopyInHostFunction(const Transfer& t, const Stream& stream) {
   };
   ThreadCount();  // A bad FLAGS_paddle_num_threads must throw here, not on CUDA's thread.
   cuda::QueueHostFunction(TimelineOf(stream)->stream(), run, owned.get());
-  static_cast<void>(owned.release());
+  std::ignore = owned.release();
 }
 
 std::optional<Stage> StageFor(const Transfer& t, const Stream& stream) {

@@ -35,6 +35,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace paddle_lite::memory {
 
+// What one thread copies at a time: a huge page, or little enough for threads to finish together.
+constexpr std::size_t kStreamedPiece = 2 * kMiB;
+constexpr std::size_t kCachedPiece = 512 * kKiB;
+
 HWY_EXPORT(StreamLines);
 
 void StreamCopy(void* dst, const void* src, std::size_t bytes) {
@@ -50,7 +54,7 @@ void HostCopy(void* dst, const void* src, std::size_t bytes) {
     return;
   }
   const bool past_cache = ExceedsCache(2 * bytes);
-  const std::size_t piece = past_cache ? 2 * kMiB : 512 * kKiB;
+  const std::size_t piece = past_cache ? kStreamedPiece : kCachedPiece;
   ParallelFor(DivideUp(bytes, piece), [&](std::size_t index) {
     const std::size_t offset = index * piece;
     auto* to = static_cast<std::uint8_t*>(dst) + offset;

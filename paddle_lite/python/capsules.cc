@@ -5,8 +5,8 @@
 
 #include "framework/interop/exchange/dlpack_convert.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/tracking/operand.h"
 #include "framework/tensor/storage/tensor_access.h"
+#include "framework/tensor/tracking/operand.h"
 #include "paddle_lite/python/autograd.h"
 #include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/current_stream.h"
@@ -317,10 +317,8 @@ nb::object ToCapsule(const Tensor& tensor, const ExportRequest& request) {
           "max_version=(1, 0) or copy=True.");
   }
   WithoutGil([&] {
-    if (consumer) {
-      writable ? result.data<void>(*consumer) : result.data<const void>(*consumer);
-    } else if (!is_gpu_place(place)) {
-      writable ? result.data<void>() : result.data<const void>();
+    if (consumer || !is_gpu_place(place)) {
+      dlpack::OrderForConsumer(result, consumer ? &*consumer : nullptr);
     }
   });
   // PyTorch lets go of pinned memory that is not its own while a non_blocking copy still uses it.

@@ -91,7 +91,11 @@ Tensor Index(const Tensor& tensor, nb::handle index) {
   int ellipses = 0;
   int named = 0;
   for (const nb::handle part : parts) {
-    if (!part.is_none()) ++(part.ptr() == Py_Ellipsis ? ellipses : named);
+    if (part.ptr() == Py_Ellipsis) {
+      ++ellipses;
+    } else if (!part.is_none()) {
+      ++named;
+    }
   }
   if (ellipses > 1) Raise(PyExc_IndexError, "An index can have only one ellipsis.");
   if (named > tensor.rank()) {

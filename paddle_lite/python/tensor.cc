@@ -5,8 +5,8 @@
 
 #include "framework/interop/exchange/dlpack_convert.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/tracking/operand.h"
 #include "framework/tensor/storage/tensor_access.h"
+#include "framework/tensor/tracking/operand.h"
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/capsules.h"
@@ -56,7 +56,13 @@ SelfResult CopyFrom(Self self, TensorArg source, const OptionalStream& stream) {
   Call call(stream);
   const Tensor to = call.Take(*self.p, Call::Use::kWrite);
   const Tensor from = call.Take(source);
-  call.Run([&] { stream ? to.CopyFromAsync(from, *stream) : to.CopyFrom(from); });
+  call.Run([&] {
+    if (stream) {
+      to.CopyFromAsync(from, *stream);
+    } else {
+      to.CopyFrom(from);
+    }
+  });
   return nb::borrow<SelfResult>(self.h);
 }
 

@@ -1,8 +1,8 @@
 #include <nanobind/stl/vector.h>
 
-#include "framework/training/norm.h"
 #include "framework/offload/offloader.h"
 #include "framework/offload/prefetcher.h"
+#include "framework/training/norm.h"
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/errors.h"
@@ -79,7 +79,11 @@ Tensor Norm(const nb::args& args, const nb::kwargs& keywords,
                       : GlobalNorm(taken, where, options);
     });
   };
-  options.groups.empty() ? run() : WaitForRanks(run);
+  if (options.groups.empty()) {
+    run();
+  } else {
+    WaitForRanks(run);
+  }
   return norm;
 }
 
@@ -157,8 +161,11 @@ void BindOffloader(nb::module_& module) {
           [](Offloader& self, KindsArg kinds, PlaceArg place, bool spill,
              const OptionalStream& stream) {
             WithoutGil([&, names = ToKinds(kinds), where = ToPlace(place)] {
-              stream ? self.OffloadAsync(names, where, *stream, {spill})
-                     : self.Offload(names, where, {spill});
+              if (stream) {
+                self.OffloadAsync(names, where, *stream, {spill});
+              } else {
+                self.Offload(names, where, {spill});
+              }
             });
           },
           "kinds"_a, "place"_a, nb::kw_only(), "spill"_a = false, "stream"_a = nb::none(),
@@ -168,7 +175,11 @@ void BindOffloader(nb::module_& module) {
           "reload",
           [](Offloader& self, KindsArg kinds, const OptionalStream& stream) {
             WithoutGil([&, names = ToKinds(kinds)] {
-              stream ? self.ReloadAsync(names, *stream) : self.Reload(names);
+              if (stream) {
+                self.ReloadAsync(names, *stream);
+              } else {
+                self.Reload(names);
+              }
             });
           },
           "kinds"_a, nb::kw_only(), "stream"_a = nb::none(), "Moves the kinds home.");

@@ -4,11 +4,11 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "platform/base/fail.h"
+#include "platform/base/log.h"
 #include "platform/cuda/call.h"
 #include "platform/cuda/peer_access.h"
-#include "platform/base/fail.h"
 #include "platform/os/fork.h"
-#include "platform/base/log.h"
 
 namespace paddle_lite::cuda {
 namespace {
@@ -34,7 +34,10 @@ int DeviceForPinning() {
 }
 
 bool IsOutOfMemory(cudaError_t status, const char* call, int device) {
-  if (status == cudaErrorMemoryAllocation) return cudaGetLastError(), true;
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    return true;
+  }
   Check(status, call, device);
   return false;
 }
@@ -213,7 +216,10 @@ bool IsCapturing(StreamRef stream) {
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   const cudaError_t status = cudaStreamIsCapturing(stream.handle, &capture);
   // The legacy stream answers so while a stream that orders with it captures.
-  if (status == cudaErrorStreamCaptureImplicit) return cudaGetLastError(), true;
+  if (status == cudaErrorStreamCaptureImplicit) {
+    cudaGetLastError();
+    return true;
+  }
   Check(status, "cudaStreamIsCapturing", stream.device);
   return capture != cudaStreamCaptureStatusNone;
 }

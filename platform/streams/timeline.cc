@@ -111,7 +111,11 @@ bool Timeline::IsDone(Ticket ticket) {
   } else if (!closed_ && !cuda::IsCapturing(stream_)) {
     const Ticket now = next_++;
     // A busy stream may never be seen idle, so leave an event for the next call to ask.
-    cuda::IsIdle(stream_) ? Complete(now) : void(AddMarker());
+    if (cuda::IsIdle(stream_)) {
+      Complete(now);
+    } else {
+      AddMarker();
+    }
   }
   return ticket <= completed_;
 }
@@ -153,7 +157,11 @@ void Timeline::WaitOnce(Ticket ticket) {
   }
   const Marker marker = Cover(ticket);
   lock.unlock();
-  marker.event ? cuda::Synchronize(marker.event->ref()) : cuda::SynchronizeDevice(stream_.device);
+  if (marker.event) {
+    cuda::Synchronize(marker.event->ref());
+  } else {
+    cuda::SynchronizeDevice(stream_.device);
+  }
   Complete(marker.ticket);
 }
 
@@ -166,7 +174,11 @@ void Timeline::WaitFor(Timeline& other, Ticket ticket) {
   if (ticket <= other.completed_) return;
   const Marker marker = other.Cover(ticket);
   lock.unlock();
-  marker.event ? cuda::QueueWait(stream_, marker.event->ref()) : other.Wait(ticket);
+  if (marker.event) {
+    cuda::QueueWait(stream_, marker.event->ref());
+  } else {
+    other.Wait(ticket);
+  }
 }
 
 void Timeline::RefuseCapture() const {

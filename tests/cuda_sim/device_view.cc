@@ -21,7 +21,10 @@ void DeviceView::Submit(Runtime& runtime, Stream& stream, const char* name,
                         std::function<void(DeviceView&)> body) {
   auto run = [&runtime, name, device = stream.device, body = std::move(body)] {
     DeviceView view(runtime.memory, runtime.races, device);
-    view.TakeTurn(runtime, name, [&](DeviceView&) { return body(view), true; });
+    view.TakeTurn(runtime, name, [&](DeviceView&) {
+      body(view);
+      return true;
+    });
   };
   runtime.streams.Submit(stream, {name, {}, std::move(run)});
 }
@@ -124,7 +127,13 @@ DeviceView::Page DeviceView::Map(std::uintptr_t address, std::size_t size, bool 
 void DeviceView::Flush(bool writes) {
   Range& run = runs_[writes ? 1 : 0];
   const Access::Kind kind = writes ? Access::kWrite : Access::kRead;
-  if (run.size > 0) takes_turns_ ? held_.push_back({run, kind}) : races_.Touch(run, kind);
+  if (run.size > 0) {
+    if (takes_turns_) {
+      held_.push_back({run, kind});
+    } else {
+      races_.Touch(run, kind);
+    }
+  }
   run.size = 0;
 }
 

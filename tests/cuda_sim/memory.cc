@@ -50,7 +50,11 @@ void Memory::MapArena() {
   for (void* mapping : {visible, backing}) {
     if (mapping == MAP_FAILED) continue;
     // A core dump would otherwise fill in the whole sparse file.
-    mapped ? madvise(mapping, arena_size_, MADV_DONTDUMP) : munmap(mapping, arena_size_);
+    if (mapped) {
+      madvise(mapping, arena_size_, MADV_DONTDUMP);
+    } else {
+      munmap(mapping, arena_size_);
+    }
   }
   Require(mapped, cudaErrorMemoryAllocation,
           "no address space for the devices; lower --memory_mb or raise `ulimit -v`");

@@ -46,7 +46,8 @@ void Increment(const int* in, int* out, int count, bool fixed, cudaStream_t stre
 }
 
 void SumFour(const int* in, int* out, bool fixed) {
-  (fixed ? SumFourKernel : SumVectorKernel)<<<1, 1>>>(in + 1, out);
+  const auto kernel = fixed ? SumFourKernel : SumVectorKernel;
+  kernel<<<1, 1>>>(in + 1, out);
 }
 
 void Reverse(const int* in, int* out, Bug bug) { ReverseKernel<<<1, 64>>>(in, out, bug); }

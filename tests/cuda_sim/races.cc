@@ -116,7 +116,11 @@ void RaceChecker::CallHostFunction(const Task& task, const std::function<void()>
     host_function = nullptr;
   };
   // Fibers would share one stack, on which TSan would see unordered host functions race.
-  tsan::IsActive() ? std::thread(call).join() : call();
+  if (tsan::IsActive()) {
+    std::thread(call).join();
+  } else {
+    call();
+  }
 }
 
 bool RaceChecker::InHostFunction() { return host_function != nullptr; }

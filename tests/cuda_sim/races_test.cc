@@ -113,7 +113,11 @@ TEST_F(RaceDeathTest, TwoDevices) {
         Upload(first_);
         cudaSetDevice(1);
         cudaStream_t other = NewStream();
-        ordered ? Order(first_, other) : static_cast<void>(cudaDeviceSynchronize());
+        if (ordered) {
+          Order(first_, other);
+        } else {
+          cudaDeviceSynchronize();
+        }
         cudaMemcpyPeerAsync(Device(), 1, device_, 0, 8, other);
       },
       Line(OnStream("cudaMemcpyAsync"), "writes 1000") +

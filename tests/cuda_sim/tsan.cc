@@ -58,8 +58,9 @@ void Release(const void* token) {
 
 void Report(Access access) {
   if (!IsActive()) return;
-  (access.kind == Access::kRead ? __tsan_read_range : __tsan_write_range)(
-      reinterpret_cast<void*>(access.range.begin), static_cast<std::ptrdiff_t>(access.range.size));
+  const auto report = access.kind == Access::kRead ? __tsan_read_range : __tsan_write_range;
+  report(reinterpret_cast<void*>(access.range.begin),
+         static_cast<std::ptrdiff_t>(access.range.size));
 }
 
 void Reveal(const std::function<void()>& body) {

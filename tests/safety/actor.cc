@@ -191,7 +191,11 @@ void Actor::WrapOwnMemory() {
     if (is_gpu_place(place)) return cuda::Free(place.device(), pointer);
     cuda_sim::NoteHostWrite(pointer, kBytes);
     std::memset(pointer, 0x55, kBytes);
-    is_cpu_place(place) ? operator delete(pointer) : cuda::HostFree(pointer);
+    if (is_cpu_place(place)) {
+      operator delete(pointer);
+    } else {
+      cuda::HostFree(pointer);
+    }
   };
   const Modelled wrapped(Wrap(data, {kLongestSide, kLongestSide}, DType::kFloat32, place,
                               {.deleter = scribble_and_free}));

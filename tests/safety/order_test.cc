@@ -35,7 +35,11 @@ TEST(OrderTest, WorkOnOtherColumnsDoesNotEndADeclaredUse) {
     const Tensor matrix = Full({3, 2}, 1, DType::kFloat32, kGpu0);
     const Tensor column = matrix.Slice(0, 1, 1);
     float* between = matrix.Slice(1, 2, 1).Slice(0, 1).data<float>(stream);
-    on_host ? void(column.data<float>()) : column.Fill(1);
+    if (on_host) {
+      column.data<float>();
+    } else {
+      column.Fill(1);
+    }
     cuda::QueueMemset(RefOf(stream), between, 0, sizeof(float));
     EXPECT_EQ(ToVector<float>(matrix), (Floats{1, 0, 1, 1, 1, 1}));
   }

@@ -121,8 +121,11 @@ Outcome RunOnce(Scenario scenario, const Fault& fault, int nth, Holdings& before
   // CUDA never calls a host function that a sticky error overtakes, so its argument is lost.
   const bool may_leak = fault.sticky && __lsan_disable != nullptr;
   if (may_leak) __lsan_disable();
-  IsCudaCall(fault.call) ? cuda_sim::FailNth(fault.call.c_str(), nth, fault.error)
-                         : FailNthSystemCall(fault.call, nth, fault.lasting);
+  if (IsCudaCall(fault.call)) {
+    cuda_sim::FailNth(fault.call.c_str(), nth, fault.error);
+  } else {
+    FailNthSystemCall(fault.call, nth, fault.lasting);
+  }
   Trial trial(fault);
   try {
     scenario(trial);

@@ -71,10 +71,19 @@ int RunCommand(int argc, char** argv, const Help& help, FunctionRef<void()> body
     std::fputs(StrCat(name, ": ", message, "\n").c_str(), stderr);
   });
   try {
-    if (argc == 2 && std::string_view(argv[1]) == "-h") return PrintHelp(help), 0;
+    if (argc == 2 && std::string_view(argv[1]) == "-h") {
+      PrintHelp(help);
+      return 0;
+    }
     gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
-    if (FLAGS_help) return PrintHelp(help), 0;
-    if (FLAGS_version) return std::printf("%s %s\n", name.c_str(), PADDLE_LITE_VERSION), 0;
+    if (FLAGS_help) {
+      PrintHelp(help);
+      return 0;
+    }
+    if (FLAGS_version) {
+      std::printf("%s %s\n", name.c_str(), PADDLE_LITE_VERSION);
+      return 0;
+    }
     if (argc > 1) {
       Fail(ErrorCode::kInvalidArgument, "Unexpected argument ", Quote(argv[1]),
            ". Usage: ", help.usage);

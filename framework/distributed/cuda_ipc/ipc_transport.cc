@@ -3,9 +3,9 @@
 // memory, and a rank whose peer failed cannot finish a round without noticing.
 #include <algorithm>
 
-#include "framework/distributed/group/group.h"
 #include "framework/distributed/cuda_ipc/shared_block.h"
 #include "framework/distributed/cuda_ipc/signal_pads.h"
+#include "framework/distributed/group/group.h"
 #include "framework/kernels/cuda/collective.h"
 #include "platform/base/bytes.h"
 #include "platform/streams/stream_access.h"
@@ -82,7 +82,13 @@ class IpcTransport final : public DeviceTransport {
       for (int rank = 0; rank < ranks_ && !round.staged(); ++rank) {
         round.inputs[rank] = call.peers->data[rank] + call.offset + round.at;
       }
-      if (call.operation == Operation::kAllReduce) one_shot ? OneShot(round) : TwoShot(round);
+      if (call.operation == Operation::kAllReduce) {
+        if (one_shot) {
+          OneShot(round);
+        } else {
+          TwoShot(round);
+        }
+      }
       if (call.operation == Operation::kReduce) ReduceToRoot(round);
       if (call.operation == Operation::kReduceScatter) ReduceScatter(round);
       if (call.operation == Operation::kAllGather) AllGather(round);
@@ -171,7 +177,11 @@ class IpcTransport final : public DeviceTransport {
 
   void Broadcast(const Round& round) {
     const int root = round.call.root;
-    rank_ == root ? Offer(round) : Meet(round);
+    if (rank_ == root) {
+      Offer(round);
+    } else {
+      Meet(round);
+    }
     if (rank_ != root) Copy(round, round.out(), round.inputs[root]);
     Meet(round);
   }

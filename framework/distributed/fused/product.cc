@@ -2,11 +2,11 @@
 
 #include <vector>
 
-#include "framework/tensor/layout/alignment.h"
-#include "framework/tensor/factories.h"
 #include "framework/kernels/cuda/kernels.h"
 #include "framework/kernels/scaled_sum.h"
 #include "framework/ops/matmul_into.h"
+#include "framework/tensor/factories.h"
+#include "framework/tensor/layout/alignment.h"
 #include "framework/tensor/tracking/operand.h"
 #include "platform/streams/stream_access.h"
 
@@ -46,7 +46,11 @@ void Write(const Tensor& out, const Terms& terms, const Stream& stream) {
                                   .divisor = static_cast<float>(terms.divisor),
                                   .addend = floats(terms.addend)};
   RunOnStream(stream, operands, [&] {
-    IsHostStream(stream) ? kernels::cpu::Sum(sum) : kernels::gpu::Sum(sum, stream);
+    if (IsHostStream(stream)) {
+      kernels::cpu::Sum(sum);
+    } else {
+      kernels::gpu::Sum(sum, stream);
+    }
   });
 }
 

@@ -120,7 +120,11 @@ Star::Star(const std::string& key, int rank, const std::vector<int>& names,
            std::chrono::milliseconds timeout, FunctionRef<void()> watch)
     : rank_(rank), names_(names), timeout_(timeout), sockets_(names.size()) {
   if (names.size() == 1) return;
-  rank == 0 ? Gather(key, watch) : Join(key, watch);
+  if (rank == 0) {
+    Gather(key, watch);
+  } else {
+    Join(key, watch);
+  }
 }
 
 void Star::Gather(const std::string& key, FunctionRef<void()> watch) {

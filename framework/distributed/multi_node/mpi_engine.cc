@@ -110,8 +110,11 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
         next_watch = waited + WaitTimer::kPollInterval;
       }
       // MPI moves data only while it is polled, so sleep only when a rank must be late.
-      waited < kYieldFor ? std::this_thread::yield()
-                         : std::this_thread::sleep_for(std::chrono::microseconds(100));
+      if (waited < kYieldFor) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(std::chrono::microseconds(100));
+      }
     }
     return true;
   }

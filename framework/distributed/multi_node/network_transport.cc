@@ -219,7 +219,8 @@ class EngineTransport final : public HostTransport {
       if (c.operation == Operation::kReduce && c.root != routes_.all.rank) continue;
       std::byte* result = work(scatters ? routes_.all.rank : 0);
       if (c.op == ReduceOp::kAverage) {
-        (wide == DType::kFloat32 ? Divide<float> : Divide<double>)(result, count, routes_.all.size);
+        const auto divide = wide == DType::kFloat32 ? Divide<float> : Divide<double>;
+        divide(result, count, routes_.all.size);
       }
       Convert(c.out + done * SizeOf(c.dtype), c.dtype, result, wide, count);
     }

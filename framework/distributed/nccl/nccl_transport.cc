@@ -1,6 +1,7 @@
 // Collectives on device memory through NCCL. What it would round, or lacks, is first turned into
 // something that it reduces exactly as we promise.
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "framework/distributed/group/group.h"
@@ -76,7 +77,7 @@ class NcclTransport final : public DeviceTransport {
 
   ~NcclTransport() override {
     if (ForkDepth() != fork_depth_) {
-      static_cast<void>(nccl_.release());  // Its thread and its communicator are the parent's.
+      std::ignore = nccl_.release();  // Its thread and its communicator are the parent's.
       return;
     }
     nccl_.reset();
@@ -116,8 +117,11 @@ class NcclTransport final : public DeviceTransport {
       Broadcast(c, stream);
     } else if (c.operation != Operation::kBarrier) {
       const Plan plan(c.dtype, c.op);
-      plan.sent == c.dtype ? Reduce(c, plan, c.out, c.in, c.count, stream)
-                           : ReduceInScratch(c, plan, stream);
+      if (plan.sent == c.dtype) {
+        Reduce(c, plan, c.out, c.in, c.count, stream);
+      } else {
+        ReduceInScratch(c, plan, stream);
+      }
     }
   }
 

@@ -19,6 +19,11 @@ using Index = std::int64_t;
 
 // Small enough for a piece to stay in the cache between one rank's write and the others' reads.
 constexpr std::size_t kStageBytes = 256 * kKiB;
+// From these sizes on, sharing out the arithmetic gains more than a second step costs.
+constexpr std::size_t kLeastTwoShotInBuffers = 2 * kKiB;
+constexpr std::size_t kLeastTwoShotStaged = 8 * kKiB;
+// Ranks that keep pace meet within a few cache misses, which is less than reading the clock.
+constexpr int kSpinsBeforeWaiting = 256;
 
 struct Slot {
   // All that another rank reads, unless there is a disagreement, is in the first line.
@@ -117,10 +122,13 @@ class SharedMemoryTransport final : public HostTransport {
       if (seen == step_) return std::nullopt;
       return Mesh::Pending{&word, seen};
     };
-    // Ranks that keep pace meet within a few cache misses, which is less than reading the clock.
     int rank = 0;
-    for (int spins = mesh_->crowded() ? 0 : 256; rank < size_ && spins > 0;) {
-      pending(rank) ? (void)--spins : (void)++rank;
+    for (int spins = mesh_->crowded() ? 0 : kSpinsBeforeWaiting; rank < size_ && spins > 0;) {
+      if (pending(rank)) {
+        --spins;
+      } else {
+        ++rank;
+      }
     }
     if (rank < size_) WaitLong(pending);
     if (const Announcement* mine = std::exchange(announcement_, nullptr)) CheckAnnouncements(*mine);
@@ -177,7 +185,8 @@ class SharedMemoryTransport final : public HostTransport {
     const auto bytes = static_cast<std::size_t>(call_->count * width_);
     bool two_shot = call_->algorithm == CollectiveAlgorithm::kTwoShot;
     if (call_->algorithm == CollectiveAlgorithm::kAuto) {
-      two_shot = call_->peers != nullptr ? bytes >= 2 * kKiB : size_ > 2 && bytes >= 8 * kKiB;
+      two_shot = call_->peers != nullptr ? bytes >= kLeastTwoShotInBuffers
+                                         : size_ > 2 && bytes >= kLeastTwoShotStaged;
     }
     if (two_shot) return call_->peers != nullptr ? TwoShotInBuffers() : TwoShotStaged();
     // A rank's result would overwrite what the others still read, so even a buffer is staged.

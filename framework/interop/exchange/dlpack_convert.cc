@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "framework/tensor/factories.h"
-#include "framework/tensor/tracking/operand.h"
 #include "framework/tensor/storage/tensor_access.h"
+#include "framework/tensor/tracking/operand.h"
 #include "platform/base/fail.h"
 #include "platform/base/log.h"
 #include "platform/streams/stream_access.h"
@@ -84,6 +84,15 @@ Ticket TicketFor(Timeline& consumer, const Storage& storage) noexcept {
   return consumer.Now();
 }
 
+template <typename Void>
+void DeclareUse(const Tensor& tensor, const Stream* stream) {
+  if (stream != nullptr) {
+    tensor.data<Void>(*stream);
+  } else {
+    tensor.data<Void>();
+  }
+}
+
 template <typename Managed>
 struct Exported {
   Managed managed;
@@ -116,6 +125,14 @@ Place PlaceOf(Device device) {
   if (device.type == kCudaHost) return CUDAPinnedPlace();
   Fail(ErrorCode::kUnimplemented, "paddle_lite has no place for DLPack's device type ", device.type,
        ". It takes CPU (1), CUDA (2) and CUDA host (3) memory.");
+}
+
+void OrderForConsumer(const Tensor& tensor, const Stream* stream) {
+  if (TensorAccess::StorageOf(tensor)->read_only() == ReadOnly::kNo) {
+    DeclareUse<void>(tensor, stream);
+  } else {
+    DeclareUse<const void>(tensor, stream);
+  }
 }
 
 template <typename Managed>

@@ -12,6 +12,10 @@ Device DeviceOf(Place place);
 // Throws kUnimplemented for a device that has no place.
 Place PlaceOf(Device device);
 
+// Orders `stream`, or else the host, after the pending work on a tensor that is about to be
+// exported. The consumer counts as a writer unless the tensor is read-only.
+void OrderForConsumer(const Tensor& tensor, const Stream* stream);
+
 // The templates take Legacy or Versioned.
 
 // The consumer works on `consumer`, if that is not null, until it calls the deleter.

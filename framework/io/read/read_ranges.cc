@@ -40,7 +40,11 @@ struct Batch {
 
   // All the pieces, end to end.
   void Read(std::byte* buffer) const {
-    gathered != nullptr ? ReadAs(gathered->gather->to, buffer) : file->Read(offset, buffer, bytes);
+    if (gathered != nullptr) {
+      ReadAs(gathered->gather->to, buffer);
+    } else {
+      file->Read(offset, buffer, bytes);
+    }
   }
 
   // These two are for a gathered batch.
@@ -209,7 +213,11 @@ void Upload(Batcher& batcher, std::size_t lanes, std::size_t total, const Stream
     return wide || slots == 2 ? std::move(wide) : memory::Stage::TryMake(2, slot_bytes, stream);
   }();
   try {
-    stage ? UploadStaged(batcher, *stage, stream) : UploadPageable(batcher, slot_bytes, stream);
+    if (stage) {
+      UploadStaged(batcher, *stage, stream);
+    } else {
+      UploadPageable(batcher, slot_bytes, stream);
+    }
   } catch (...) {
     try {
       WaitForStream(stream);

@@ -30,11 +30,17 @@ void MultiplyWithEigen(const Sgemm& sgemm) {
   Map<Matrix<RowMajor>> c(sgemm.c, sgemm.m, sgemm.n, sgemm.c_leading);
   if (!sgemm.add) c.setZero();
   if (sgemm.a.transposed) {
-    sgemm.b.transposed ? Accumulate<ColMajor, ColMajor>(sgemm, c)
-                       : Accumulate<ColMajor, RowMajor>(sgemm, c);
+    if (sgemm.b.transposed) {
+      Accumulate<ColMajor, ColMajor>(sgemm, c);
+    } else {
+      Accumulate<ColMajor, RowMajor>(sgemm, c);
+    }
   } else {
-    sgemm.b.transposed ? Accumulate<RowMajor, ColMajor>(sgemm, c)
-                       : Accumulate<RowMajor, RowMajor>(sgemm, c);
+    if (sgemm.b.transposed) {
+      Accumulate<RowMajor, ColMajor>(sgemm, c);
+    } else {
+      Accumulate<RowMajor, RowMajor>(sgemm, c);
+    }
   }
 }
 

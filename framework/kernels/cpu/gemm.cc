@@ -144,7 +144,11 @@ void Matmul(const Gemm& gemm) {
   ParallelFor(blas.runs_on_caller() ? lanes : 1, [&](std::size_t lane) {
     float* const own = static_cast<float*>(scratch.ptr()) + lane * lane_floats;
     for (std::int64_t i = next++; i < count; i = next++) {
-      halves ? MultiplyHalves(blas, gemm, tiles[i], own) : MultiplyFloats(blas, gemm, tiles[i]);
+      if (halves) {
+        MultiplyHalves(blas, gemm, tiles[i], own);
+      } else {
+        MultiplyFloats(blas, gemm, tiles[i]);
+      }
     }
   });
 }

@@ -213,7 +213,13 @@ __global__ void __launch_bounds__(kThreads) PiecesKernel(const __grid_constant__
   part.split.ForEach(
       blockIdx.x / plan.count, gridDim.x / plan.count, plan.words ? 4 : 1,
       [&](std::size_t at) { move(uint4{}, at); },
-      [&](std::size_t at) { plan.words ? move(std::uint32_t{}, at) : move(std::uint8_t{}, at); });
+      [&](std::size_t at) {
+        if (plan.words) {
+          move(std::uint32_t{}, at);
+        } else {
+          move(std::uint8_t{}, at);
+        }
+      });
 }
 
 std::uintptr_t Address(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }

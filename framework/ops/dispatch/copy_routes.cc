@@ -5,10 +5,10 @@
 #include <numeric>
 #include <vector>
 
-#include "framework/tensor/factories.h"
-#include "framework/ops/dispatch/kernel_view.h"
 #include "framework/kernels/cpu/kernels.h"
 #include "framework/kernels/cuda/kernels.h"
+#include "framework/ops/dispatch/kernel_view.h"
+#include "framework/tensor/factories.h"
 #include "framework/tensor/storage/tensor_access.h"
 #include "memory/copy.h"
 #include "memory/pool/allocation_access.h"
@@ -41,7 +41,11 @@ void CopyByKernel(const Tensor& dst, const Tensor& src, const Stream& stream) {
       kernels::PlanCopy(AsSpan(dst.dims()), ViewOf(dst, operands[0]), ViewOf(src, operands[1]));
   const Stream& runner = stream.place() == dst.place() ? stream : DefaultStream(dst.place());
   RunOnStream(runner, operands, [&] {
-    IsHostStream(runner) ? kernels::cpu::Copy(plan) : kernels::gpu::Copy(plan, runner);
+    if (IsHostStream(runner)) {
+      kernels::cpu::Copy(plan);
+    } else {
+      kernels::gpu::Copy(plan, runner);
+    }
   });
   if (runner != stream) stream.WaitFor(runner.Record());
 }
@@ -132,7 +136,11 @@ void QueueCopy(const Tensor& dst, const Tensor& src, const Stream& stream, bool 
   const std::vector<int> order = MemoryOrder(is_gpu_place(src.place()) ? dst : src);
   const Tensor to = dst.Permute(order);
   const Tensor from = src.Permute(order);
-  IsPlain(to, from) ? CopyBytes(to, from, stream, blocking) : CopyAcross(to, from, stream);
+  if (IsPlain(to, from)) {
+    CopyBytes(to, from, stream, blocking);
+  } else {
+    CopyAcross(to, from, stream);
+  }
 }
 
 }  // namespace paddle_lite

@@ -12,6 +12,9 @@
 namespace paddle_lite {
 namespace {
 
+// About a millisecond. Views of one tensor need a few steps, and past this the answer is yes.
+constexpr int kMostSearchSteps = 100'000;
+
 // Any multiple of `step` from 0 to `most` times it.
 struct Term {
   std::int64_t step;
@@ -92,7 +95,7 @@ bool Overlap(const Tensor& a, const Tensor& b) {
     terms.back().most += term.most;
     reach += term.step * term.most;
   }
-  int budget = 100'000;
+  int budget = kMostSearchSteps;
   return CanSum(terms, reach, static_cast<std::int64_t>(second.end - 1 - first.begin), budget);
 }
 

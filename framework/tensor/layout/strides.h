@@ -55,7 +55,12 @@ inline Extent ExtentOf(const Shape& dims, const Shape& strides) {
   Extent extent = {0, 1};
   for (int i = 0; i < dims.size(); ++i) {
     if (dims[i] == 0) return {};
-    (strides[i] < 0 ? extent.begin : extent.end) += (dims[i] - 1) * strides[i];
+    const std::int64_t reach = (dims[i] - 1) * strides[i];
+    if (reach < 0) {
+      extent.begin += reach;
+    } else {
+      extent.end += reach;
+    }
   }
   return extent;
 }

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <vector>
 
-#include "framework/tensor/layout/strides.h"
 #include "framework/tensor/layout/overlap.h"
+#include "framework/tensor/layout/strides.h"
 #include "framework/tensor/storage/tensor_access.h"
 #include "memory/pools.h"
 #include "platform/base/fail.h"
@@ -171,8 +171,11 @@ void RunOnStream(const Stream& stream, std::span<const Operand> operands,
   timeline->RefuseCapture();
   for (const Operand& operand : operands) {
     UseTracker& uses = operand.storage->uses();
-    is_cpu_place(operand.place()) ? uses.WaitOnHost(operand.access())
-                                  : uses.Order(timeline, operand.access());
+    if (is_cpu_place(operand.place())) {
+      uses.WaitOnHost(operand.access());
+    } else {
+      uses.Order(timeline, operand.access());
+    }
   }
   const auto record = [&](Ticket ticket) {
     for (const Operand& operand : operands) {

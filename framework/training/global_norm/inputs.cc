@@ -77,8 +77,11 @@ void Add(std::span<const Tensor> tensors, bool replicated, Place place, bool wri
              write ? " cannot be clipped. " : " cannot be read. ", error.what());
       }
     }();
-    is_gpu_place(place) ? AppendForDevice(tensor, operand, inputs)
-                        : AppendForCpu(tensor, operand, numel, inputs);
+    if (is_gpu_place(place)) {
+      AppendForDevice(tensor, operand, inputs);
+    } else {
+      AppendForCpu(tensor, operand, numel, inputs);
+    }
   }
 }
 

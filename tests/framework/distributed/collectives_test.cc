@@ -327,8 +327,13 @@ TEST_P(Collectives, ADisagreementShowsBothSidesAndClosesTheGroup) {
     });
     check("root 0", "root 1",
           [&](const ProcessGroup& group) { group.Broadcast(tensor, odd ? 1 : 0); });
-    check("AllReduce", "Barrier",
-          [&](const ProcessGroup& group) { odd ? group.Barrier() : group.AllReduce(tensor); });
+    check("AllReduce", "Barrier", [&](const ProcessGroup& group) {
+      if (odd) {
+        group.Barrier();
+      } else {
+        group.AllReduce(tensor);
+      }
+    });
     EXPECT_EQ(ToVector<int>(tensor), std::vector<int>(6, 1));
     if (world.local_size() < world.size()) return;
     check("buffer 1", "buffer 2", [&](const ProcessGroup& group) {

@@ -126,7 +126,11 @@ TEST_P(Load, FileChangedWhileBeingReadIsAnError) {
   for (const bool cut : {true, false}) {
     const std::string path = Write(LargeModel());
     const auto change = [&](std::size_t, std::size_t) {
-      cut ? fs::resize_file(path, 5 * kMiB) : fs::last_write_time(path, fs::file_time_type());
+      if (cut) {
+        fs::resize_file(path, 5 * kMiB);
+      } else {
+        fs::last_write_time(path, fs::file_time_type());
+      }
     };
     EXPECT_TRUE(Throws(kPreconditionNotMet, {"changed"},
                        [&] { LoadSafetensors(path, place_, {.progress = change}); }));

@@ -72,13 +72,19 @@ TEST_P(OffloaderTest, AThousandCyclesKeepEveryBitAndPinOnce) {
   std::optional<memory::Stats> first;
   const void* buffer = nullptr;
   for (int cycle = 0; cycle < 1000; ++cycle) {
-    random() % 3 == 0 ? states_.Offload({"state"}, kPinned)
-                      : states_.OffloadAsync({"state"}, kPinned, streams[random() % 2]);
+    if (random() % 3 == 0) {
+      states_.Offload({"state"}, kPinned);
+    } else {
+      states_.OffloadAsync({"state"}, kPinned, streams[random() % 2]);
+    }
     const void* used = TensorAccess::StorageOf(tensors[3])->data();
     if (!first) first = memory::GetStats(kPinned), buffer = used;
     ASSERT_EQ(used, buffer);
-    random() % 3 == 0 ? states_.Reload({"state"})
-                      : states_.ReloadAsync({"state"}, streams[random() % 2]);
+    if (random() % 3 == 0) {
+      states_.Reload({"state"});
+    } else {
+      states_.ReloadAsync({"state"}, streams[random() % 2]);
+    }
     ASSERT_EQ(memory::Used(kPinned), first->allocated);
     // A stale copy in either direction would lose this.
     const auto at = static_cast<std::int64_t>(random() % expected[3].size());

@@ -36,7 +36,11 @@ Bytes Patterns(DType dtype) {
     }
   }
   for (const double special : {0.0, -0.0, HUGE_VAL, -HUGE_VAL, std::nan("")}) {
-    dtype == kFloat32 ? add(static_cast<float>(special)) : add(special);
+    if (dtype == kFloat32) {
+      add(static_cast<float>(special));
+    } else {
+      add(special);
+    }
   }
   return bytes;
 }

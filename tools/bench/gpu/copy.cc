@@ -32,7 +32,13 @@ void AddCopy(const std::string& name, Copier copy, Place host_place, bool upload
     const Allocation device = memory::Alloc(kGpu, bytes);
     std::memset(host.ptr(), 1, bytes);
     Ours(device, host);
-    for ([[maybe_unused]] auto step : state) upload ? copy(device, host) : copy(host, device);
+    for ([[maybe_unused]] auto step : state) {
+      if (upload) {
+        copy(device, host);
+      } else {
+        copy(host, device);
+      }
+    }
     state.SetBytesProcessed(state.iterations() * static_cast<std::int64_t>(bytes));
   });
 }

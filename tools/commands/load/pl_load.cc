@@ -9,8 +9,8 @@
 #include "framework/io/safetensors.h"
 #include "memory/pools.h"
 #include "platform/base/bytes.h"
-#include "platform/device_context.h"
 #include "platform/base/text.h"
+#include "platform/device_context.h"
 #include "tools/commands/command.h"
 #include "tools/commands/load/verify.h"
 
@@ -157,7 +157,11 @@ void PrintAsText(const Report& report) {
 void Run() {
   const std::string& model = Required("model", FLAGS_model);
   const Report report = Measure(model, ParsePlace(Required("place", FLAGS_place)));
-  WantsJson() ? PrintAsJson(report) : PrintAsText(report);
+  if (WantsJson()) {
+    PrintAsJson(report);
+  } else {
+    PrintAsText(report);
+  }
 }
 
 }  // namespace

@@ -34,8 +34,11 @@ class Map {
       while (width < kNarrowest && end < pieces_.size() && Width(pieces_[end].size) < kNarrowest) {
         width += Width(pieces_[end++].size);
       }
-      end == first + 1 ? DrawOne(pieces_[first], at)
-                       : DrawMany(pieces_.subspan(first, end - first), at, width);
+      if (end == first + 1) {
+        DrawOne(pieces_[first], at);
+      } else {
+        DrawMany(pieces_.subspan(first, end - first), at, width);
+      }
       const auto starts_chunk = [](const Piece& piece) { return piece.starts_chunk; };
       if (std::any_of(&pieces_[first], pieces_.data() + end, starts_chunk) &&
           at - last_mark >= kNarrowest) {

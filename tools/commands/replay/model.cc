@@ -219,7 +219,11 @@ std::optional<std::size_t> SmallestLimit(const History& history, std::size_t sus
     std::size_t enough = too_small + step;
     while (enough - too_small > 1) {
       const std::size_t middle = (too_small + enough) / 2;
-      (fits(middle) ? enough : too_small) = middle;
+      if (fits(middle)) {
+        enough = middle;
+      } else {
+        too_small = middle;
+      }
     }
     if (enough <= kLargestLimitMb) return enough * kMiB;
   }

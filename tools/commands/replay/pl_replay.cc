@@ -207,7 +207,11 @@ void Run() {
     Fail(ErrorCode::kInvalidArgument, "--html would replace the trace. Give it another name.");
   }
   Lines lines(input, path);
-  IsRecording(lines) ? RunRecording(ParseRecording(lines)) : RunTrace(ParseTrace(lines));
+  if (IsRecording(lines)) {
+    RunRecording(ParseRecording(lines));
+  } else {
+    RunTrace(ParseTrace(lines));
+  }
 }
 
 }  // namespace

@@ -45,7 +45,11 @@ void DieInAnAllReduce(const ProcessGroup& group) {
 
 TEST_F(Failures, AKilledRankIsNamed) {
   OnRanks({.size = 3, .killed = 0}, [](const ProcessGroup& group) {
-    group.rank() == 0 ? DieInAnAllReduce(group) : ExpectNamed(group, 0);
+    if (group.rank() == 0) {
+      DieInAnAllReduce(group);
+    } else {
+      ExpectNamed(group, 0);
+    }
   });
 }
 
