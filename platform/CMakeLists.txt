@@ -3,7 +3,8 @@ paddle_lite_public_headers(
 paddle_lite_sources(device_context.cc dtype.cc error.cc flags.cc logging.cc place.cc stream.cc)
 paddle_lite_sources(base/simd.cc base/text.cc)
 paddle_lite_sources(
-  os/file_size_limit.cc os/fork.cc os/launcher.cc os/machine.cc os/pages.cc os/parallel.cc)
+  os/file_size_limit.cc os/fork.cc os/launcher.cc os/machine.cc os/pages.cc os/parallel.cc
+  os/threads.cc)
 paddle_lite_sources(streams/postponed_free.cc streams/timeline.cc streams/work_outcome.cc)
 
 if(PADDLE_LITE_HAS_CUDA)

@@ -6,8 +6,8 @@
 #include "framework/distributed/group/collective_scope.h"
 #include "framework/distributed/group/peer_buffers.h"
 #include "framework/tensor/layout/strides.h"
-#include "framework/tensor/tracking/operand.h"
 #include "framework/tensor/storage/tensor_access.h"
+#include "framework/tensor/tracking/operand.h"
 #include "memory/pool/allocation_access.h"
 #include "platform/base/fail.h"
 
@@ -38,7 +38,10 @@ std::shared_ptr<Storage> PersistentStorage(Group& group, std::uint64_t id, Place
                                            std::size_t bytes) {
   const std::unique_lock lock = LockGroup(group);
   std::shared_ptr<Storage>& kept = group.persistent[id];
-  if (kept == nullptr) return kept = MakeStorage(place, bytes);
+  if (kept == nullptr) {
+    kept = MakeStorage(place, bytes);
+    return kept;
+  }
   if (kept->size() != bytes || kept->place() != place) {
     Fail(ErrorCode::kInvalidArgument, "Symmetric allocation ", id, " is ", kept->size(),
          " bytes on ", kept->place(), ", and cannot become ", bytes, " on ", place,

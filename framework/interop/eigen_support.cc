@@ -1,9 +1,9 @@
 #include "framework/interop/eigen_support.h"
 
-#include "framework/interop/eigen_device_scope.h"
 #include "framework/tensor/layout/strides.h"
 #include "framework/tensor/tracking/operand.h"
 #include "platform/base/fail.h"
+#include "platform/cuda/runtime.h"
 #include "platform/os/fork.h"
 #include "platform/streams/stream_access.h"
 
@@ -45,7 +45,7 @@ std::shared_ptr<void> SelectDevice(const Stream& stream) {
     Fail(ErrorCode::kInvalidArgument, "An EigenCUDADevice cannot run on a ", stream.place(),
          " stream. Pass a CUDA stream, or use EigenCPUDevice.");
   }
-  return MakeDeviceScope(stream.place().device());
+  return cuda::SelectDevice(stream.place().device());
 }
 
 int ForkDepth() { return paddle_lite::ForkDepth(); }

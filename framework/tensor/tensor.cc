@@ -1,7 +1,7 @@
 #include "framework/tensor/tensor.h"
 
-#include "framework/tensor/layout/alignment.h"
 #include "framework/tensor/factories.h"
+#include "framework/tensor/layout/alignment.h"
 #include "framework/tensor/layout/strides.h"
 #include "framework/tensor/tracking/operand.h"
 #include "platform/base/fail.h"
@@ -121,7 +121,8 @@ void* Tensor::MutableData(const Shape& dims, DType dtype, Place place, const Str
 
 Tensor& Tensor::ShareDataWith(const Tensor& source) {
   CheckReadable(source);
-  return *this = source;
+  *this = source;
+  return *this;
 }
 
 }  // namespace paddle_lite

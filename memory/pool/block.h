@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "platform/os/pages.h"
 #include "platform/streams/timeline.h"
 
 namespace paddle_lite::memory {
@@ -12,13 +13,6 @@ namespace paddle_lite::memory {
 class FreeTree;
 class Pool;
 class SystemAllocator;
-
-struct Region {
-  std::byte* ptr = nullptr;
-  std::size_t size = 0;
-
-  std::byte* end() const { return ptr + size; }
-};
 
 // The record of one run of bytes. It lives outside them, since a device's cannot be touched.
 // Records of different threads do not share a cache line. One takes two lines, of which a thread

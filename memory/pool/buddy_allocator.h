@@ -13,8 +13,6 @@
 
 namespace paddle_lite::memory {
 
-inline constexpr std::size_t kHugePage = 2 * kMiB;
-
 // Splits chunks into blocks, best fit, and merges free neighbours. It is only bookkeeping: it takes
 // no lock and calls neither the system nor CUDA.
 //

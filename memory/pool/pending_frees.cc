@@ -7,14 +7,8 @@
 
 namespace paddle_lite::memory {
 
-void PendingFrees::Add(Block* block) noexcept {
-  block->link = added_;
-  while (!added_.compare_exchange_weak(block->link, block)) {
-  }
-}
-
 void PendingFrees::Poll(FunctionRef<bool(Block*)> take) {
-  for (Block* added = added_.exchange(nullptr); added != nullptr;) {
+  for (Block* added = added_.TakeAll(); added != nullptr;) {
     Block* block = std::exchange(added, added->link);
     block->link = std::exchange(unfiled_, block);
   }
@@ -52,7 +46,7 @@ void PendingFrees::OfferUnfiled(FunctionRef<bool(Block*)> take) {
 }
 
 void PendingFrees::ForEach(FunctionRef<void(const Block*)> visit) const {
-  for (const Block* list : {added_.load(), unfiled_}) {
+  for (const Block* list : {added_.top(), unfiled_}) {
     for (const Block* block = list; block != nullptr; block = block->link) visit(block);
   }
   for (const auto& [timeline, ticket, block] : waits_) visit(block);

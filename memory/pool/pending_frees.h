@@ -1,12 +1,12 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <set>
 #include <tuple>
 #include <vector>
 
 #include "memory/pool/block.h"
+#include "platform/base/atomic_stack.h"
 #include "platform/base/function_ref.h"
 
 namespace paddle_lite::memory {
@@ -15,7 +15,7 @@ namespace paddle_lite::memory {
 class PendingFrees {
  public:
   // From any thread. It neither blocks nor calls CUDA.
-  void Add(Block* block) noexcept;
+  void Add(Block* block) noexcept { added_.Push(block); }
 
   // The pool makes one of these calls at a time.
 
@@ -28,7 +28,7 @@ class PendingFrees {
   // Appends what the blocks left by the last Poll wait for.
   void AppendOutstanding(std::vector<StreamPoint>& points) const;
   // Whether blocks have come since the last Poll.
-  bool HasNew() const { return added_ != nullptr; }
+  bool HasNew() const { return added_.top() != nullptr; }
 
   // The uses that the last Poll left.
   std::size_t outstanding() const { return waits_.size(); }
@@ -39,7 +39,7 @@ class PendingFrees {
   void Unfile(Block* block);
   void OfferUnfiled(FunctionRef<bool(Block*)> take);
 
-  std::atomic<Block*> added_{nullptr};
+  AtomicStack<Block, &Block::link> added_;
   // Blocks that have no entries in `waits_` yet. Each stays here through any call that can throw.
   Block* unfiled_ = nullptr;
   std::set<Wait> waits_;  // One for each use of the other blocks, so each stream's are in order.

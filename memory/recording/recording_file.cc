@@ -8,7 +8,6 @@
 #include <array>
 #include <cerrno>
 #include <filesystem>
-#include <utility>
 
 #include "platform/base/fail.h"
 #include "platform/os/file_size_limit.h"
@@ -40,34 +39,29 @@ RecordingFile::RecordingFile(const std::string& path, bool inherited) {
   if ((inherited || !Open(path)) && !Open(TaggedPath(path, "pid", getpid()))) Refuse(EBUSY);
 }
 
-RecordingFile::~RecordingFile() { Close(); }
-
 bool RecordingFile::Open(const std::string& path) {
   path_ = path;
-  descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666);
+  file_ =
+      Descriptor(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666));
   struct stat status {};
-  if (descriptor_ < 0 || fstat(descriptor_, &status) != 0) Refuse(errno);
+  if (!file_.is_open() || fstat(file_.get(), &status) != 0) Refuse(errno);
   // Some network file systems have no locks.
-  if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    Close();
-    return false;
-  }
+  if (flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return false;
   std::array<char, kRecordingTitle.size()> start{};
   const bool regular = S_ISREG(status.st_mode);
-  const ssize_t count = regular ? pread(descriptor_, start.data(), start.size(), 0) : 0;
+  const ssize_t count = regular ? pread(file_.get(), start.data(), start.size(), 0) : 0;
   if (count < 0) Refuse(errno);
   if (regular && kRecordingTitle.starts_with(std::string_view(start.data(), count))) return true;
-  Close();
   Fail(ErrorCode::kAlreadyExists, "Cannot record allocations to ", Quote(path), ": it ",
        regular ? "exists and is not a recording" : "is not a regular file",
        ". Give --memory_trace_file another name.");
 }
 
 void RecordingFile::Write(std::string_view text) {
-  if (size_ == 0 && ftruncate(descriptor_, 0) != 0) Refuse(errno);
+  if (size_ == 0 && ftruncate(file_.get(), 0) != 0) Refuse(errno);
   if (size_ + text.size() > FileSizeLimit()) Refuse(EFBIG);  // The write would raise SIGXFSZ.
   while (!text.empty()) {
-    const ssize_t count = write(descriptor_, text.data(), text.size());
+    const ssize_t count = write(file_.get(), text.data(), text.size());
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) Refuse(count < 0 ? errno : EIO);
     size_ += count;
@@ -75,12 +69,7 @@ void RecordingFile::Write(std::string_view text) {
   }
 }
 
-void RecordingFile::Close() {
-  if (descriptor_ >= 0) close(std::exchange(descriptor_, -1));
-}
-
-void RecordingFile::Refuse(int error_number) {
-  Close();
+void RecordingFile::Refuse(int error_number) const {
   FailWithErrno(error_number, "Cannot record allocations to " + Quote(path_));
 }
 

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "platform/os/descriptor.h"
+
 namespace paddle_lite::memory {
 
 // A recording's first line is this, a space and the version. docs/recording.md has the format.
@@ -22,9 +24,6 @@ class RecordingFile {
   // If `inherited` from a parent, or if another process is recording there, `path` gets this
   // process's id in it. Throws if the file holds anything but a recording.
   RecordingFile(const std::string& path, bool inherited);
-  ~RecordingFile();
-  RecordingFile(const RecordingFile&) = delete;
-  RecordingFile& operator=(const RecordingFile&) = delete;
 
   // The first call replaces an earlier recording, so a process that never allocates leaves it be.
   void Write(std::string_view text);
@@ -33,11 +32,11 @@ class RecordingFile {
  private:
   // False if another process has it.
   bool Open(const std::string& path);
-  void Close();
-  [[noreturn]] void Refuse(int error_number);
+
+  [[noreturn]] void Refuse(int error_number) const;
 
   std::string path_;
-  int descriptor_ = -1;
+  Descriptor file_;
   std::size_t size_ = 0;
 };
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "memory/pool/buddy_allocator.h"
 #include "platform/base/text.h"
 #include "platform/cuda/runtime.h"
 #include "platform/os/machine.h"

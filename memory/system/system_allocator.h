@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "memory/pool/block.h"
 #include "memory/pools.h"
+#include "platform/os/pages.h"
 
 namespace paddle_lite::memory {
 

@@ -1,23 +1,23 @@
 #include "platform/cuda/cublas.h"
 
 #include <cublas_v2.h>
-#include <dlfcn.h>
 
 #include <array>
 #include <string>
 #include <type_traits>
 #include <vector>
 
-#include "platform/cuda/call.h"
 #include "platform/base/fail.h"
+#include "platform/cuda/call.h"
 #include "platform/os/fork.h"
+#include "platform/os/shared_library.h"
 
 namespace paddle_lite::cuda {
 namespace {
 
-void* OpenLibrary() {
-  return OpenBesideRuntime(StrCat("libcublas.so.", CUBLAS_VER_MAJOR),
-                           "Matmul on CUDA needs cuBLAS");
+SharedLibrary OpenCublas() {
+  const std::string file = StrCat("libcublas.so.", CUBLAS_VER_MAJOR);
+  return {OpenBesideRuntime(file, "Matmul on CUDA needs cuBLAS"), "cuBLAS", "Install it again."};
 }
 
 // The header overloads this name, so its type is spelt out, and checked against the header's.
@@ -28,22 +28,9 @@ using GemmFunction = cublasStatus_t (*)(cublasHandle_t, cublasOperation_t, cubla
                                         cublasComputeType_t, cublasGemmAlgo_t);
 static_assert(std::is_pointer_v<decltype(static_cast<GemmFunction>(&cublasGemmStridedBatchedEx))>);
 
-template <typename Pointer>
-struct Function {
-  Function(void* library, const char* symbol)
-      : name(symbol), pointer(reinterpret_cast<Pointer>(dlsym(library, symbol))) {
-    if (pointer == nullptr) {
-      Fail(ErrorCode::kUnavailable, "The installed cuBLAS lacks ", name, ". Install it again.");
-    }
-  }
-
-  const char* name;
-  Pointer pointer;
-};
-
 struct Cublas {
   template <typename Pointer, typename... Arguments>
-  void Call(int device, const Function<Pointer>& function, Arguments... arguments) const {
+  void Run(int device, const LibraryFunction<Pointer>& function, Arguments... arguments) const {
     const cublasStatus_t status = function.pointer(arguments...);
     if (status == CUBLAS_STATUS_SUCCESS) return;
     Fail(
@@ -51,38 +38,38 @@ struct Cublas {
         function.name, " failed on cuda:", device, ": ", status_name.pointer(status), ".");
   }
 
-  void* library = OpenLibrary();
-  Function<decltype(&cublasCreate_v2)> create{library, "cublasCreate_v2"};
-  Function<decltype(&cublasSetMathMode)> set_math_mode{library, "cublasSetMathMode"};
-  Function<decltype(&cublasSetStream_v2)> set_stream{library, "cublasSetStream_v2"};
-  Function<decltype(&cublasSetWorkspace_v2)> set_workspace{library, "cublasSetWorkspace_v2"};
-  Function<decltype(&cublasGetStatusName)> status_name{library, "cublasGetStatusName"};
-  Function<GemmFunction> gemm{library, "cublasGemmStridedBatchedEx"};
+  SharedLibrary library = OpenCublas();
+  LibraryFunction<decltype(&cublasCreate_v2)> create{library, "cublasCreate_v2"};
+  LibraryFunction<decltype(&cublasSetMathMode)> set_math_mode{library, "cublasSetMathMode"};
+  LibraryFunction<decltype(&cublasSetStream_v2)> set_stream{library, "cublasSetStream_v2"};
+  LibraryFunction<decltype(&cublasSetWorkspace_v2)> set_workspace{library, "cublasSetWorkspace_v2"};
+  LibraryFunction<decltype(&cublasGetStatusName)> status_name{library, "cublasGetStatusName"};
+  LibraryFunction<GemmFunction> gemm{library, "cublasGemmStridedBatchedEx"};
 
   // Under ProcessLock::kLeaf. Handles are never destroyed, as that would wait for the device.
   std::array<std::vector<cublasHandle_t>, kMaxDevices> idle;
 };
 
 // A handle belongs to one device and holds a stream, so a call has one to itself.
-class Lease {
+class ScopedHandle {
  public:
   // The device is current.
-  Lease(Cublas& cublas, int device) : idle_(cublas.idle[device]) {
+  ScopedHandle(Cublas& cublas, int device) : idle_(cublas.idle[device]) {
     std::unique_lock lock(ProcessMutex(ProcessLock::kLeaf));
     if (idle_.empty()) {
       lock.unlock();
-      cublas.Call(device, cublas.create, &handle_);
+      cublas.Run(device, cublas.create, &handle_);
     } else {
       handle_ = idle_.back();
       idle_.pop_back();
     }
   }
-  ~Lease() {
+  ~ScopedHandle() {
     const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
     idle_.push_back(handle_);
   }
-  Lease(const Lease&) = delete;
-  Lease& operator=(const Lease&) = delete;
+  ScopedHandle(const ScopedHandle&) = delete;
+  ScopedHandle& operator=(const ScopedHandle&) = delete;
 
   cublasHandle_t handle() const { return handle_; }
 
@@ -102,26 +89,26 @@ void QueueGemm(StreamRef stream, const BlasGemm& gemm) {
   Cublas& cublas = opened.Get([] { return new Cublas; });
   const int device = stream.device;
   const DeviceScope scope(device);
-  const Lease lease(cublas, device);
-  cublasHandle_t handle = lease.handle();
+  const ScopedHandle scoped(cublas, device);
+  cublasHandle_t handle = scoped.handle();
 
   // This flag on the default mode, which uses no TF32, keeps split sums in float32 too.
-  cublas.Call(device, cublas.set_math_mode, handle,
-              CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+  cublas.Run(device, cublas.set_math_mode, handle,
+             CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
   // In this order, since setting the stream resets the workspace.
-  cublas.Call(device, cublas.set_stream, handle, stream.handle);
-  cublas.Call(device, cublas.set_workspace, handle, gemm.workspace, gemm.workspace_bytes);
+  cublas.Run(device, cublas.set_stream, handle, stream.handle);
+  cublas.Run(device, cublas.set_workspace, handle, gemm.workspace, gemm.workspace_bytes);
 
   const cudaDataType type = gemm.dtype == DType::kFloat32   ? CUDA_R_32F
                             : gemm.dtype == DType::kFloat16 ? CUDA_R_16F
                                                             : CUDA_R_16BF;
   const float one = 1;
   const float zero = 0;  // With this beta, c is not read.
-  cublas.Call(device, cublas.gemm, handle, OperationOf(gemm.a), OperationOf(gemm.b), gemm.m, gemm.n,
-              gemm.k, &one, gemm.a.data, type, gemm.a.leading, gemm.a.batch_stride, gemm.b.data,
-              type, gemm.b.leading, gemm.b.batch_stride, &zero, gemm.c.data,
-              gemm.float_result ? CUDA_R_32F : type, gemm.c.leading, gemm.c.batch_stride,
-              gemm.batch, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+  cublas.Run(device, cublas.gemm, handle, OperationOf(gemm.a), OperationOf(gemm.b), gemm.m, gemm.n,
+             gemm.k, &one, gemm.a.data, type, gemm.a.leading, gemm.a.batch_stride, gemm.b.data,
+             type, gemm.b.leading, gemm.b.batch_stride, &zero, gemm.c.data,
+             gemm.float_result ? CUDA_R_32F : type, gemm.c.leading, gemm.c.batch_stride, gemm.batch,
+             CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
 }
 
 }  // namespace paddle_lite::cuda

@@ -2,13 +2,13 @@
 // the build needs no nccl.h. The simulator's stand-in is built against the real header.
 #include "platform/cuda/nccl.h"
 
-#include <dlfcn.h>
-
 #include <string>
 
-#include "platform/cuda/call.h"
+#include "platform/base/dtype_facts.h"
 #include "platform/base/fail.h"
+#include "platform/cuda/call.h"
 #include "platform/os/fork.h"
+#include "platform/os/shared_library.h"
 
 namespace paddle_lite::cuda {
 namespace {
@@ -26,35 +26,19 @@ struct Config {
 };
 
 int TypeOf(DType dtype) {
-  constexpr DType kTypes[] = {DType::kInt8,    DType::kUInt8,   DType::kInt32,
-                              DType::kUInt32,  DType::kInt64,   DType::kUInt64,
-                              DType::kFloat16, DType::kFloat32, DType::kFloat64};
-  for (const DType& type : kTypes) {
-    if (type == dtype) return static_cast<int>(&type - kTypes);
-  }
-  Fail(ErrorCode::kInvalidArgument, "NCCL has no ", dtype, ".");
+  const int type = FactsOf(dtype).nccl_type;
+  if (type < 0) Fail(ErrorCode::kInvalidArgument, "NCCL has no ", dtype, ".");
+  return type;
 }
 
-void* OpenLibrary() {
-  return OpenBesideRuntime("libnccl.so.2", "This collective on CUDA needs NCCL");
+SharedLibrary OpenNccl() {
+  return {OpenBesideRuntime("libnccl.so.2", "This collective on CUDA needs NCCL"), "NCCL",
+          "Install 2.14 or later."};
 }
-
-template <typename Result, typename... Parameters>
-struct Function {
-  Function(void* library, const char* symbol)
-      : name(symbol), pointer(reinterpret_cast<decltype(pointer)>(dlsym(library, symbol))) {
-    if (pointer == nullptr) {
-      Fail(ErrorCode::kUnavailable, "The installed NCCL lacks ", name, ". Install 2.14 or later.");
-    }
-  }
-
-  const char* name;
-  Result (*pointer)(Parameters...);
-};
 
 // Each returns an ncclResult_t.
 template <typename... Parameters>
-using Call = Function<int, Parameters...>;
+using NcclFunction = LibraryFunction<int (*)(Parameters...)>;
 
 struct Nccl {
   // Whether `status` is success, as against still in progress.
@@ -72,17 +56,17 @@ struct Nccl {
   }
 
   template <typename... Rest>
-  using Collective = Call<const void*, void*, std::size_t, int, Rest...>;
+  using Collective = NcclFunction<const void*, void*, std::size_t, int, Rest...>;
 
-  void* library = OpenLibrary();
-  Function<const char*, int> error_string{library, "ncclGetErrorString"};
-  Function<const char*, ncclComm*> last_error{library, "ncclGetLastError"};
-  Call<NcclId*> unique_id{library, "ncclGetUniqueId"};
-  Call<ncclComm**, int, NcclId, int, Config*> init{library, "ncclCommInitRankConfig"};
-  Call<ncclComm*, int*> async_error{library, "ncclCommGetAsyncError"};
-  Call<ncclComm*> finalize{library, "ncclCommFinalize"};
-  Call<ncclComm*> destroy{library, "ncclCommDestroy"};
-  Call<ncclComm*> abort{library, "ncclCommAbort"};
+  SharedLibrary library = OpenNccl();
+  LibraryFunction<const char* (*)(int)> error_string{library, "ncclGetErrorString"};
+  LibraryFunction<const char* (*)(ncclComm*)> last_error{library, "ncclGetLastError"};
+  NcclFunction<NcclId*> unique_id{library, "ncclGetUniqueId"};
+  NcclFunction<ncclComm**, int, NcclId, int, Config*> init{library, "ncclCommInitRankConfig"};
+  NcclFunction<ncclComm*, int*> async_error{library, "ncclCommGetAsyncError"};
+  NcclFunction<ncclComm*> finalize{library, "ncclCommFinalize"};
+  NcclFunction<ncclComm*> destroy{library, "ncclCommDestroy"};
+  NcclFunction<ncclComm*> abort{library, "ncclCommAbort"};
   Collective<NcclOp, ncclComm*, cudaStream_t> all_reduce{library, "ncclAllReduce"};
   Collective<NcclOp, int, ncclComm*, cudaStream_t> reduce{library, "ncclReduce"};
   Collective<NcclOp, ncclComm*, cudaStream_t> reduce_scatter{library, "ncclReduceScatter"};
@@ -122,7 +106,7 @@ NcclCommunicator::NcclCommunicator(const NcclId& id, int rank, int size, int dev
 
 NcclCommunicator::~NcclCommunicator() {
   if (IsGone()) return;
-  const Call<ncclComm*>& end = finalized_ ? Library().destroy : Library().abort;
+  const NcclFunction<ncclComm*>& end = finalized_ ? Library().destroy : Library().abort;
   try {
     Library().Run(device_, end, handle_);
   } catch (const Error&) {

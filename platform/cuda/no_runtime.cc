@@ -1,6 +1,6 @@
 // runtime.h for a build without CUDA: there are no devices.
-#include "platform/cuda/runtime.h"
 #include "platform/base/fail.h"
+#include "platform/cuda/runtime.h"
 
 namespace paddle_lite::cuda {
 namespace {
@@ -19,6 +19,7 @@ bool LostToFork() noexcept { return false; }
 bool IsGone() noexcept { return false; }
 void RequireDevice(int device) { Refuse(device); }
 
+std::shared_ptr<void> SelectDevice(int device) { Refuse(device); }
 DeviceInfo GetDeviceInfo(int device) { Refuse(device); }
 std::size_t FreeMemory(int device) { Refuse(device); }
 

@@ -122,6 +122,8 @@ void RequireDevice(int device) {
        count == 0 ? WhyNoDevices() : StrCat("the last visible device is cuda:", count - 1), ".");
 }
 
+std::shared_ptr<void> SelectDevice(int device) { return std::make_shared<DeviceScope>(device); }
+
 DeviceInfo GetDeviceInfo(int device) {
   RequireDevice(device);
   cudaDeviceProp properties{};

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -44,6 +45,9 @@ bool LostToFork() noexcept;
 bool IsGone() noexcept;
 // Throws kUnavailable, with the reason, unless the device can be used.
 void RequireDevice(int device);
+
+// Makes the device current on this thread, until the result is dropped there.
+std::shared_ptr<void> SelectDevice(int device);
 
 // Creates no context.
 DeviceInfo GetDeviceInfo(int device);

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <fstream>
 #include <string_view>
 #include <vector>
 
 #include "platform/base/log.h"
 #include "platform/base/text.h"
+#include "platform/os/read_text.h"
 
 namespace paddle_lite {
 namespace {
@@ -219,10 +219,7 @@ std::string WhyNotAlone(const Launcher* innermost) {
 }
 
 std::string ReadProcessFile(pid_t process, std::string_view name) {
-  std::string text;
-  std::ifstream file(StrCat("/proc/", process, "/", name));
-  for (std::string line; std::getline(file, line);) text += line + '\n';
-  return text;
+  return ReadText(StrCat("/proc/", process, "/", name));
 }
 
 // Fields of /proc/PID/stat, counted from the one after the command's name.

@@ -3,32 +3,18 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include <array>
-#include <cstdio>
 #include <optional>
 #include <string_view>
 #include <vector>
 
 #include "platform/base/bytes.h"
+#include "platform/base/text.h"
 #include "platform/os/fork.h"
 #include "platform/os/launcher.h"
-#include "platform/base/text.h"
+#include "platform/os/read_text.h"
 
 namespace paddle_lite {
 namespace {
-
-// Empty if the file cannot be read.
-std::string ReadText(const std::string& path) {
-  std::string text;
-  if (std::FILE* file = std::fopen(path.c_str(), "re")) {
-    std::array<char, 4096> buffer{};
-    while (const std::size_t size = std::fread(buffer.data(), 1, buffer.size(), file)) {
-      text.append(buffer.data(), size);
-    }
-    std::fclose(file);
-  }
-  return text;
-}
 
 // "max", "-1" and a missing file all give nothing.
 std::optional<std::size_t> ReadCount(const std::string& path) {

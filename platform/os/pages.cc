@@ -2,9 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "memory/pool/buddy_allocator.h"
-
-namespace paddle_lite::memory {
+namespace paddle_lite {
 
 std::byte* ReservePages(std::size_t bytes) {
   void* mapped = mmap(nullptr, bytes + kHugePage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -35,4 +33,4 @@ void UnmapPages(Region region) noexcept {
   }
 }
 
-}  // namespace paddle_lite::memory
+}  // namespace paddle_lite

@@ -3,9 +3,18 @@
 
 #include <cstddef>
 
-#include "memory/pool/block.h"
+#include "platform/base/bytes.h"
 
-namespace paddle_lite::memory {
+namespace paddle_lite {
+
+inline constexpr std::size_t kHugePage = 2 * kMiB;
+
+struct Region {
+  std::byte* ptr = nullptr;
+  std::size_t size = 0;
+
+  std::byte* end() const { return ptr + size; }
+};
 
 // Address space that starts on a huge page and cannot be touched yet. Null if there is none.
 std::byte* ReservePages(std::size_t bytes);
@@ -18,4 +27,4 @@ std::byte* MapPages(std::size_t bytes);
 
 void UnmapPages(Region region) noexcept;
 
-}  // namespace paddle_lite::memory
+}  // namespace paddle_lite

@@ -6,16 +6,16 @@
 #include <atomic>
 #include <cfenv>
 #include <condition_variable>
-#include <csignal>
 #include <exception>
 #include <mutex>
 #include <new>
 
 #include "platform/base/flag_mirror.h"
 #include "platform/base/flag_table.h"
+#include "platform/base/spin_lock.h"
 #include "platform/os/fork.h"
 #include "platform/os/machine.h"
-#include "platform/base/spin_lock.h"
+#include "platform/os/threads.h"
 
 namespace paddle_lite {
 namespace {
@@ -62,7 +62,7 @@ bool SpinUntil(Condition condition) {
   return true;
 }
 
-// Detached threads, started as jobs need them. They block every signal, which is the host's.
+// Detached threads, started as jobs need them.
 class Workers {
  public:
   int fork_depth() const { return fork_depth_; }
@@ -88,21 +88,14 @@ class Workers {
 
  private:
   bool Start() {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread{};
     const auto serve = [](void* self) -> void* { static_cast<Workers*>(self)->Serve(); };
-    const bool started = pthread_create(&thread, nullptr, serve, this) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    if (started) pthread_detach(thread);
-    return started;
+    if (StartThread(thread, serve, this) != 0) return false;
+    pthread_detach(thread);
+    return true;
   }
 
   [[noreturn]] void Serve() {
-    pthread_setname_np(pthread_self(), "paddle_lite");
     for (;;) {
       if (!SpinUntil([&] { return seats_ > 0; })) {
         std::unique_lock lock(mutex_);

@@ -1,7 +1,6 @@
 #include "platform/streams/postponed_free.h"
 
 #include <algorithm>
-#include <atomic>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -31,9 +30,9 @@ std::vector<Wait> CopyWaits() {
   return waits;
 }
 
-constinit std::atomic<PostponedFree*> postponed{nullptr};
-
 }  // namespace
+
+constinit AtomicStack<PostponedFree, &PostponedFree::next_> PostponedFree::postponed_;
 
 void NoteWaitForRanks(const Stream& stream) {
   const std::shared_ptr<Timeline>& timeline = TimelineOf(stream);
@@ -57,29 +56,23 @@ bool IsWaitingForRanks() noexcept {
 }
 
 void PostponedFree::Add(std::unique_ptr<PostponedFree> free) noexcept {
-  Keep(free.release());
+  postponed_.Push(free.release());
   if (!IsWaitingForRanks()) RunAll();
 }
 
 bool PostponedFree::RunAll() noexcept {
   bool freed = false;
-  PostponedFree* next = postponed.exchange(nullptr);
+  PostponedFree* next = postponed_.TakeAll();
   while (next != nullptr) {
     PostponedFree* const free = std::exchange(next, next->next_);
     if (free->IsInUse()) {
-      Keep(free);
+      postponed_.Push(free);
     } else {
       delete free;
       freed = true;
     }
   }
   return freed;
-}
-
-void PostponedFree::Keep(PostponedFree* free) noexcept {
-  free->next_ = postponed;
-  while (!postponed.compare_exchange_weak(free->next_, free)) {
-  }
 }
 
 }  // namespace paddle_lite

@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "platform/base/atomic_stack.h"
 #include "platform/stream.h"
 
 namespace paddle_lite {
@@ -29,9 +30,8 @@ class PostponedFree {
   static bool RunAll() noexcept;
 
  private:
-  static void Keep(PostponedFree* free) noexcept;
-
   PostponedFree* next_ = nullptr;  // An intrusive list, so that freeing allocates nothing.
+  static AtomicStack<PostponedFree, &PostponedFree::next_> postponed_;
 };
 
 }  // namespace paddle_lite

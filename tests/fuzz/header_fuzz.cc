@@ -40,7 +40,7 @@ std::size_t DataStart(std::string_view file) {
 }
 
 bool CheckFile(std::string_view content) {
-  const io::Descriptor file(memfd_create("checkpoint", 0));
+  const Descriptor file(memfd_create("checkpoint", 0));
   Require(write(file.get(), content.data(), content.size()) == std::ssize(content),
           "the file is written");
   io::Checkpoint checkpoint;

@@ -103,7 +103,8 @@ TEST(OffloaderGrowth, ThreadsMayReloadWhatIsAtHomeAtOnce) {
   memory::SetOutOfMemoryCallback(kCpu, [&](const memory::OutOfMemory&) {
     std::thread([&] { EXPECT_NO_THROW(states.Reload({"shared"})); }).join();
     memory::SetLimit(kCpu, 64 * kMiB);
-    return called = true;
+    called = true;
+    return true;
   });
   states.Reload({"shared", "cache"});
   EXPECT_TRUE(called);

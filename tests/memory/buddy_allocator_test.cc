@@ -9,10 +9,10 @@
 namespace paddle_lite::test {
 namespace {
 
+using kHugePage;
+using Region;
 using memory::Block;
 using memory::BuddyAllocator;
-using memory::kHugePage;
-using memory::Region;
 
 class Model {
  public:

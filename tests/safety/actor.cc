@@ -359,7 +359,10 @@ void Actor::UseStreams() {
 
 void Actor::SteerPool() {
   const Place place = AnyPlace();
-  if (OneIn(3)) return static_cast<void>(memory::Release(place));
+  if (OneIn(3)) {
+    memory::Release(place);
+    return;
+  }
   static constexpr std::array<std::size_t, 5> kLimits = {4 * kKiB, 16 * kKiB, 3 * kMiB, 8 * kMiB,
                                                          256 * kMiB};
   try {

@@ -23,7 +23,8 @@ bool Fails(const char* call, int error = ENOMEM) {
   if (countdown <= 0 || chosen != call || --countdown != 0) return false;
   if (lasts) countdown = 1;
   errno = error;
-  return fired = true;
+  fired = true;
+  return true;
 }
 
 void FailNewIfDue() {

@@ -1,9 +1,9 @@
 #include "framework/distributed/cuda_ipc/shared_block.h"
 #include "framework/distributed/cuda_ipc/signal_pads.h"
 #include "framework/distributed/group/peer_buffers.h"
+#include "platform/base/text.h"
 #include "platform/cuda/ipc.h"
 #include "platform/cuda/runtime.h"
-#include "platform/base/text.h"
 
 namespace paddle_lite::distributed {
 namespace {
@@ -16,7 +16,7 @@ class DeviceSource final : public SymmetricSource {
     block_ = SharedBlock::TryMake(device_, bytes);
     return block_ ? block_->data() : nullptr;
   }
-  void Free(memory::Region /*region*/) noexcept override { block_.reset(); }
+  void Free(Region /*region*/) noexcept override { block_.reset(); }
   std::size_t granule() const override { return cuda::kIpcGranule; }
 
   std::string ExplainRefusal() const override {

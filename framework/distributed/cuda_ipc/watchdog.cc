@@ -6,14 +6,15 @@
 #include <tuple>
 
 #include "framework/distributed/group/announcement.h"
+#include "platform/base/fail.h"
+#include "platform/base/wait_timer.h"
 #include "platform/cuda/ipc.h"
 #include "platform/cuda/runtime.h"
-#include "platform/base/fail.h"
 #include "platform/os/fork.h"
 #include "platform/os/machine.h"
+#include "platform/os/threads.h"
 #include "platform/streams/postponed_free.h"
 #include "platform/streams/stream_access.h"
-#include "platform/base/wait_timer.h"
 
 namespace paddle_lite::distributed {
 namespace {
@@ -145,7 +146,12 @@ Watchdog::Watchdog(std::shared_ptr<Mesh> mesh, int device)
       failures_(std::make_shared<Failures>(mesh_)),
       status_(&failures_->status()),
       mapping_(std::make_unique<DeviceMapping>(failures_, device)) {
-  patrol_->thread = std::thread([this, &patrol = *patrol_] { Watch(patrol); });
+  const auto run = [](void* self) -> void* {
+    static_cast<Watchdog*>(self)->Watch();
+    return nullptr;
+  };
+  const int status = StartThread(patrol_->thread, run, this);
+  if (status != 0) FailWithErrno(status, "Cannot start the thread that watches the device");
 }
 
 Watchdog::~Watchdog() {
@@ -158,7 +164,7 @@ Watchdog::~Watchdog() {
     patrol_->done = true;
   }
   patrol_->wake.notify_one();
-  patrol_->thread.join();
+  pthread_join(patrol_->thread, nullptr);
   PostponedFree::Add(std::move(mapping_));
 }
 
@@ -180,7 +186,8 @@ Outcome Watchdog::OutcomeOf(const kernels::gpu::SignalPlan& plan, const Stream& 
   return Outcome::OfLast(failures_, plan.number, TimelineOf(stream));
 }
 
-void Watchdog::Watch(Patrol& patrol) {
+void Watchdog::Watch() {
+  Patrol& patrol = *patrol_;
   std::unique_lock lock(patrol.mutex);
   WaitTimer running;
   for (bool done = false; !done;) {

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <thread>
 
 #include "framework/distributed/local/local_ranks.h"
 #include "framework/kernels/cuda/collective.h"
@@ -40,13 +41,13 @@ class Watchdog {
     std::mutex mutex;
     std::condition_variable wake;
     bool done = false;
-    std::thread thread;
+    pthread_t thread{};
   };
 
   class Failures;
   class DeviceMapping;
 
-  void Watch(Patrol& patrol);
+  void Watch();
 
   const std::shared_ptr<Mesh> mesh_;
   const std::shared_ptr<Failures> failures_;

@@ -42,7 +42,7 @@ struct SocketAddress {
 
 Descriptor MakeSocket() {
   Descriptor made(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (made.get() < 0) FailWithErrno(errno, "Cannot make a Unix socket to meet the other ranks");
+  if (!made.is_open()) FailWithErrno(errno, "Cannot make a Unix socket to meet the other ranks");
   return made;
 }
 
@@ -139,14 +139,14 @@ void Star::Gather(const std::string& key, FunctionRef<void()> watch) {
   }
   for (std::size_t joined = 1; joined < names_.size();) {
     for (std::size_t rank = 1; rank < names_.size(); ++rank) {
-      if (sockets_[rank].get() < 0 || !Readable(sockets_[rank], milliseconds(0))) continue;
+      if (!sockets_[rank].is_open() || !Readable(sockets_[rank], milliseconds(0))) continue;
       Abandon(ErrorCode::kUnavailable,
               StrCat("Rank ", names_[rank], " left while the group was forming."));
     }
     if (timer.Reached(timeout_)) {
       std::string missing;
       for (std::size_t rank = 1; rank < names_.size(); ++rank) {
-        if (sockets_[rank].get() < 0) missing += StrCat(missing.empty() ? "" : ", ", names_[rank]);
+        if (!sockets_[rank].is_open()) missing += StrCat(missing.empty() ? "" : ", ", names_[rank]);
       }
       Abandon(ErrorCode::kExecutionTimeout,
               StrCat("Rank ", missing, " did not join the group within ", timeout_.count(), " ms.",
@@ -162,7 +162,7 @@ void Star::Gather(const std::string& key, FunctionRef<void()> watch) {
       continue;
     }
     Descriptor connection(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (connection.get() < 0 && (errno == EMFILE || errno == ENFILE))
+    if (!connection.is_open() && (errno == EMFILE || errno == ENFILE))
       FailWithErrno(errno, "Cannot accept another rank");
     if (PeerOf(connection).uid != geteuid()) continue;
     while (!Readable(connection) && !timer.Reached(timeout_)) AbandonIfInterrupted();
@@ -174,7 +174,7 @@ void Star::Gather(const std::string& key, FunctionRef<void()> watch) {
     if (fields.back() != StrCat(names_.size()) || rank == 0 || rank >= names_.size()) {
       problem = StrCat("Rank ", names_[0], " expects ", names_.size(),
                        " ranks on this machine, but one says it is ", Quote(hello), ".");
-    } else if (sockets_[rank].get() >= 0) {
+    } else if (sockets_[rank].is_open()) {
       problem = StrCat("Two processes say that they are rank ", names_[rank], ".");
     } else if (PeerOf(connection).pid == 0) {
       problem = StrCat("Rank ", names_[rank],
@@ -292,7 +292,7 @@ void Star::AbandonIfInterrupted() {
 void Star::Abandon(ErrorCode code, const std::string& message) {
   std::string failure = Failure(code, message);
   for (const Descriptor& connection : sockets_) {
-    if (connection.get() >= 0) SendNow(connection, failure);
+    if (connection.is_open()) SendNow(connection, failure);
   }
   throw Error(code, message);
 }

@@ -3,24 +3,9 @@
 #include <cstddef>
 #include <utility>
 
+#include "platform/os/descriptor.h"
+
 namespace paddle_lite::distributed {
-
-// Owns a file descriptor, or -1.
-class Descriptor {
- public:
-  explicit Descriptor(int fd = -1) : fd_(fd) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Descriptor& operator=(Descriptor other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~Descriptor();
-
-  int get() const { return fd_; }
-
- private:
-  int fd_;
-};
 
 // A nameless file of zeros in memory. It needs no /dev/shm, and goes when the last process drops
 // it.

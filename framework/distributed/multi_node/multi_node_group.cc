@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <random>
 #include <string_view>
 #include <utility>
 
@@ -11,6 +10,7 @@
 #include "framework/distributed/multi_node/network_engine.h"
 #include "framework/distributed/multi_node/network_transport.h"
 #include "platform/base/fail.h"
+#include "platform/os/random.h"
 
 namespace paddle_lite::distributed {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 // What each rank tells the others first.
 struct Introduction {
   std::array<char, 160> machine = {};
-  std::array<std::uint32_t, 4> nonce = {};
+  std::array<std::uint64_t, 2> nonce = {};
   int rank = 0;
   CollectiveBackend backend = CollectiveBackend::kAuto;
   bool has_sum = false;
@@ -39,8 +39,7 @@ std::vector<Introduction> Introduce(const Engine& engine, const GroupOptions& op
                        .has_sum = engine.calls.all_reduce_sum != nullptr,
                        .has_subgroup = engine.subgroup != nullptr};
   engine.machine.copy(mine.machine.data(), mine.machine.size());
-  std::random_device random;
-  for (std::uint32_t& word : mine.nonce) word = random();
+  mine.nonce = {RandomWord(), RandomWord()};
 
   std::vector<Introduction> all = Gather(engine.calls, options, mine);
   for (int rank = 0; rank < engine.calls.size; ++rank) {
@@ -77,9 +76,7 @@ void Together(const GroupCallbacks& calls, const GroupOptions& options, Function
 }
 
 std::string KeyOf(const Introduction& rank) {
-  std::string key = "wide";
-  for (const std::uint32_t word : rank.nonce) key += StrCat(":", word);
-  return key;
+  return StrCat("multi_node:", rank.nonce[0], ":", rank.nonce[1]);
 }
 
 int IndexOf(const std::vector<int>& ranks, int rank) {

@@ -1,7 +1,6 @@
 #include "framework/distributed/nccl/watched_nccl.h"
 
 #include <atomic>
-#include <csignal>
 #include <cstdlib>
 #include <ctime>
 #include <thread>
@@ -9,6 +8,7 @@
 
 #include "framework/distributed/local/interrupt.h"
 #include "platform/base/fail.h"
+#include "platform/os/threads.h"
 #include "platform/streams/postponed_free.h"
 #include "platform/streams/stream_access.h"
 
@@ -136,22 +136,15 @@ Outcome WatchedNccl::OutcomeOfLast(const Stream& stream) const {
 }
 
 void WatchedNccl::StartWatcher() {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
   const auto run = [](void* self) -> void* {
     WatchAndEnd(*static_cast<WatchedNccl*>(self));
     return nullptr;
   };
-  const int status = pthread_create(&watcher_, nullptr, run, this);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  const int status = StartThread(watcher_, run, this);
   if (status != 0) FailWithErrno(status, "Cannot start the thread that watches NCCL");
 }
 
 void WatchedNccl::WatchAndEnd(WatchedNccl& self) {
-  pthread_setname_np(pthread_self(), "paddle_lite");
   std::unique_lock lock(self.mutex_);
   self.Watch(lock);
   std::unique_ptr<cuda::NcclCommunicator> communicator = std::move(self.communicator_);

@@ -81,7 +81,7 @@ class HostSource final : public SymmetricSource {
     bytes_ = bytes;
     return mapping_.emplace(file_.get(), bytes).data();
   }
-  void Free(memory::Region /*region*/) noexcept override {
+  void Free(Region /*region*/) noexcept override {
     mapping_.reset();
     file_ = Descriptor();
   }

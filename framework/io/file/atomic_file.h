@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "framework/io/file/input_file.h"
+#include "platform/os/descriptor.h"
 
 namespace paddle_lite::io {
 

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "framework/io/file/input_file.h"
+#include "platform/os/descriptor.h"
 
 namespace paddle_lite::io {
 

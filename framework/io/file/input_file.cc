@@ -95,12 +95,6 @@ void WaitForWrite(const Descriptor& fd, const FileVersion& version) {
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  if (is_open()) close(fd_);
-}
-
-bool Descriptor::Close() { return close(std::exchange(fd_, -1)) == 0; }
-
 InputFile::InputFile(const std::string& path)
     : fd_(OpenToRead(path)), version_(VersionOf(fd_, path)) {
   // After these, every write that `version_` reflects is over, and any other will change it.

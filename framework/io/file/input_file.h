@@ -8,27 +8,9 @@
 #include <string>
 #include <utility>
 
+#include "platform/os/descriptor.h"
+
 namespace paddle_lite::io {
-
-// Owns a file descriptor, or -1.
-class Descriptor {
- public:
-  explicit Descriptor(int fd = -1) : fd_(fd) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~Descriptor();
-
-  int get() const { return fd_; }
-  bool is_open() const { return fd_ >= 0; }
-  // For a file that was written. False, with errno set, if its data may be lost.
-  [[nodiscard]] bool Close();
-
- private:
-  int fd_;
-};
 
 // A file as it once was: enough to open it again and to tell if it has changed.
 struct FileVersion {

@@ -9,6 +9,7 @@
 
 #include "platform/base/log.h"
 #include "platform/base/text.h"
+#include "platform/os/shared_library.h"
 
 namespace paddle_lite::kernels::cpu {
 namespace {
@@ -50,27 +51,21 @@ void BeforeFork() {
 
 void AfterFork() { entrance.unlock(); }
 
-template <typename Function>
-bool Find(void* library, const char* name, Function*& function) {
-  function = reinterpret_cast<Function*>(dlsym(library, name));
-  return function != nullptr;
-}
-
 // Returns why there is no OpenBLAS, or nothing.
 std::string Open() {
-  void* const hosts = dlopen(kLibrary, RTLD_NOW | RTLD_NOLOAD);
-  void* const library = hosts != nullptr ? hosts : dlopen(kLibrary, RTLD_NOW);
+  void* const loaded_before = dlopen(kLibrary, RTLD_NOW | RTLD_NOLOAD);
+  void* const library = loaded_before != nullptr ? loaded_before : dlopen(kLibrary, RTLD_NOW);
   OpenBlas found;
   int (*get_build)() = nullptr;
-  if (library == nullptr || !Find(library, "cblas_sgemm", found.sgemm) ||
-      !Find(library, "openblas_get_num_threads", found.get_threads) ||
-      !Find(library, "openblas_set_num_threads", found.set_threads) ||
-      !Find(library, "openblas_get_parallel", get_build)) {
+  if (library == nullptr || !FindFunction(library, "cblas_sgemm", found.sgemm) ||
+      !FindFunction(library, "openblas_get_num_threads", found.get_threads) ||
+      !FindFunction(library, "openblas_set_num_threads", found.set_threads) ||
+      !FindFunction(library, "openblas_get_parallel", get_build)) {
     const char* const why = dlerror();
     return why != nullptr ? why : kLibrary;
   }
   found.pthreads = get_build() == kPthreadsBuild;
-  found.ours_to_set = found.pthreads && hosts == nullptr;
+  found.ours_to_set = found.pthreads && loaded_before == nullptr;
   openblas = found;
   return {};
 }

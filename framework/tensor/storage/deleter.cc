@@ -1,9 +1,10 @@
 #include "framework/tensor/storage/deleter.h"
 
 #include <algorithm>
-#include <atomic>
 #include <memory>
 #include <utility>
+
+#include "platform/base/atomic_stack.h"
 
 namespace paddle_lite {
 namespace {
@@ -46,13 +47,7 @@ struct Postponed {
   Postponed* next = nullptr;
 };
 
-constinit std::atomic<Postponed*> postponed{nullptr};
-
-void Keep(Postponed* entry) noexcept {
-  entry->next = postponed;
-  while (!postponed.compare_exchange_weak(entry->next, entry)) {
-  }
-}
+constinit AtomicStack<Postponed, &Postponed::next> postponed;
 
 bool IsDue(const Postponed& entry) noexcept {
   try {
@@ -71,19 +66,19 @@ std::function<void()> MakeRelease(std::function<void(void*)> deleter, void* data
 
 void PostponeRelease(std::function<void()> release, std::vector<StreamPoint> points) {
   for (StreamPoint& point : points) point.ticket = point.timeline->Resolve(point.ticket);
-  Keep(new Postponed{std::move(release), std::move(points)});
+  postponed.Push(new Postponed{std::move(release), std::move(points)});
 }
 
 void RunPostponedReleases() noexcept {
-  if (postponed.load(std::memory_order_relaxed) == nullptr) return;
-  Postponed* next = postponed.exchange(nullptr);
+  if (postponed.top() == nullptr) return;
+  Postponed* next = postponed.TakeAll();
   while (next != nullptr) {
     Postponed* const entry = std::exchange(next, next->next);
     if (IsDue(*entry)) {
       entry->release();
       delete entry;
     } else {
-      Keep(entry);
+      postponed.Push(entry);
     }
   }
 }

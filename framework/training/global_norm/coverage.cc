@@ -1,14 +1,12 @@
 #include "framework/training/global_norm/coverage.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <map>
 #include <numeric>
 
 #include "framework/tensor/factories.h"
 #include "platform/base/fail.h"
+#include "platform/os/random.h"
 
 namespace paddle_lite {
 namespace {
@@ -16,11 +14,7 @@ namespace {
 // The bit of a tag by which a rank asks for the numbers to be exchanged.
 constexpr std::uint64_t kWantsNumbers = 1;
 
-std::uint64_t RandomEvenNumber() {
-  std::uint64_t number = 0;
-  if (getentropy(&number, sizeof(number)) != 0) FailWithErrno(errno, "Cannot get random bytes");
-  return number & ~kWantsNumbers;
-}
+std::uint64_t RandomEvenNumber() { return RandomWord() & ~kWantsNumbers; }
 
 }  // namespace
 

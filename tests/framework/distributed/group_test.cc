@@ -11,8 +11,8 @@
 #include <thread>
 
 #include "framework/distributed/local/bootstrap_sockets.h"
-#include "platform/os/launcher.h"
 #include "platform/base/text.h"
+#include "platform/os/launcher.h"
 #include "tests/support/ranks.h"
 
 namespace paddle_lite::test {
@@ -125,7 +125,7 @@ TEST_F(Groups, AnotherUsersProcessCannotJoin) {
     if (rank == 1) {
       while (!IsListening(address)) std::this_thread::sleep_for(1ms);
       ASSERT_EQ(seteuid(65534), 0);
-      const distributed::Descriptor connection(socket(AF_UNIX, SOCK_SEQPACKET, 0));
+      const Descriptor connection(socket(AF_UNIX, SOCK_SEQPACKET, 0));
       sockaddr_un name = {.sun_family = AF_UNIX};
       address.copy(name.sun_path + 1, address.size());
       EXPECT_EQ(connect(connection.get(), reinterpret_cast<sockaddr*>(&name),

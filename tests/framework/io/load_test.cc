@@ -152,7 +152,7 @@ TEST(LoadDuringOneLargeWrite, GivesOneVersion) {
   };
   const std::string path = folder.Write("m", filled('o'));
   const std::string next = filled('n');
-  const io::Descriptor file(open(path.c_str(), O_RDWR));
+  const Descriptor file(open(path.c_str(), O_RDWR));
   const std::jthread writer(
       [&] { EXPECT_EQ(pwrite(file.get(), next.data(), next.size(), 0), std::ssize(next)); });
   for (char first = 'o'; first == 'o';) {

@@ -136,7 +136,7 @@ TEST_F(Save, KillLeavesTheOldFileAndNoLitter) {
   ASSERT_EQ(waitpid(child, &status, 0), child);
   EXPECT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
   EXPECT_EQ(Content(path_), "old");
-  if (!io::Descriptor(open(root_.c_str(), O_TMPFILE | O_WRONLY, 0600)).is_open()) {
+  if (!Descriptor(open(root_.c_str(), O_TMPFILE | O_WRONLY, 0600)).is_open()) {
     GTEST_SKIP() << "this file system has no unnamed files, so a kill leaves a hidden one";
   }
   ExpectUntouched();
@@ -182,7 +182,7 @@ TEST_F(Save, ReplacesALinkAndSparesItsTarget) {
 }
 
 TEST_F(Save, RefusesWhatIsNotARegularFile) {
-  const io::Descriptor open_file(open(path_.c_str(), O_RDONLY));
+  const Descriptor open_file(open(path_.c_str(), O_RDONLY));
   ASSERT_EQ(mkfifo((root_ / "pipe").c_str(), 0600), 0);
   fs::create_symlink("pipe", root_ / "link");
   fs::create_symlink("/proc/self/fd/" + std::to_string(open_file.get()), root_ / "stdout");

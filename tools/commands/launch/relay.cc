@@ -21,7 +21,7 @@ constexpr std::size_t kLongestLine = 16 * kMiB;
 
 Relay::Relay(std::vector<Source> sources)
     : sources_(std::move(sources)), timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) {
-  if (timer_.get() < 0) FailWithErrno(errno, "Cannot make a timer");
+  if (!timer_.is_open()) FailWithErrno(errno, "Cannot make a timer");
   thread_ = std::thread([this] { Run(); });
 }
 
@@ -38,7 +38,7 @@ int Relay::Finish(std::chrono::milliseconds patience) {
 }
 
 void Relay::Run() {
-  const auto is_open = [](const Source& source) { return source.pipe.get() >= 0; };
+  const auto is_open = [](const Source& source) { return source.pipe.is_open(); };
   std::vector<pollfd> watched;
   while (std::any_of(sources_.begin(), sources_.end(), is_open)) {
     watched.clear();

@@ -7,11 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "framework/distributed/local/shared_segment.h"
+#include "platform/os/descriptor.h"
 
 namespace paddle_lite::tools {
-
-using distributed::Descriptor;
 
 // Neither end passes through an exec.
 struct Pipe {

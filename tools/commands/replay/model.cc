@@ -12,7 +12,7 @@
 namespace paddle_lite::tools {
 namespace {
 
-using memory::Region;
+using Region;
 using Note = FunctionRef<void(Verb verb, Region region)>;
 
 // The most that a flag can set.
@@ -63,7 +63,7 @@ class ModelAllocator final : public memory::SystemAllocator {
     return Hand(Verb::kExtend, std::exchange(low_, low_ + bytes), bytes);
   }
   std::byte* AllocateApart(std::size_t bytes) override {
-    const std::size_t span = RoundUp(bytes, memory::kHugePage);
+    const std::size_t span = RoundUp(bytes, kHugePage);
     if (span > Headroom().size) return nullptr;
     return Hand(Verb::kReserve, rising_ ? std::exchange(low_, low_ + span) : high_ -= span, bytes);
   }

@@ -8,8 +8,8 @@
 #include <cstring>
 #include <future>
 
-#include "framework/distributed/local/interrupt.h"
 #include "framework/distributed/local/bootstrap_sockets.h"
+#include "framework/distributed/local/interrupt.h"
 #include "tests/framework/distributed/suspension.h"
 #include "tests/support/ranks.h"
 
@@ -79,7 +79,7 @@ TEST_F(Waiting, AnInterruptEndsEachWaitWhileRanksConnect) {
   const std::string address = distributed::Star::AddressOf(key.path());
   sockaddr_un name = {.sun_family = AF_UNIX};
   address.copy(name.sun_path + 1, address.size());
-  const distributed::Descriptor silent(socket(AF_UNIX, SOCK_SEQPACKET, 0));
+  const Descriptor silent(socket(AF_UNIX, SOCK_SEQPACKET, 0));
   while (connect(silent.get(), reinterpret_cast<sockaddr*>(&name),
                  offsetof(sockaddr_un, sun_path) + 1 + address.size()) != 0) {
     std::this_thread::sleep_for(1ms);
@@ -94,10 +94,10 @@ TEST_F(Waiting, AnInterruptEndsEachWaitWhileRanksConnect) {
 }
 
 // Sends `count` files that are not received while the returned socket is open.
-distributed::Descriptor LeaveFilesOnTheirWay(int count) {
+Descriptor LeaveFilesOnTheirWay(int count) {
   std::array<int, 2> ends = {};
   EXPECT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
-  const distributed::Descriptor sender(ends[0]);
+  const Descriptor sender(ends[0]);
   std::array<int, 100> files = {};
   files.fill(STDERR_FILENO);
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(files))> control = {};
@@ -110,7 +110,7 @@ distributed::Descriptor LeaveFilesOnTheirWay(int count) {
   for (; count > 0; count -= static_cast<int>(files.size())) {
     EXPECT_EQ(sendmsg(sender.get(), &header, 0), 0);
   }
-  return distributed::Descriptor(ends[1]);
+  return Descriptor(ends[1]);
 }
 
 // Each rank's file goes to every other, and those on their way count against `ulimit -n`.
@@ -123,7 +123,7 @@ TEST_F(Waiting, SixtyFourRanksMeetWithinTheUsualLimitOnFiles) {
     const uid_t user = 60000 + getppid() % 5000;
     if (geteuid() == 0 && setuid(user) != 0) GTEST_SKIP() << "root is exempt from the limit";
     // Ranks that keep up with rank 0 would stay within the limit, so use most of it up.
-    const distributed::Descriptor unread = LeaveFilesOnTheirWay(rank == 0 ? 800 : 0);
+    const Descriptor unread = LeaveFilesOnTheirWay(rank == 0 ? 800 : 0);
     for (int round = 0; round < 2; ++round) {
       const Tensor one = Full({}, 1, DType::kInt32, kCpu);
       ProcessGroup::FromEnvironment({.timeout = 100s}).AllReduce(one);
