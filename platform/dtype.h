@@ -30,18 +30,50 @@ enum class DType : std::uint8_t {
   kFloat64,
 };
 
-// Bytes an element.
-constexpr std::size_t SizeOf(DType dtype) {
+namespace dtype_detail {
+
+struct Facts {
+  std::size_t bytes;
+  bool floating;
+  const char* name;
+  const char* other_names;  // That ParseDType takes, between spaces.
+  const char* safetensors_name;
+  std::uint8_t dlpack_code;  // Its DLDataTypeCode.
+  int nccl_type;             // Its ncclDataType_t, or -1 if we do not send it as itself.
+};
+
+// The one table of the dtypes. As a switch it also works in device code, and a dtype that lacks a
+// row is a compiler warning. Inlining leaves each caller only the column that it reads.
+[[gnu::always_inline]] constexpr Facts FactsOf(DType dtype) {
   using enum DType;
-  if (dtype == kInt64 || dtype == kUInt64 || dtype == kFloat64) return 8;
-  if (dtype == kInt32 || dtype == kUInt32 || dtype == kFloat32) return 4;
-  if (dtype == kInt16 || dtype == kUInt16 || dtype == kFloat16 || dtype == kBFloat16) return 2;
-  return 1;
+  // clang-format off
+  switch (dtype) {
+    case kBool:       return {1, false, "bool",          "",                             "BOOL",     6, -1};
+    case kInt8:       return {1, false, "int8",          "i8",                           "I8",       0,  0};
+    case kUInt8:      return {1, false, "uint8",         "u8",                           "U8",       1,  1};
+    case kInt16:      return {2, false, "int16",         "i16",                          "I16",      0, -1};
+    case kUInt16:     return {2, false, "uint16",        "u16",                          "U16",      1, -1};
+    case kInt32:      return {4, false, "int32",         "i32",                          "I32",      0,  2};
+    case kUInt32:     return {4, false, "uint32",        "u32",                          "U32",      1,  3};
+    case kInt64:      return {8, false, "int64",         "i64",                          "I64",      0,  4};
+    case kUInt64:     return {8, false, "uint64",        "u64",                          "U64",      1,  5};
+    case kFloat8E4M3: return {1, true,  "float8_e4m3fn", "float8_e4m3 fp8_e4m3 f8_e4m3", "F8_E4M3", 10, -1};
+    case kFloat8E5M2: return {1, true,  "float8_e5m2",   "fp8_e5m2 f8_e5m2",             "F8_E5M2", 12, -1};
+    case kFloat16:    return {2, true,  "float16",       "fp16 f16 half",                "F16",      2,  6};
+    case kBFloat16:   return {2, true,  "bfloat16",      "bf16",                         "BF16",     4, -1};
+    case kFloat32:    return {4, true,  "float32",       "fp32 f32 float",               "F32",      2,  7};
+    case kFloat64:    return {8, true,  "float64",       "fp64 f64 double",              "F64",      2,  8};
+  }
+  // clang-format on
+  return {1, false, "", "", "", 0, -1};  // The value is no dtype.
 }
 
-constexpr bool IsFloating(DType dtype) {
-  return dtype >= DType::kFloat8E4M3 && dtype <= DType::kFloat64;
-}
+}  // namespace dtype_detail
+
+// Bytes an element.
+constexpr std::size_t SizeOf(DType dtype) { return dtype_detail::FactsOf(dtype).bytes; }
+
+constexpr bool IsFloating(DType dtype) { return dtype_detail::FactsOf(dtype).floating; }
 
 // The dtype whose elements have the C++ type T.
 template <typename T>

@@ -12,8 +12,8 @@
 #include "platform/base/fail.h"
 #include "platform/base/flag_mirror.h"
 #include "platform/base/flag_table.h"
-#include "platform/os/fork.h"
 #include "platform/base/log.h"
+#include "platform/os/fork.h"
 
 namespace paddle_lite {
 namespace {
@@ -21,6 +21,7 @@ namespace {
 enum class Type { kFraction, kInteger, kBool, kChoice, kPath };
 
 struct Spec {
+  Flag flag;
   std::string_view name;
   Type type;
   double default_value;
@@ -32,34 +33,41 @@ struct Spec {
 constexpr double kMostMb = 1 << 30;
 constexpr std::size_t kLongestPath = 4095;
 
-// In Flag's order.
 constexpr std::array kTable = {
-    Spec{"fraction_of_cuda_pinned_memory_to_use", Type::kFraction, 0.5,
+    Spec{Flag::kPinnedFraction, "fraction_of_cuda_pinned_memory_to_use", Type::kFraction, 0.5,
          "Pinned limit: this share of usable memory, split among the ranks on the machine"},
-    Spec{"cuda_pinned_memory_limit_mb", Type::kInteger, 0,
+    Spec{Flag::kPinnedLimitMb, "cuda_pinned_memory_limit_mb", Type::kInteger, 0,
          "Pinned limit for this process in MiB; overrides the fraction unless 0", kMostMb},
-    Spec{"pinned_memory_backend", Type::kChoice, 0,
+    Spec{Flag::kPinnedBackend, "pinned_memory_backend", Type::kChoice, 0,
          "Source of pinned memory; auto is cuda with a GPU, else mlock and then pageable", 0,
          "auto,cuda,mlock,pageable"},
-    Spec{"fraction_of_cpu_memory_to_use", Type::kFraction, 1,
+    Spec{Flag::kCpuFraction, "fraction_of_cpu_memory_to_use", Type::kFraction, 1,
          "CPU limit: this share of usable memory"},
-    Spec{"gpu_memory_limit_mb", Type::kInteger, 0,
+    Spec{Flag::kGpuLimitMb, "gpu_memory_limit_mb", Type::kInteger, 0,
          "Limit for each device in MiB; 0 is the device's memory", kMostMb},
-    Spec{"fraction_of_gpu_memory_to_use", Type::kFraction, 0,
+    Spec{Flag::kGpuFraction, "fraction_of_gpu_memory_to_use", Type::kFraction, 0,
          "Share of a device's free memory to reserve at first use; not a limit"},
-    Spec{"use_system_allocator", Type::kBool, 0,
+    Spec{Flag::kUseSystemAllocator, "use_system_allocator", Type::kBool, 0,
          "Bypass the pools, for memory checkers; limits still hold"},
-    Spec{"init_allocated_mem", Type::kBool, 0,
+    Spec{Flag::kInitAllocatedMem, "init_allocated_mem", Type::kBool, 0,
          "Fill fresh blocks with 0xFF bytes, which read as NaN or -1"},
-    Spec{"collective_backend", Type::kChoice, 0,
+    Spec{Flag::kCollectiveBackend, "collective_backend", Type::kChoice, 0,
          "What serves the collectives of new process groups", 0, "auto,symmetric,mpi,nccl"},
-    Spec{"paddle_num_threads", Type::kInteger, 0,
+    Spec{Flag::kNumThreads, "paddle_num_threads", Type::kInteger, 0,
          "CPU threads; 0 follows affinity, the cgroup's quota and the ranks on the machine", 1024},
-    Spec{"memory_trace_file", Type::kPath, 0,
+    Spec{Flag::kMemoryTraceFile, "memory_trace_file", Type::kPath, 0,
          "Record every allocation in this file, for pl_replay; empty records nothing"},
 };
 
 static_assert(std::ranges::max(kTable, {}, &Spec::name).name < kFlagVersionName);
+
+consteval bool FlagsIndexTheTable() {
+  for (std::size_t i = 0; i < kTable.size(); ++i) {
+    if (static_cast<std::size_t>(kTable[i].flag) != i) return false;
+  }
+  return true;
+}
+static_assert(FlagsIndexTheTable(), "Put the rows in the order of the enum");
 
 enum class Source { kUnread, kDefault, kVariable, kCall };
 
@@ -92,9 +100,9 @@ State& StateOf(Flag flag) { return states[static_cast<std::size_t>(flag)]; }
 
 Flag Find(std::string_view name) {
   std::string known;
-  for (std::size_t i = 0; i < kTable.size(); ++i) {
-    if (kTable[i].name == name) return static_cast<Flag>(i);
-    known += StrCat(i == 0 ? "" : ", ", kTable[i].name);
+  for (const Spec& spec : kTable) {
+    if (spec.name == name) return spec.flag;
+    known += StrCat(known.empty() ? "" : ", ", spec.name);
   }
   Fail(ErrorCode::kNotFound, "There is no flag ", Quote(name), ". The flags are ", known, ".");
 }
@@ -225,8 +233,8 @@ std::vector<std::string> ApplyMirrors() {
     refusals.push_back(StrCat("A gflags::FlagSaver could not restore --", SpecOf(flag).name,
                               ", which stays ", Quote(ReadMirror(flag)), ". ", error.what()));
   };
-  for (std::size_t i = 0; i < kTable.size(); ++i) {
-    const auto flag = static_cast<Flag>(i);
+  for (const Spec& spec : kTable) {
+    const Flag flag = spec.flag;
     const Mirror* mirror = StateOf(flag).mirror;
     if (mirror == nullptr || ReadMirror(flag) == mirror->written) continue;
     const std::string text = ReadMirror(flag);

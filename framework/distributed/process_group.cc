@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "framework/distributed/group/collective_scope.h"
+#include "framework/distributed/group/option_names.h"
 #include "framework/distributed/local/subgroup_list.h"
 #include "platform/base/fail.h"
 #include "platform/base/flag_mirror.h"
@@ -42,8 +43,10 @@ GroupOptions ResolveOptions(GroupOptions options) {
   }
   if (options.backend == CollectiveBackend::kAuto) {
     RefreshFlags();
-    options.backend =
-        static_cast<CollectiveBackend>(static_cast<int>(FlagValue(Flag::kCollectiveBackend)));
+    const std::string chosen = FlagText(Flag::kCollectiveBackend);
+    for (const auto& [backend, name] : kBackendNames) {
+      if (name == chosen) options.backend = backend;
+    }
   }
   return options;
 }

@@ -54,7 +54,7 @@ constexpr decltype(auto) VisitFloating(DType dtype, Visit&& visit) {
   }
 }
 
-// The same for any dtype.
+// The same for any dtype. It has no default, so that the compiler points here for a new one.
 template <typename Visit>
 constexpr decltype(auto) VisitDType(DType dtype, Visit&& visit) {
   switch (dtype) {
@@ -76,9 +76,15 @@ constexpr decltype(auto) VisitDType(DType dtype, Visit&& visit) {
       return visit(std::int64_t{});
     case DType::kUInt64:
       return visit(std::uint64_t{});
-    default:
-      return VisitFloating(dtype, visit);
+    case DType::kFloat8E4M3:
+    case DType::kFloat8E5M2:
+    case DType::kFloat16:
+    case DType::kBFloat16:
+    case DType::kFloat32:
+    case DType::kFloat64:
+      break;
   }
+  return VisitFloating(dtype, visit);
 }
 
 // Returns visit(T{}), for the unsigned integer T of `width` bytes.

@@ -7,7 +7,7 @@
 
 namespace paddle_lite::kernels {
 
-// In ReduceOp's order.
+// How two values become one. The kernels do not know the collectives' ReduceOp.
 enum class Fold : std::uint8_t { kSum, kAverage, kMin, kMax };
 
 namespace cpu {

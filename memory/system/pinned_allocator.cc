@@ -16,10 +16,14 @@
 namespace paddle_lite::memory {
 namespace {
 
+enum class PinnedBackend { kAuto, kCuda, kMlock, kPageable };
 using enum PinnedBackend;
 
 PinnedBackend Requested() {
-  return static_cast<PinnedBackend>(static_cast<int>(FlagValue(Flag::kPinnedBackend)));
+  const std::string name = FlagText(Flag::kPinnedBackend);
+  if (name == "cuda") return kCuda;
+  if (name == "mlock") return kMlock;
+  return name == "pageable" ? kPageable : kAuto;
 }
 
 PinnedBackend FirstChoice() {

@@ -75,7 +75,13 @@ void StagedDownload(const Transfer& t, const Stream& stream) {
 
 using Route = void (*)(const Transfer&, const Stream&);
 
-// By destination and then source, in PlaceKind's order.
+// A place's row and column in the table.
+constexpr std::size_t IndexOf(Place place) {
+  if (is_cpu_place(place)) return 0;
+  return is_gpu_place(place) ? 1 : 2;
+}
+
+// By destination and then source.
 constexpr std::array<std::array<Route, 3>, 3> kRoutes = {{
     // From: cpu    cuda            pinned
     {{WaitThenCopy, StagedDownload, WaitThenCopy}},  // To cpu
@@ -106,8 +112,7 @@ void QueueTransfer(Transfer transfer, const Stream& stream) {
     WaitForStream(stream);
     return DirectAndWait(transfer, stream);
   }
-  const auto index = [](Place place) { return static_cast<std::size_t>(place.kind()); };
-  kRoutes[index(transfer.dst_place)][index(transfer.src_place)](transfer, stream);
+  kRoutes[IndexOf(transfer.dst_place)][IndexOf(transfer.src_place)](transfer, stream);
 }
 
 }  // namespace paddle_lite::memory

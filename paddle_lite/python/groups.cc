@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "framework/distributed/group/collective_scope.h"
+#include "framework/distributed/group/option_names.h"
 #include "framework/tensor/factories.h"
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/call_operands.h"
@@ -19,11 +20,6 @@ namespace paddle_lite::python {
 namespace {
 
 using BackendArg = Typed<const_name("paddle_lite.typing.Backend")>;
-
-// In the order of their enums.
-constexpr std::array<std::string_view, 4> kOps = {"sum", "average", "min", "max"};
-constexpr std::array<std::string_view, 5> kBackends = {"auto", "symmetric", "mpi", "nccl",
-                                                       "callbacks"};
 
 thread_local bool waiting_for_ranks = false;
 
@@ -50,12 +46,14 @@ ProcessGroup MakeGroup(const Make& make) {
   return *std::move(group);
 }
 
-template <typename Enum>
-Enum Choose(nb::handle given, const char* what, std::span<const std::string_view> names) {
-  const auto found = std::find(names.begin(), names.end(), ToText(given));
-  if (found != names.end()) return static_cast<Enum>(found - names.begin());
+template <typename Names>
+auto Choose(nb::handle given, const char* what, const Names& names) {
+  const std::string text = ToText(given);
+  for (const auto& [value, name] : names) {
+    if (name == text) return value;
+  }
   std::string known;
-  for (const std::string_view name : names) known += StrCat(known.empty() ? "" : ", ", name);
+  for (const auto& [value, name] : names) known += StrCat(known.empty() ? "" : ", ", name);
   Raise(PyExc_ValueError, nb::repr(given).c_str(), " is not ", what, ". Use one of ", known, ".");
 }
 
@@ -66,7 +64,7 @@ GroupOptions Options(double timeout, BackendArg backend) {
   constexpr double kLongest = 0x1p52;  // In milliseconds, and as good as infinity.
   const auto milliseconds = static_cast<std::int64_t>(std::min(std::ceil(timeout * 1e3), kLongest));
   return {std::chrono::milliseconds(milliseconds),
-          Choose<CollectiveBackend>(backend.object, "a backend", kBackends)};
+          Choose(backend.object, "a backend", distributed::kBackendNames)};
 }
 
 // `engine` has rank, size, all_gather(all, mine), all_reduce_sum(data) and subgroup(ranks). The
@@ -126,7 +124,8 @@ void CallCollective(const ProcessGroup& group, FunctionRef<void(Arguments&)> rea
     Arguments given;
     read(given);
     call = Call(ToStream(given.stream));
-    if (given.op != nullptr) taken.op = Choose<ReduceOp>(given.op, "a reduction", kOps);
+    if (given.op != nullptr)
+      taken.op = Choose(given.op, "a reduction", distributed::kReduceOpNames);
     if (given.dim != nullptr) taken.options.dim = ToInt(given.dim, "dim");
     if (given.root != nullptr) taken.root = ToInt(given.root, "root");
     const bool writes = given.root == nullptr || (group.rank() == taken.root) == given.to_root;
@@ -332,7 +331,7 @@ void BindGroups(nb::module_& module) {
       .def(
           "backend",
           [](const ProcessGroup& self, PlaceArg place) {
-            return std::string(kBackends.at(static_cast<int>(self.backend(ToPlace(place)))));
+            return std::string(distributed::NameOf(self.backend(ToPlace(place))));
           },
           "place"_a, "What serves tensors on `place`: 'symmetric', 'nccl' or 'callbacks'.")
       .def("__repr__", [](const ProcessGroup& self) {

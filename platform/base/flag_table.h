@@ -14,19 +14,16 @@ enum class Flag {
   kGpuFraction,
   kUseSystemAllocator,
   kInitAllocatedMem,
-  kCollectiveBackend,  // Its choices are in CollectiveBackend's order.
+  kCollectiveBackend,
   kNumThreads,
   kMemoryTraceFile,
 };
 
-// The choices of Flag::kPinnedBackend, in the table's order.
-enum class PinnedBackend { kAuto, kCuda, kMlock, kPageable };
-
-// A number as it is, a boolean as 0 or 1, and a choice as its position. The first read of a flag
+// A number as it is, and a boolean as 0 or 1. The first read of a flag
 // that was not set looks at its variable, and throws if that is out of range.
 double FlagValue(Flag flag);
 
-// The value as GetFlag gives it, which is the way to read a path.
+// The value as GetFlag gives it, which is the way to read a path or a choice.
 std::string FlagText(Flag flag);
 
 // "--name=value", or "FLAGS_name=value" if it came from the variable.

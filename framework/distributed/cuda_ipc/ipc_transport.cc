@@ -118,7 +118,7 @@ class IpcTransport final : public DeviceTransport {
     for (const std::byte*& source : sources) source += offset;
     const DType dtype = round.call.dtype;
     kernels::gpu::ReduceSources(out, sources, static_cast<std::int64_t>(bytes / SizeOf(dtype)),
-                                dtype, static_cast<kernels::Fold>(round.call.op), round.stream);
+                                dtype, FoldOf(round.call.op), round.stream);
   }
 
   void OneShot(const Round& round) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "framework/distributed/group/option_names.h"
 #include "platform/base/fail.h"
 
 namespace paddle_lite::distributed {
@@ -17,8 +18,7 @@ std::string Describe(const Announcement& announcement) {
                  call.on_device ? " on a device" : " on the host");
   if (call.operation == kAllReduce || call.operation == kReduce ||
       call.operation == kReduceScatter || call.operation == kMatmulReduceScatter) {
-    constexpr std::array kOps = {"sum", "average", "min", "max"};
-    text += StrCat(", ", kOps.at(static_cast<std::size_t>(call.op)));
+    text += StrCat(", ", NameOf(call.op));
   }
   if (call.operation == kReduce || call.operation == kBroadcast || call.root != 0) {
     text += StrCat(", root ", call.root);
@@ -36,11 +36,31 @@ std::string Describe(const Announcement& announcement) {
 }  // namespace
 
 std::string_view NameOf(Operation operation) {
-  constexpr std::array<std::string_view, 11> kNames = {
-      "Barrier",   "AllReduce",  "Reduce",          "ReduceScatter",       "AllGather",
-      "Broadcast", "Rendezvous", "AllGatherMatmul", "MatmulReduceScatter", "GlobalNorm",
-      "Subgroup"};
-  return kNames.at(static_cast<std::size_t>(operation));
+  switch (operation) {
+    case Operation::kBarrier:
+      return "Barrier";
+    case Operation::kAllReduce:
+      return "AllReduce";
+    case Operation::kReduce:
+      return "Reduce";
+    case Operation::kReduceScatter:
+      return "ReduceScatter";
+    case Operation::kAllGather:
+      return "AllGather";
+    case Operation::kBroadcast:
+      return "Broadcast";
+    case Operation::kRendezvous:
+      return "Rendezvous";
+    case Operation::kAllGatherMatmul:
+      return "AllGatherMatmul";
+    case Operation::kMatmulReduceScatter:
+      return "MatmulReduceScatter";
+    case Operation::kGlobalNorm:
+      return "GlobalNorm";
+    case Operation::kSubgroup:
+      return "Subgroup";
+  }
+  return "an unknown call";
 }
 
 Announcement::Announcement(Operation operation, const Shape& shape, DType dtype, Place place)

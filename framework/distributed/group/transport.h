@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "framework/distributed/group/announcement.h"
+#include "framework/kernels/reduction.h"
 #include "platform/streams/work_outcome.h"
 
 namespace paddle_lite::distributed {
@@ -39,6 +40,20 @@ struct Collective {
   // If not null, it is set if any rank's announcement has `shares_stream`.
   bool* any_shares_stream = nullptr;
 };
+
+inline kernels::Fold FoldOf(ReduceOp op) {
+  switch (op) {
+    case ReduceOp::kSum:
+      break;
+    case ReduceOp::kAverage:
+      return kernels::Fold::kAverage;
+    case ReduceOp::kMin:
+      return kernels::Fold::kMin;
+    case ReduceOp::kMax:
+      return kernels::Fold::kMax;
+  }
+  return kernels::Fold::kSum;
+}
 
 // Moves host memory among a group's ranks. It has finished when it returns.
 class HostTransport {

@@ -265,7 +265,7 @@ class EngineTransport final : public HostTransport {
       for (int sender = 0; sender < calls.size; ++sender) {
         sources[sender] = &gathered_[sender * (bytes + kStatusBytes)];
       }
-      kernels::cpu::Reduce({&mine, 1}, sources, piece, dtype, static_cast<kernels::Fold>(op));
+      kernels::cpu::Reduce({&mine, 1}, sources, piece, dtype, FoldOf(op));
     }
   }
 

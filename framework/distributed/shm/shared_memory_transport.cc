@@ -110,7 +110,7 @@ class SharedMemoryTransport final : public HostTransport {
   }
   void Fold(std::span<void* const> to, Index element, Index staged_at, Index count) {
     for (int rank = 0; rank < size_; ++rank) sources_[rank] = Input(rank, element, staged_at);
-    kernels::cpu::Reduce(to, sources_, count, call_->dtype, static_cast<kernels::Fold>(call_->op));
+    kernels::cpu::Reduce(to, sources_, count, call_->dtype, FoldOf(call_->op));
   }
 
   void Step() {

@@ -10,6 +10,7 @@
 #include "framework/tensor/factories.h"
 #include "framework/tensor/storage/tensor_access.h"
 #include "framework/tensor/tracking/operand.h"
+#include "platform/base/dtype_facts.h"
 #include "platform/base/fail.h"
 #include "platform/base/log.h"
 #include "platform/streams/stream_access.h"
@@ -17,25 +18,9 @@
 namespace paddle_lite::dlpack {
 namespace {
 
-// In DType's order.
-constexpr std::array<DataType, 15> kDataTypes = {{
-    {6, 8},   // bool
-    {0, 8},   // int8
-    {1, 8},   // uint8
-    {0, 16},  // int16
-    {1, 16},  // uint16
-    {0, 32},  // int32
-    {1, 32},  // uint32
-    {0, 64},  // int64
-    {1, 64},  // uint64
-    {10, 8},  // float8_e4m3fn
-    {12, 8},  // float8_e5m2
-    {2, 16},  // float16
-    {4, 16},  // bfloat16
-    {2, 32},  // float32
-    {2, 64},  // float64
-}};
-static_assert(kDataTypes.size() == static_cast<std::size_t>(DType::kFloat64) + 1);
+DataType DataTypeOf(DType dtype) {
+  return {FactsOf(dtype).dlpack_code, static_cast<std::uint8_t>(8 * SizeOf(dtype))};
+}
 
 // By DLDataTypeCode. The names of the first kinds end in their number of bits.
 constexpr std::array<std::string_view, 18> kKindNames = {"int",
@@ -66,13 +51,13 @@ std::string NameOf(DataType type) {
 }
 
 DType ToDType(DataType type) {
-  const auto* found = std::find(kDataTypes.begin(), kDataTypes.end(), type);
-  if (found == kDataTypes.end()) {
+  const auto* found = std::ranges::find(kAllDTypes, type, DataTypeOf);
+  if (found == kAllDTypes.end()) {
     Fail(ErrorCode::kUnimplemented, "paddle_lite has no dtype ", NameOf(type),
          type.lanes == 1 ? "" : StrCat(" with ", type.lanes, " lanes"),
          ". Cast the tensor, or view its bytes as uint8.");
   }
-  return static_cast<DType>(found - kDataTypes.begin());
+  return *found;
 }
 
 // The host will touch pinned memory, and should then wait for no later work of the stream.
@@ -155,7 +140,7 @@ Managed* Export(const Tensor& tensor, std::shared_ptr<Timeline> consumer) {
   exported->managed.view = {.data = tensor.numel() == 0 ? nullptr : operand.data,
                             .device = DeviceOf(tensor.place()),
                             .rank = tensor.rank(),
-                            .dtype = kDataTypes[static_cast<std::size_t>(tensor.dtype())],
+                            .dtype = DataTypeOf(tensor.dtype()),
                             .dims = exported->state.tensor.dims().begin(),
                             .strides = exported->state.tensor.strides().begin()};
   return &exported->managed;

@@ -7,6 +7,7 @@
 #include "framework/io/formats/json.h"
 #include "framework/tensor/layout/strides.h"
 #include "platform/base/bytes.h"
+#include "platform/base/dtype_facts.h"
 #include "platform/base/fail.h"
 
 namespace paddle_lite::io {
@@ -17,11 +18,7 @@ using enum JsonValue::Kind;
 
 constexpr std::string_view kMetadataKey = "__metadata__";
 
-// In DType's order.
-constexpr std::array<std::string_view, 15> kDTypeNames = {
-    "BOOL", "I8",      "U8",      "I16", "U16",  "I32", "U32", "I64",
-    "U64",  "F8_E4M3", "F8_E5M2", "F16", "BF16", "F32", "F64"};
-static_assert(kDTypeNames.size() == static_cast<std::size_t>(DType::kFloat64) + 1);
+std::string_view NameInHeader(DType dtype) { return FactsOf(dtype).safetensors_name; }
 
 [[noreturn]] void Refuse(const Entry& entry, std::string_view why,
                          ErrorCode code = kInvalidArgument) {
@@ -93,13 +90,13 @@ class HeaderParser {
   void OnDType(const JsonValue& value) {
     if (std::exchange(fields_.has_dtype, true)) Refuse(entry(), "has two dtypes.");
     if (value.kind != kString) Refuse(entry(), "has a dtype that is not a string.");
-    const auto* found = std::find(kDTypeNames.begin(), kDTypeNames.end(), value.text);
-    if (found == kDTypeNames.end()) {
+    const auto* found = std::ranges::find(kAllDTypes, value.text, NameInHeader);
+    if (found == kAllDTypes.end()) {
       std::string why = StrCat("has the unsupported dtype ", Quote(value.text), ". Supported:");
-      for (const std::string_view name : kDTypeNames) why += StrCat(" ", name);
+      for (const DType dtype : kAllDTypes) why += StrCat(" ", NameInHeader(dtype));
       Refuse(entry(), why + ".", kUnimplemented);
     }
-    entry().dtype = static_cast<DType>(found - kDTypeNames.begin());
+    entry().dtype = *found;
   }
 
   void OnShape(bool starts, const JsonValue& value) {
@@ -207,8 +204,8 @@ std::string RenderHeader(const Header& header) {
   }
   for (const Entry& entry : header.entries) {
     if (entry.name == kMetadataKey) Refuse(entry, "has a name that the format reserves.");
-    json += StrCat(comma(), ToJsonString(entry.name), R"(:{"dtype":")",
-                   kDTypeNames[static_cast<std::size_t>(entry.dtype)], R"(","shape":[)");
+    json += StrCat(comma(), ToJsonString(entry.name), R"(:{"dtype":")", NameInHeader(entry.dtype),
+                   R"(","shape":[)");
     for (const std::int64_t dim : entry.dims) json += StrCat(comma(), dim);
     json += StrCat(R"(],"data_offsets":[)", entry.offset, ",", entry.offset + entry.bytes, "]}");
   }

@@ -1,0 +1,42 @@
+// How messages, --collective_backend and Python spell the enums of process_group.h.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "framework/distributed/process_group.h"
+
+namespace paddle_lite::distributed {
+
+template <typename Enum>
+struct Named {
+  Enum value;
+  std::string_view name;
+};
+
+inline constexpr auto kReduceOpNames = std::to_array<Named<ReduceOp>>({
+    {ReduceOp::kSum, "sum"},
+    {ReduceOp::kAverage, "average"},
+    {ReduceOp::kMin, "min"},
+    {ReduceOp::kMax, "max"},
+});
+
+inline constexpr auto kBackendNames = std::to_array<Named<CollectiveBackend>>({
+    {CollectiveBackend::kAuto, "auto"},
+    {CollectiveBackend::kSymmetric, "symmetric"},
+    {CollectiveBackend::kMpi, "mpi"},
+    {CollectiveBackend::kNccl, "nccl"},
+    {CollectiveBackend::kCallbacks, "callbacks"},
+});
+
+template <typename Enum, std::size_t kCount>
+std::string_view NameIn(const std::array<Named<Enum>, kCount>& names, Enum value) {
+  const auto* found = std::ranges::find(names, value, &Named<Enum>::value);
+  return found == names.end() ? "unknown" : found->name;
+}
+
+inline std::string_view NameOf(ReduceOp op) { return NameIn(kReduceOpNames, op); }
+inline std::string_view NameOf(CollectiveBackend backend) { return NameIn(kBackendNames, backend); }
+
+}  // namespace paddle_lite::distributed
