@@ -31,16 +31,19 @@ ErrorCode CodeOfErrno(int error_number) {
 
 }  // namespace
 
-Error::Error(ErrorCode code, const std::string& message)
-    : std::runtime_error(message), code_(code) {}
+Error::Error(ErrorCode code, const std::string& message) : Error(code, message, 0) {}
 
-void FailWithErrno(int error_number, std::string_view what) {
+Error::Error(ErrorCode code, const std::string& message, int error_number)
+    : std::runtime_error(message), code_(code), error_number_(error_number) {}
+
+void FailWithErrno(int error_number, std::string_view what, std::string_view advice) {
   std::string limit;
   if (error_number == EFBIG && FileSizeLimit() != SIZE_MAX) {
     limit = StrCat(" (`ulimit -f` allows ", FileSizeLimit(), " bytes)");
   }
-  Fail(CodeOfErrno(error_number), what, limit, ": ", std::generic_category().message(error_number),
-       ".");
+  const std::string cause = std::generic_category().message(error_number);
+  throw Error(CodeOfErrno(error_number), StrCat(what, limit, ": ", cause, ".", advice),
+              error_number);
 }
 
 }  // namespace paddle_lite

@@ -24,10 +24,15 @@ enum class ErrorCode {
 class PADDLE_LITE_API Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message);
+  Error(ErrorCode code, const std::string& message, int error_number);
   ErrorCode code() const noexcept { return code_; }
+
+  // The errno of the system call that failed in this process, or 0 if the cause is another.
+  int error_number() const noexcept { return error_number_; }
 
  private:
   ErrorCode code_;
+  int error_number_;
 };
 
 }  // namespace paddle_lite

@@ -2,10 +2,10 @@
 #include <numeric>
 #include <utility>
 
-#include "framework/tensor/factories.h"
 #include "framework/io/checkpoint/checkpoint.h"
 #include "framework/io/read/read_ranges.h"
 #include "framework/io/safetensors.h"
+#include "framework/tensor/factories.h"
 #include "framework/tensor/layout/strides.h"
 #include "framework/tensor/tracking/operand.h"
 #include "memory/allocation.h"
@@ -104,8 +104,8 @@ std::vector<Tensor> Allocate(const Checkpoint& checkpoint, Selection selection, 
     return tensors;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kResourceExhausted) throw;
-    Fail(error.code(), "Cannot load ", FormatBytes(total), " of tensors from ",
-         Quote(checkpoint.path), ". ", error.what());
+    FailBecause(error, "Cannot load ", FormatBytes(total), " of tensors from ",
+                Quote(checkpoint.path), ". ", error.what());
   }
 }
 
@@ -170,7 +170,7 @@ Tensor SafetensorsReader::ReadSlice(std::string_view name, const SafetensorsSlic
     try {
       return RequestSlice(stored, slice, options);
     } catch (const Error& error) {
-      Fail(error.code(), "Cannot slice tensor ", Quote(name), ". ", error.what());
+      FailBecause(error, "Cannot slice tensor ", Quote(name), ". ", error.what());
     }
   }();
   return Load(*checkpoint_, {&request, 1}, place, options).front();

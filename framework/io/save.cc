@@ -30,7 +30,7 @@ Tensor Writable(const std::string& name, const Tensor& tensor) {
     tensor.data<const void>();  // Throws if it lacks memory.
     return tensor;
   } catch (const Error& error) {
-    Fail(error.code(), "tensor ", Quote(name), " cannot be read. ", error.what());
+    FailBecause(error, "tensor ", Quote(name), " cannot be read. ", error.what());
   }
 }
 
@@ -116,7 +116,7 @@ void SaveSafetensors(const std::string& path, const std::map<std::string, Tensor
     }
     plan = MakePlan(tensors, options.metadata);
   } catch (const Error& error) {
-    Fail(error.code(), "Cannot save ", Quote(path), ": ", error.what());
+    FailBecause(error, "Cannot save ", Quote(path), ": ", error.what());
   }
   const InUse in_use(plan.tensors);
   io::AtomicFile file(path);

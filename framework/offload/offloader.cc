@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "framework/offload/storages/moves.h"
 #include "framework/tensor/factories.h"
 #include "framework/tensor/storage/tensor_access.h"
-#include "framework/offload/storages/moves.h"
 #include "platform/base/fail.h"
 #include "platform/streams/stream_access.h"
 
@@ -46,8 +46,9 @@ std::shared_ptr<Storage> TargetFor(offload::Registry& registry, const Member& me
     if (!could_spill || !request.spill) {
       registry.DropSpares(place);
       if (registry.drops() != drops) return TargetFor(registry, member, request);
-      Fail(error.code(), offload::CannotMove(member, place), ", so nothing was moved. ",
-           error.what(), could_spill ? " Or allow pageable memory with the spill option." : "");
+      FailBecause(error, offload::CannotMove(member, place), ", so nothing was moved. ",
+                  error.what(),
+                  could_spill ? " Or allow pageable memory with the spill option." : "");
     }
   }
   if (is_cpu_place(member.storage->place())) return nullptr;

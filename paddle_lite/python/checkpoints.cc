@@ -4,7 +4,6 @@
 #include <cerrno>
 #include <chrono>
 #include <map>
-#include <system_error>
 
 #include "framework/io/safetensors.h"
 #include "paddle_lite/python/bindings.h"
@@ -81,12 +80,8 @@ auto OnFiles(PathArg path, const Work& work) {
   try {
     return work();
   } catch (const Error& error) {
-    const std::string_view text = error.what();
-    for (const int number : {ENOENT, ENOTDIR, EACCES, EPERM, EISDIR, EEXIST, EROFS, ENOSPC, EDQUOT,
-                             EFBIG, EMFILE, ENFILE, ELOOP, ENAMETOOLONG, EIO}) {
-      if (!text.ends_with(StrCat(": ", std::generic_category().message(number), "."))) continue;
-      RaiseOSError(number, error, path.object);
-    }
+    const int number = error.error_number();
+    if (number != 0 && number != ENOMEM) RaiseOSError(number, error, path.object);
     if (error.code() == ErrorCode::kNotFound) RaiseOSError(ENOENT, error, path.object);
     throw;
   }

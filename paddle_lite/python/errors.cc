@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "paddle_lite/python/spellings.h"
+#include "platform/base/fail.h"
 
 namespace paddle_lite::python {
 namespace {
@@ -59,7 +60,7 @@ void RethrowAbout(const std::string& subject) {
   try {
     throw;
   } catch (const Error& error) {
-    throw Error(error.code(), StrCat(subject, ": ", error.what()));
+    FailBecause(error, subject, ": ", error.what());
   } catch (const nb::python_error& error) {
     const nb::handle raised = error.value();
     const nb::tuple args(raised.attr("args"));

@@ -8,8 +8,8 @@
 #include "memory/allocation.h"
 #include "memory/copy.h"
 #include "platform/base/bytes.h"
-#include "platform/cuda/runtime.h"
 #include "platform/base/fail.h"
+#include "platform/cuda/runtime.h"
 #include "tools/commands/command.h"
 
 DEFINE_int32(max_mb, 256, "The largest copy, in MiB");
@@ -117,7 +117,7 @@ void RunWithHint() {
     Run();
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kResourceExhausted) throw;
-    Fail(error.code(), error.what(), " A lower --max_mb needs less.");
+    FailBecause(error, error.what(), " A lower --max_mb needs less.");
   }
 }
 

@@ -9,9 +9,9 @@
 #include "framework/io/checkpoint/file_name.h"
 #include "framework/io/checkpoint/folder.h"
 #include "framework/io/checkpoint/hub_cache.h"
-#include "framework/io/file/path_hint.h"
 #include "framework/io/checkpoint/quantised.h"
 #include "framework/io/checkpoint/shard_index.h"
+#include "framework/io/file/path_hint.h"
 #include "framework/io/formats/other_formats.h"
 #include "platform/base/fail.h"
 #include "platform/base/function_ref.h"
@@ -30,7 +30,7 @@ void Checking(const std::string& path, FunctionRef<void()> check) {
   try {
     check();
   } catch (const Error& error) {
-    Fail(error.code(), "Cannot load ", Quote(path), ": ", error.what());
+    FailBecause(error, "Cannot load ", Quote(path), ": ", error.what());
   }
 }
 
@@ -182,7 +182,7 @@ Checkpoint OpenCheckpoint(const std::string& path) {
   const bool is_folder = fs::is_directory(absolute, error);
   if (error == std::errc::no_such_file_or_directory) {
     if (const std::string hint = ModelPathHint(path); !hint.empty()) {
-      Fail(kNotFound, "Cannot load ", Quote(path), ": No such file or directory.", hint);
+      FailWithErrno(ENOENT, StrCat("Cannot load ", Quote(path)), hint);
     }
   }
   Checkpoint checkpoint = is_folder ? OpenFolder(absolute) : OpenFileOrIndex(absolute);

@@ -13,8 +13,8 @@
 #include "framework/io/file/file_access.h"
 #include "framework/io/file/path_hint.h"
 #include "platform/base/fail.h"
-#include "platform/os/file_size_limit.h"
 #include "platform/base/function_ref.h"
+#include "platform/os/file_size_limit.h"
 
 namespace paddle_lite::io {
 namespace {
@@ -73,8 +73,7 @@ AtomicFile::AtomicFile(const std::string& path, bool try_unnamed) : AtomicFile()
   if (!folder_.is_open()) {
     const int error = errno;
     if (error != ENOENT) FailToSave(error);
-    Fail(ErrorCode::kNotFound, "Cannot save ", Quote(path), ": No such file or directory.",
-         PathHint(path));
+    FailWithErrno(ENOENT, StrCat("Cannot save ", Quote(path)), PathHint(path));
   }
 
   renames_ = CanRename();

@@ -4,9 +4,9 @@
 #include "memory/allocation.h"
 #include "memory/pools.h"
 #include "platform/base/bytes.h"
+#include "platform/base/fail.h"
 #include "platform/cuda/cublas.h"
 #include "platform/device_context.h"
-#include "platform/base/fail.h"
 #include "platform/streams/stream_access.h"
 
 namespace paddle_lite::kernels::gpu {
@@ -23,7 +23,7 @@ void Matmul(const Gemm& gemm, const Stream& stream) {
     try {
       return memory::Alloc(stream.place(), std::clamp(share, 16 * kKiB, recommended), stream);
     } catch (const Error& error) {
-      Fail(error.code(), "Matmul has no room for cuBLAS's workspace. ", error.what());
+      FailBecause(error, "Matmul has no room for cuBLAS's workspace. ", error.what());
     }
   }();
 

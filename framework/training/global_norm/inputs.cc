@@ -73,8 +73,8 @@ void Add(std::span<const Tensor> tensors, bool replicated, Place place, bool wri
       try {
         return write ? Operand::Update(tensor, "It") : Operand::Read(tensor);
       } catch (const Error& error) {
-        Fail(error.code(), Entry{tensor, i, replicated}.Name(),
-             write ? " cannot be clipped. " : " cannot be read. ", error.what());
+        FailBecause(error, Entry{tensor, i, replicated}.Name(),
+                    write ? " cannot be clipped. " : " cannot be read. ", error.what());
       }
     }();
     if (is_gpu_place(place)) {

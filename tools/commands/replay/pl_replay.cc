@@ -85,9 +85,9 @@ void ReplayOnPool(const Trace& trace, Place place) {
       if (event.allocates) blocks[event.slot] = memory::Alloc(place, event.bytes);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kResourceExhausted) throw;
-      Fail(error.code(), Escape(FLAGS_trace), ":", event.line, ": ", error.what(),
-           " The trace's live blocks peak at ", FormatBytes(trace.peak_live), ".",
-           Advice(Model(trace, place)));
+      FailBecause(error, Escape(FLAGS_trace), ":", event.line, ": ", error.what(),
+                  " The trace's live blocks peak at ", FormatBytes(trace.peak_live), ".",
+                  Advice(Model(trace, place)));
     }
     progress.Update(static_cast<double>(i) / static_cast<double>(trace.events.size()));
   }
