@@ -26,19 +26,20 @@ PinnedBackend Requested() {
   return name == "pageable" ? kPageable : kAuto;
 }
 
-PinnedBackend FirstChoice() {
-  if (Requested() != kAuto) return Requested();
+PinnedBackend FirstChoice(PinnedBackend requested = Requested()) {
+  if (requested != kAuto) return requested;
   return cuda::DeviceCount() > 0 ? kCuda : kMlock;
 }
 
 class PinnedAllocator final : public SystemAllocator {
  public:
   std::byte* Allocate(std::size_t bytes) override {
-    PinnedBackend backend = FirstChoice();
+    const PinnedBackend requested = Requested();
+    PinnedBackend backend = FirstChoice(requested);
     lock_refused_ = false;
     // Made first, so that nothing can throw once the memory is ours.
     auto entry = backends_.extract(backends_.emplace(nullptr, backend).first);
-    std::byte* start = backend == kCuda ? FromCuda(bytes) : FromPages(bytes, backend);
+    std::byte* start = backend == kCuda ? FromCuda(bytes) : FromPages(bytes, requested, backend);
     if (start == nullptr) return nullptr;
     entry.key() = start;
     entry.mapped() = backend;
@@ -84,11 +85,11 @@ class PinnedAllocator final : public SystemAllocator {
   }
 
   // Changes `backend` if it falls back.
-  std::byte* FromPages(std::size_t bytes, PinnedBackend& backend) {
+  std::byte* FromPages(std::size_t bytes, PinnedBackend requested, PinnedBackend& backend) {
     std::byte* start = MapPages(bytes);
     // Not mlock itself, which sanitizers turn into a no-op.
     if (start == nullptr || backend == kPageable || mlock2(start, bytes, 0) == 0) return start;
-    if (Requested() == kMlock) {
+    if (requested == kMlock) {
       lock_refused_ = true;
       UnmapPages({start, bytes});
       return nullptr;

@@ -75,8 +75,9 @@ Engine MakeWorld(std::chrono::milliseconds timeout) {
   return PoseAsMpi(OnTwoMachines(CallbacksOver(base, extra)));
 }
 
-[[maybe_unused]] const bool registered =
-    std::getenv(kVariable) != nullptr && (distributed::RegisterMpi(MakeWorld), true);
+[[gnu::constructor]] void RegisterIfAsked() {
+  if (std::getenv(kVariable) != nullptr) distributed::RegisterMpi(MakeWorld);
+}
 
 float SumOfOnes(const ProcessGroup& group, std::int64_t count = 1) {
   const Tensor ones = Full({count}, 1, DType::kFloat32, kCpu);
