@@ -180,7 +180,7 @@ class Call {
     const bool in_own_output =
         request_.operation == kAllGather && in.storage == Operand::Read(request_.output).storage;
     if (collective_.count > 0 && !in_own_output) {
-      collective_.peers = FindRendezvous(*in.storage, *group_.mesh).get();  // The tensor keeps it.
+      collective_.peers = FindRendezvous(*in.storage, *group_.local).get();  // The tensor keeps it.
     }
     if (collective_.peers != nullptr) {
       collective_.offset = in.data - in.storage->data();

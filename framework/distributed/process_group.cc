@@ -17,20 +17,21 @@ namespace distributed {
 
 namespace {
 
-std::shared_ptr<Group> GroupOver(const std::shared_ptr<Mesh>& mesh, const GroupOptions& options) {
-  const std::vector<Mesh::Parcel> all =
-      mesh->Exchange(options.backend == CollectiveBackend::kNccl ? "nccl" : "symmetric");
-  for (int rank = 1; rank < mesh->size(); ++rank) {
+std::shared_ptr<Group> GroupOver(const std::shared_ptr<LocalRanks>& local,
+                                 const GroupOptions& options) {
+  const std::vector<SocketMessage> all =
+      local->Exchange(options.backend == CollectiveBackend::kNccl ? "nccl" : "symmetric");
+  for (int rank = 1; rank < local->size(); ++rank) {
     if (all[rank].bytes == all[0].bytes) continue;
-    Fail(ErrorCode::kInvalidArgument, "Rank ", mesh->name(0), " chose the ", all[0].bytes,
-         " backend, but rank ", mesh->name(rank), " chose ", all[rank].bytes, ".");
+    Fail(ErrorCode::kInvalidArgument, "Rank ", local->name(0), " chose the ", all[0].bytes,
+         " backend, but rank ", local->name(rank), " chose ", all[rank].bytes, ".");
   }
   auto group = std::make_shared<Group>();
-  group->rank = mesh->rank();
-  group->size = mesh->size();
+  group->rank = local->rank();
+  group->size = local->size();
   group->options = options;
-  group->mesh = mesh;
-  group->host = MakeSharedMemoryTransport(mesh);
+  group->local = local;
+  group->host = MakeSharedMemoryTransport(local);
   return group;
 }
 
@@ -55,10 +56,11 @@ std::shared_ptr<Group> MakeLocalGroup(const std::string& key, int rank, int size
                                       const GroupOptions& options) {
   std::vector<int> names(size);
   std::iota(names.begin(), names.end(), 0);
-  return GroupOver(std::make_shared<Mesh>(key, rank, std::move(names), options.timeout), options);
+  return GroupOver(std::make_shared<LocalRanks>(key, rank, std::move(names), options.timeout),
+                   options);
 }
 
-std::shared_ptr<Group> MakeLocalSubgroup(const std::string& key, const Mesh& parent,
+std::shared_ptr<Group> MakeLocalSubgroup(const std::string& key, const LocalRanks& parent,
                                          const std::vector<int>& members,
                                          const GroupOptions& options) {
   std::vector<int> names(members.size());
@@ -66,11 +68,11 @@ std::shared_ptr<Group> MakeLocalSubgroup(const std::string& key, const Mesh& par
                  [&](int rank) { return parent.name(rank); });
   const auto mine =
       static_cast<int>(std::find(members.begin(), members.end(), parent.rank()) - members.begin());
-  std::shared_ptr<Mesh> mesh;
-  parent.MeetSubgroup(members, FormatRanks(names), [&](FunctionRef<void()> watch) {
-    mesh = std::make_shared<Mesh>(key, mine, names, options.timeout, watch);
+  std::shared_ptr<LocalRanks> local;
+  parent.subgroup_waits().Meet(members, FormatRanks(names), [&](FunctionRef<void()> watch) {
+    local = std::make_shared<LocalRanks>(key, mine, names, options.timeout, watch);
   });
-  return GroupOver(mesh, options);
+  return GroupOver(local, options);
 }
 
 }  // namespace distributed
@@ -114,8 +116,8 @@ ProcessGroup ProcessGroup::FromEnvironment(const GroupOptions& options) {
 
 int ProcessGroup::rank() const { return group_->rank; }
 int ProcessGroup::size() const { return group_->size; }
-int ProcessGroup::local_rank() const { return group_->mesh->rank(); }
-int ProcessGroup::local_size() const { return group_->mesh->size(); }
+int ProcessGroup::local_rank() const { return group_->local->rank(); }
+int ProcessGroup::local_size() const { return group_->local->size(); }
 
 CollectiveBackend ProcessGroup::backend(Place place) const {
   using enum CollectiveBackend;
@@ -172,8 +174,8 @@ ProcessGroup ProcessGroup::Subgroup(const std::vector<int>& ranks,
     part = group_->make_subgroup(members, resolved);
   } else {
     const std::string key =
-        StrCat(group_->mesh->id(), list, " #", group_->subgroup_counts[members]++);
-    part = distributed::MakeLocalSubgroup(key, *group_->mesh, members, resolved);
+        StrCat(group_->local->id(), list, " #", group_->subgroup_counts[members]++);
+    part = distributed::MakeLocalSubgroup(key, *group_->local, members, resolved);
   }
   RunCollective(
       *part, kOperation, {},

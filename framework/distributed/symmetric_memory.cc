@@ -55,20 +55,20 @@ std::shared_ptr<Storage> PersistentStorage(Group& group, std::uint64_t id, Place
 }
 
 void CheckRank(const PeerBuffers& peers, int rank) {
-  if (rank >= 0 && rank < peers.mesh->size()) return;
+  if (rank >= 0 && rank < peers.local->size()) return;
   Fail(ErrorCode::kOutOfRange, "There is no rank ", rank, ": the ranks are 0 to ",
-       peers.mesh->size() - 1, ".");
+       peers.local->size() - 1, ".");
 }
 
 std::shared_ptr<Storage> StorageOfRank(const Tensor& own, const PeerBuffers& peers, int rank) {
   CheckRank(peers, rank);
-  return rank == peers.mesh->rank() ? TensorAccess::ShareStorage(own) : peers.storages[rank];
+  return rank == peers.local->rank() ? TensorAccess::ShareStorage(own) : peers.storages[rank];
 }
 
 std::vector<Operand> AllBuffers(const Tensor& own, const PeerBuffers& peers) {
   std::vector<Operand> operands;
   operands.reserve(peers.storages.size());
-  for (int i = 0; i < peers.mesh->size(); ++i) {
+  for (int i = 0; i < peers.local->size(); ++i) {
     std::shared_ptr<Storage> storage = StorageOfRank(own, peers, i);
     const auto bytes = static_cast<std::int64_t>(storage->size());
     operands.push_back(
@@ -92,12 +92,12 @@ void Signal(const Tensor& own, PeerBuffers& peers, Act act, int rank,
     Fail(ErrorCode::kOutOfRange, "There is no channel ", options.channel,
          ": the channels are 0 to ", SymmetricMemory::kChannels - 1, ".");
   }
-  const std::chrono::milliseconds timeout = options.timeout.value_or(peers.mesh->timeout());
+  const std::chrono::milliseconds timeout = options.timeout.value_or(peers.local->timeout());
   if (timeout.count() <= 0)
     Fail(ErrorCode::kInvalidArgument, "A timeout must be positive, not ", timeout.count(), " ms.");
   const Stream& stream = KernelStream(own.place(), options.stream);
   try {
-    peers.mesh->CheckUsable();
+    peers.local->health().CheckOpen();
     const std::vector<Operand> buffers = AllBuffers(own, peers);
     Outcome outcome;
     RunOnStream(stream, buffers, [&] {
@@ -108,7 +108,7 @@ void Signal(const Tensor& own, PeerBuffers& peers, Act act, int rank,
     distributed::FollowOutcome(outcome, stream,
                                std::span(buffers).first(waits ? buffers.size() : 0));
   } catch (const Error&) {
-    NoteIfClosed(*peers.mesh);
+    NoteIfClosed(*peers.local);
     throw;
   }
 }
@@ -129,8 +129,8 @@ std::shared_ptr<PeerBuffers> Share(Storage& storage, Group& group) {
   const Shape bytes = {static_cast<std::int64_t>(storage.size())};
   Agree(group, {distributed::Operation::kRendezvous, bytes, DType::kUInt8, storage.place()});
   distributed::SymmetricState& state = *storage.symmetric();
-  FailsOnAll(group, [&] { peers = state.source->Share(group.mesh, storage); });
-  peers->mesh = group.mesh;
+  RunFailingOnAllOrNone(group, [&] { peers = state.source->Share(group.local, storage); });
+  peers->local = group.local;
   peers->id = ++group.rendezvous_count;
   group.rendezvous.Add(state, peers);
   return peers;
@@ -138,11 +138,12 @@ std::shared_ptr<PeerBuffers> Share(Storage& storage, Group& group) {
 
 }  // namespace
 
-std::shared_ptr<PeerBuffers> distributed::FindRendezvous(const Storage& storage, const Mesh& mesh) {
+std::shared_ptr<PeerBuffers> distributed::FindRendezvous(const Storage& storage,
+                                                         const LocalRanks& local) {
   SymmetricState* state = storage.symmetric();
   if (state == nullptr) return nullptr;
   const std::lock_guard lock(state->mutex);
-  const auto found = state->by_group.find(&mesh);
+  const auto found = state->by_group.find(&local);
   return found == state->by_group.end() ? nullptr : found->second;
 }
 
@@ -169,8 +170,8 @@ SymmetricMemory Rendezvous(const Tensor& tensor, const ProcessGroup& handle) {
   Storage* const storage = TensorAccess::StorageOf(tensor);
   std::shared_ptr<PeerBuffers> peers;
   if (storage != nullptr) {
-    group.mesh->CheckUsable();  // A forked child must not take the storage's lock.
-    peers = distributed::FindRendezvous(*storage, *group.mesh);
+    group.local->health().CheckOpen();  // A forked child must not take the storage's lock.
+    peers = distributed::FindRendezvous(*storage, *group.local);
   }
   // One that has been made already is this rank's matter alone.
   if (peers != nullptr) return SymmetricAccess::Make(tensor, std::move(peers));
@@ -183,8 +184,8 @@ SymmetricMemory Rendezvous(const Tensor& tensor, const ProcessGroup& handle) {
 SymmetricMemory::SymmetricMemory(Tensor tensor, std::shared_ptr<PeerBuffers> peers)
     : tensor_(std::move(tensor)), peers_(std::move(peers)) {}
 
-int SymmetricMemory::rank() const { return peers_->mesh->rank(); }
-int SymmetricMemory::size() const { return peers_->mesh->size(); }
+int SymmetricMemory::rank() const { return peers_->local->rank(); }
+int SymmetricMemory::size() const { return peers_->local->size(); }
 
 Tensor SymmetricMemory::Buffer(int rank) const {
   return TensorAccess::Make(StorageOfRank(tensor_, *peers_, rank), TensorAccess::OffsetOf(tensor_),

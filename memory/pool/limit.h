@@ -18,4 +18,8 @@ inline constexpr const char* kSetByHost = "set by memory::SetLimit";
 // The limit that the flags give `place` on `machine`.
 Limit LimitFromFlags(Place place, const Machine& machine);
 
+// Calls NoteLocalRanks, and lowers the pinned limit to this rank's share unless SetLimit set it. If
+// live blocks hold more than that share, the limit falls to what they hold.
+void ShareMachine(int ranks, int own_cores);
+
 }  // namespace paddle_lite::memory

@@ -12,10 +12,6 @@ extern constinit std::array<std::atomic<Pool*>, kPoolSlots> pools;
 
 Pool& MakePool(Place place);
 
-// Calls NoteLocalRanks, and lowers the pinned limit to this rank's share unless the host set it. If
-// live blocks hold more than that share, the limit falls to what they hold.
-void ShareMachine(int ranks, int own_cores);
-
 // The process's pool for `place`, made at first use and never destroyed.
 inline Pool& PoolOf(Place place) {
   RefreshFlags();

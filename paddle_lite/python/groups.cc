@@ -300,9 +300,9 @@ void ConvertOrRefuse(std::span<const ProcessGroup> groups, FunctionRef<void()> c
     }
     // Ctrl-C and sys.exit must not wait for the other ranks.
     for (const ProcessGroup& group : groups) {
-      distributed::Mesh& mesh = *GroupAccess::Of(group).mesh;
-      mesh.Break(ErrorCode::kUnavailable,
-                 StrCat("Rank ", mesh.name(mesh.rank()), " was interrupted."));
+      distributed::LocalRanks& local = *GroupAccess::Of(group).local;
+      local.health().Close(ErrorCode::kUnavailable,
+                           StrCat("Rank ", local.name(local.rank()), " was interrupted."));
     }
     throw;
   } catch (const std::exception& error) {

@@ -24,9 +24,10 @@ class DeviceSource final : public SymmetricSource {
                   " free. Symmetric memory stays allocated until every rank has dropped it.");
   }
 
-  std::shared_ptr<PeerBuffers> Share(const std::shared_ptr<Mesh>& mesh, Storage& own) override {
-    auto peers = std::make_shared<DevicePeers>(mesh, device_);
-    peers->storages = block_->Share(*mesh, own.data(), own.size());
+  std::shared_ptr<PeerBuffers> Share(const std::shared_ptr<LocalRanks>& local,
+                                     Storage& own) override {
+    auto peers = std::make_shared<DevicePeers>(local, device_);
+    peers->storages = block_->Share(*local, own.data(), own.size());
     for (const std::shared_ptr<Storage>& storage : peers->storages) {
       peers->data.push_back(storage ? storage->data() : own.data());
     }

@@ -38,10 +38,10 @@ struct Round {
 
 class IpcTransport final : public DeviceTransport {
  public:
-  IpcTransport(const std::shared_ptr<Mesh>& mesh, int device)
-      : rank_(mesh->rank()), ranks_(mesh->size()), pads_(mesh, device) {
-    mesh->Together([&] { block_ = SharedBlock::Make(device, kStagingBytes); });
-    mappings_ = block_->Share(*mesh, block_->data(), kStagingBytes);
+  IpcTransport(const std::shared_ptr<LocalRanks>& local, int device)
+      : rank_(local->rank()), ranks_(local->size()), pads_(local, device) {
+    local->FailTogether([&] { block_ = SharedBlock::Make(device, kStagingBytes); });
+    mappings_ = block_->Share(*local, block_->data(), kStagingBytes);
     for (const std::shared_ptr<Storage>& mapping : mappings_) {
       staging_.push_back(mapping ? mapping->data() : block_->data());
     }
@@ -199,7 +199,7 @@ class IpcTransport final : public DeviceTransport {
 }  // namespace
 
 std::unique_ptr<DeviceTransport> MakeIpcTransport(Group& group, Place place) {
-  return std::make_unique<IpcTransport>(group.mesh, place.device());
+  return std::make_unique<IpcTransport>(group.local, place.device());
 }
 
 }  // namespace paddle_lite::distributed

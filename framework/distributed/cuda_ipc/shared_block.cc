@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <cstring>
 
+#include "framework/distributed/local/share_memory.h"
 #include "framework/kernels/cuda/collective.h"
+#include "platform/base/fail.h"
 #include "platform/cuda/ipc.h"
 #include "platform/cuda/runtime.h"
-#include "platform/base/fail.h"
 #include "platform/streams/postponed_free.h"
 
 namespace paddle_lite::distributed {
@@ -103,25 +103,25 @@ SharedBlock::~SharedBlock() { PostponedFree::Add(std::move(memory_)); }
 
 std::byte* SharedBlock::data() const { return static_cast<std::byte*>(memory_->base); }
 
-std::vector<std::shared_ptr<Storage>> SharedBlock::Share(Mesh& mesh, std::byte* start,
+std::vector<std::shared_ptr<Storage>> SharedBlock::Share(LocalRanks& local, std::byte* start,
                                                          std::size_t bytes) {
   const int device = memory_->device;
   Offer mine = {{}, static_cast<std::size_t>(start - data()), getpid()};
-  mesh.Together([&] { mine.handle = cuda::Export(device, data()); });
+  local.FailTogether([&] { mine.handle = cuda::Export(device, data()); });
 
-  std::vector<SharedSegment> segments = mesh.ShareSegments(sizeof(Returns));
-  const auto loan = std::make_shared<Loan>(Loan{std::move(segments[mesh.rank()]), {}});
-  loan->returns.As<Returns>()[mesh.rank()] = true;
-  std::vector<std::shared_ptr<Borrowing>> borrowings(mesh.size());
-  for (int rank = 0; rank < mesh.size(); ++rank) {
-    if (rank == mesh.rank()) continue;
-    borrowings[rank].reset(new Borrowing(std::move(segments[rank]), mesh.rank(), device), Postpone);
+  std::vector<SharedSegment> segments = ShareSegments(local, sizeof(Returns));
+  const auto loan = std::make_shared<Loan>(Loan{std::move(segments[local.rank()]), {}});
+  loan->returns.As<Returns>()[local.rank()] = true;
+  std::vector<std::shared_ptr<Borrowing>> borrowings(local.size());
+  for (int rank = 0; rank < local.size(); ++rank) {
+    if (rank == local.rank()) continue;
+    borrowings[rank].reset(new Borrowing(std::move(segments[rank]), local.rank(), device),
+                           Postpone);
   }
 
   std::vector<Offer> offers;
-  for (const Mesh::Parcel& parcel :
-       mesh.Exchange({reinterpret_cast<const char*>(&mine), sizeof(mine)})) {
-    std::memcpy(&offers.emplace_back(), parcel.bytes.data(), sizeof(Offer));
+  for (const SocketMessage& message : local.Exchange(BytesOf(mine))) {
+    offers.push_back(message.As<Offer>());
     loan->processes.push_back(offers.back().process);
   }
   {
@@ -130,9 +130,9 @@ std::vector<std::shared_ptr<Storage>> SharedBlock::Share(Mesh& mesh, std::byte* 
     memory_->loans.push_back(loan);
   }
 
-  std::vector<std::shared_ptr<Storage>> storages(mesh.size());
-  mesh.Together([&] {
-    for (int rank = 0; rank < mesh.size(); ++rank) {
+  std::vector<std::shared_ptr<Storage>> storages(local.size());
+  local.FailTogether([&] {
+    for (int rank = 0; rank < local.size(); ++rank) {
       std::shared_ptr<Borrowing> borrowing = borrowings[rank];
       if (borrowing == nullptr) continue;
       borrowing->base = cuda::Import(device, offers[rank].handle);

@@ -27,7 +27,8 @@ class SharedBlock {
 
   // Collective. Lends `bytes` at `start`, which lie in this block, and returns what the others
   // lent, by rank and null for this one. If a rank fails, all throw.
-  std::vector<std::shared_ptr<Storage>> Share(Mesh& mesh, std::byte* start, std::size_t bytes);
+  std::vector<std::shared_ptr<Storage>> Share(LocalRanks& local, std::byte* start,
+                                              std::size_t bytes);
 
  private:
   struct Memory;

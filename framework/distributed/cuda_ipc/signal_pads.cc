@@ -10,20 +10,20 @@ namespace paddle_lite::distributed {
 using kernels::gpu::kMaxRanks;
 using kernels::gpu::SignalPlan;
 
-SignalPads::SignalPads(const std::shared_ptr<Mesh>& mesh, int device) : mesh_(mesh) {
-  if (mesh->size() > kMaxRanks) {
+SignalPads::SignalPads(const std::shared_ptr<LocalRanks>& local, int device) : local_(local) {
+  if (local->size() > kMaxRanks) {
     Fail(ErrorCode::kUnimplemented, "At most ", kMaxRanks, " ranks can share device memory, not ",
-         mesh->size(), ". Use subgroups, or --collective_backend=nccl.");
+         local->size(), ". Use subgroups, or --collective_backend=nccl.");
   }
-  mesh->Together([&] {
+  local->FailTogether([&] {
     kernels::gpu::LoadCollectiveKernels(device);
-    watchdog_ = Watchdog::Of(mesh, device);
+    watchdog_ = Watchdog::Of(local, device);
     block_ = SharedBlock::Make(device, sizeof(Pad));
     Timeline apart(device);  // The others may be busy, or waiting for a rank.
     cuda::QueueMemset(apart.stream(), block_->data(), 0, sizeof(Pad));
     apart.Wait(apart.Now());
   });
-  mappings_ = block_->Share(*mesh, block_->data(), sizeof(Pad));
+  mappings_ = block_->Share(*local, block_->data(), sizeof(Pad));
   for (const std::shared_ptr<Storage>& mapping : mappings_) {
     pads_.push_back(reinterpret_cast<Pad*>(mapping ? mapping->data() : block_->data()));
   }
@@ -43,8 +43,8 @@ SignalPads::~SignalPads() {
 Outcome SignalPads::Put(const PeerBuffers::Signal& signal) {
   SignalPlan plan = watchdog_->Plan(SignalKind::kPut, signal.channel, signal.timeout);
   Pad& theirs = *pads_[signal.rank];
-  plan.steps[signal.rank] = {&theirs.taken[signal.channel][mesh_->rank()],
-                             &theirs.put[signal.channel][mesh_->rank()], nullptr};
+  plan.steps[signal.rank] = {&theirs.taken[signal.channel][local_->rank()],
+                             &theirs.put[signal.channel][local_->rank()], nullptr};
   const std::lock_guard lock(mutex_);
   std::uint32_t& puts = channels_[signal.channel].puts[signal.rank];
   plan.before_value = puts;
@@ -53,7 +53,7 @@ Outcome SignalPads::Put(const PeerBuffers::Signal& signal) {
 
 Outcome SignalPads::Wait(const PeerBuffers::Signal& signal) {
   SignalPlan plan = watchdog_->Plan(SignalKind::kWait, signal.channel, signal.timeout);
-  Pad& own = *pads_[mesh_->rank()];
+  Pad& own = *pads_[local_->rank()];
   plan.steps[signal.rank] = {&own.put[signal.channel][signal.rank],
                              &own.taken[signal.channel][signal.rank], nullptr};
   const std::lock_guard lock(mutex_);
@@ -69,13 +69,13 @@ Outcome SignalPads::Barrier(const PeerBuffers::Signal& signal) {
 
 Outcome SignalPads::BarrierIn(Operation operation, const Stream& stream) {
   return Meet(
-      watchdog_->Plan(SignalKind::kCollective, static_cast<int>(operation), mesh_->timeout()), 0,
+      watchdog_->Plan(SignalKind::kCollective, static_cast<int>(operation), local_->timeout()), 0,
       stream);
 }
 
 Outcome SignalPads::Meet(SignalPlan plan, int channel, const Stream& stream) {
-  const int self = mesh_->rank();
-  for (int rank = 0; rank < mesh_->size(); ++rank) {
+  const int self = local_->rank();
+  for (int rank = 0; rank < local_->size(); ++rank) {
     if (rank == self) continue;
     plan.steps[rank] = {nullptr, &pads_[rank]->arrived[channel][self],
                         &pads_[self]->arrived[channel][rank]};

@@ -7,9 +7,9 @@
 #include <mutex>
 #include <vector>
 
-#include "framework/distributed/group/announcement.h"
 #include "framework/distributed/cuda_ipc/shared_block.h"
 #include "framework/distributed/cuda_ipc/watchdog.h"
+#include "framework/distributed/group/announcement.h"
 #include "framework/distributed/group/peer_buffers.h"
 #include "framework/distributed/symmetric_memory.h"
 #include "platform/streams/timeline.h"
@@ -21,7 +21,7 @@ namespace paddle_lite::distributed {
 class SignalPads {
  public:
   // Collective. If a rank fails, all throw.
-  SignalPads(const std::shared_ptr<Mesh>& mesh, int device);
+  SignalPads(const std::shared_ptr<LocalRanks>& local, int device);
   // Waits for the kernels, which their timeouts bound, and for the work given to Outlast.
   ~SignalPads();
 
@@ -54,7 +54,7 @@ class SignalPads {
   // Queues `plan` with the value after `count`, and counts it. Needs mutex_.
   Outcome Queue(kernels::gpu::SignalPlan& plan, std::uint32_t& count, const Stream& stream);
 
-  const std::shared_ptr<Mesh> mesh_;
+  const std::shared_ptr<LocalRanks> local_;
   std::shared_ptr<Watchdog> watchdog_;
   std::unique_ptr<SharedBlock> block_;
   std::vector<std::shared_ptr<Storage>> mappings_;
@@ -68,7 +68,7 @@ class SignalPads {
 // The PeerBuffers of every rendezvous on a device.
 class DevicePeers final : public PeerBuffers {
  public:
-  DevicePeers(const std::shared_ptr<Mesh>& ranks, int device) : pads(ranks, device) {}
+  DevicePeers(const std::shared_ptr<LocalRanks>& ranks, int device) : pads(ranks, device) {}
 
   Outcome Put(const Signal& signal) override { return pads.Put(signal); }
   Outcome Wait(const Signal& signal) override { return pads.Wait(signal); }

@@ -43,28 +43,29 @@ std::string Describe(std::uint64_t failure) {
   }
 }
 
-// Whether a kernel has given up. If so, the group is now broken.
-bool BreakIfFailed(Mesh& mesh, SignalStatus& status) {
+// Whether a kernel has given up. If so, the group is now closed.
+bool CloseIfKernelFailed(LocalRanks& local, SignalStatus& status) {
   const std::uint64_t failure = std::atomic_ref(status.failure).load();
   if (failure == 0) return false;
-  const int self = mesh.name(mesh.rank());
-  const int other = mesh.name(static_cast<int>(failure & kernels::gpu::kRankBits));
+  const int self = local.name(local.rank());
+  const int other = local.name(static_cast<int>(failure & kernels::gpu::kRankBits));
   if ((failure & kernels::gpu::kTimedOut) != 0) {
-    mesh.Break(ErrorCode::kExecutionTimeout,
-               StrCat("The device of rank ", self, " timed out after ", failure >> kTimeoutShift,
-                      " ms waiting for rank ", other, " ", Describe(failure),
-                      ". Check that rank, or raise the timeout."));
+    local.health().Close(ErrorCode::kExecutionTimeout,
+                         StrCat("The device of rank ", self, " timed out after ",
+                                failure >> kTimeoutShift, " ms waiting for rank ", other, " ",
+                                Describe(failure), ". Check that rank, or raise the timeout."));
   } else {
-    mesh.Break(ErrorCode::kUnavailable,
-               StrCat("The device of rank ", self, " was waiting for rank ", other, " ",
-                      Describe(failure), ", but that rank has ended or dropped the group."));
+    local.health().Close(
+        ErrorCode::kUnavailable,
+        StrCat("The device of rank ", self, " was waiting for rank ", other, " ", Describe(failure),
+               ", but that rank has ended or dropped the group."));
   }
   return true;
 }
 
-std::optional<Error> WhyBroken(const Mesh& mesh) {
+std::optional<Error> ErrorIfClosed(const LocalRanks& local) {
   try {
-    mesh.CheckUsable();
+    local.health().CheckOpen();
   } catch (const Error& error) {
     return error;
   }
@@ -76,9 +77,9 @@ std::optional<Error> WhyBroken(const Mesh& mesh) {
 // The page that the kernels report in.
 class Watchdog::Failures final : public FailureSource {
  public:
-  explicit Failures(const std::shared_ptr<Mesh>& mesh)
-      : FailureSource(mesh->id()),
-        mesh_(mesh),
+  explicit Failures(const std::shared_ptr<LocalRanks>& local)
+      : FailureSource(local->id()),
+        local_(local),
         page_(MakeMemoryFile(PageSize()).get(), PageSize()) {}
 
   SignalStatus& status() const { return page_.As<SignalStatus>(); }
@@ -93,15 +94,15 @@ class Watchdog::Failures final : public FailureSource {
   // The watchdog's thread calls it too, so the reason is known before the group goes.
   Error Why() override {
     const std::lock_guard lock(mutex_);
-    if (const std::shared_ptr<Mesh> mesh = why_ ? nullptr : mesh_.lock()) {
-      BreakIfFailed(*mesh, status());
-      why_ = WhyBroken(*mesh);
+    if (const std::shared_ptr<LocalRanks> local = why_ ? nullptr : local_.lock()) {
+      CloseIfKernelFailed(*local, status());
+      why_ = ErrorIfClosed(*local);
     }
     return why_.value_or(Error(ErrorCode::kUnavailable, "The group is closed."));
   }
 
  private:
-  const std::weak_ptr<Mesh> mesh_;
+  const std::weak_ptr<LocalRanks> local_;
   const SharedSegment page_;
   std::mutex mutex_;
   std::optional<Error> why_;
@@ -126,24 +127,24 @@ class Watchdog::DeviceMapping final : public PostponedFree {
   void* const address_;
 };
 
-std::shared_ptr<Watchdog> Watchdog::Of(const std::shared_ptr<Mesh>& mesh, int device) {
-  using Known = std::map<std::pair<const Mesh*, int>, std::weak_ptr<Watchdog>>;
+std::shared_ptr<Watchdog> Watchdog::Of(const std::shared_ptr<LocalRanks>& local, int device) {
+  using Known = std::map<std::pair<const LocalRanks*, int>, std::weak_ptr<Watchdog>>;
   static constinit Lazy<Known> lazy;
   Known& known = lazy.Get([] { return new Known; });
   std::unique_lock lock(ProcessMutex(ProcessLock::kLeaf));
   std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
-  if (std::shared_ptr<Watchdog> found = known[{mesh.get(), device}].lock()) return found;
+  if (std::shared_ptr<Watchdog> found = known[{local.get(), device}].lock()) return found;
   // Only collective calls come here, so no other thread makes one for this mesh meanwhile.
   lock.unlock();
-  auto made = std::make_shared<Watchdog>(mesh, device);
+  auto made = std::make_shared<Watchdog>(local, device);
   lock.lock();
-  known[{mesh.get(), device}] = made;
+  known[{local.get(), device}] = made;
   return made;
 }
 
-Watchdog::Watchdog(std::shared_ptr<Mesh> mesh, int device)
-    : mesh_(std::move(mesh)),
-      failures_(std::make_shared<Failures>(mesh_)),
+Watchdog::Watchdog(std::shared_ptr<LocalRanks> local, int device)
+    : local_(std::move(local)),
+      failures_(std::make_shared<Failures>(local_)),
       status_(&failures_->status()),
       mapping_(std::make_unique<DeviceMapping>(failures_, device)) {
   const auto run = [](void* self) -> void* {
@@ -170,8 +171,8 @@ Watchdog::~Watchdog() {
 
 kernels::gpu::SignalPlan Watchdog::Plan(SignalKind kind, int channel,
                                         std::chrono::milliseconds timeout) {
-  BreakIfFailed(*mesh_, *status_);
-  mesh_->CheckUsable();
+  CloseIfKernelFailed(*local_, *status_);
+  local_->health().CheckOpen();
   const std::uint64_t ms = std::clamp<std::int64_t>(timeout.count(), 0, kLongestTimeoutMs);
   kernels::gpu::SignalPlan plan = {};
   plan.timeout_ns = ms * 1'000'000;
@@ -193,11 +194,12 @@ void Watchdog::Watch() {
   for (bool done = false; !done;) {
     done = patrol.wake.wait_for(lock, kPatrolInterval, [&] { return patrol.done; });
     std::atomic_ref(status_->host_time_ns).store(running.Elapsed().count());
-    const bool broken = BreakIfFailed(*mesh_, *status_) || WhyBroken(*mesh_).has_value();
-    for (int rank = 0; rank < mesh_->size(); ++rank) {
-      if (broken || mesh_->IsGone(rank)) std::atomic_ref(status_->stop[rank]).store(1);
+    const bool closed =
+        CloseIfKernelFailed(*local_, *status_) || ErrorIfClosed(*local_).has_value();
+    for (int rank = 0; rank < local_->size(); ++rank) {
+      if (closed || local_->health().IsGone(rank)) std::atomic_ref(status_->stop[rank]).store(1);
     }
-    if (!broken) continue;
+    if (!closed) continue;
     failures_->Why();
     return;
   }

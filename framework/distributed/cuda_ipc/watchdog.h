@@ -23,9 +23,9 @@ enum class SignalKind : std::uint8_t { kPut, kWait, kBarrier, kCollective };
 class Watchdog {
  public:
   // The one that the mesh's kernels on `device` share.
-  static std::shared_ptr<Watchdog> Of(const std::shared_ptr<Mesh>& mesh, int device);
+  static std::shared_ptr<Watchdog> Of(const std::shared_ptr<LocalRanks>& local, int device);
 
-  Watchdog(std::shared_ptr<Mesh> mesh, int device);
+  Watchdog(std::shared_ptr<LocalRanks> local, int device);
   // The kernels must have ended.
   ~Watchdog();
 
@@ -49,7 +49,7 @@ class Watchdog {
 
   void Watch();
 
-  const std::shared_ptr<Mesh> mesh_;
+  const std::shared_ptr<LocalRanks> local_;
   const std::shared_ptr<Failures> failures_;
   kernels::gpu::SignalStatus* const status_;
   std::unique_ptr<DeviceMapping> mapping_;

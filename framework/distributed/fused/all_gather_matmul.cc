@@ -1,12 +1,12 @@
-#include "framework/distributed/group/call_details.h"
 #include "framework/distributed/fused/arguments.h"
 #include "framework/distributed/fused/workspace.h"
+#include "framework/distributed/group/call_details.h"
 #include "framework/tensor/factories.h"
 #include "framework/tensor/storage/tensor_access.h"
 #include "platform/base/bytes.h"
+#include "platform/base/text.h"
 #include "platform/cuda/nvtx.h"
 #include "platform/streams/stream_access.h"
-#include "platform/base/text.h"
 
 namespace paddle_lite {
 namespace distributed {
@@ -62,7 +62,7 @@ class GatherCall {
     const CollectiveOptions options = {.dim = args_.dim, .stream = args_.stream};
     group_.AllGather(whole_.values, a, options);
     if (whole_.scale) group_.AllGather(*whole_.scale, *args_.a.scale, options);
-    Together(group, kOperation, [&] { MultiplyWhole(); });
+    FailTogether(group, kOperation, [&] { MultiplyWhole(); });
   }
 
  private:

@@ -32,7 +32,7 @@ Pipeline::Pipeline(const ProcessGroup& group, Place place, std::size_t bytes)
 
 bool Pipeline::Connect() {
   if (!is_gpu_place(place_)) return true;
-  FailsOnAll(GroupAccess::Of(group_), [&] { ConnectDevice(group_, place_); });
+  RunFailingOnAllOrNone(GroupAccess::Of(group_), [&] { ConnectDevice(group_, place_); });
   return group_.backend(place_) == CollectiveBackend::kSymmetric;
 }
 
@@ -58,7 +58,7 @@ void Pipeline::Run(Operation operation, const Stream& stream,
   } else {
     body(*workspace_);  // Meeting below is its barrier.
   }
-  Together(GroupAccess::Of(group_), operation, [&] {
+  FailTogether(GroupAccess::Of(group_), operation, [&] {
     if (failure_) std::rethrow_exception(failure_);
   });
 }

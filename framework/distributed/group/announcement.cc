@@ -1,7 +1,6 @@
 #include "framework/distributed/group/announcement.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "framework/distributed/group/option_names.h"
 #include "platform/base/fail.h"
@@ -71,12 +70,6 @@ Announcement::Announcement(Operation operation, const Shape& shape, DType dtype,
     hash = (hash + static_cast<std::uint64_t>(dim) + 1) * 0x9E3779B97F4A7C15;
     hash ^= hash >> 32;
   }
-}
-
-Refusal::Refusal(const std::exception& error) {
-  const auto* ours = dynamic_cast<const Error*>(&error);
-  code = ours != nullptr ? ours->code() : ErrorCode::kExternal;
-  std::strncpy(message.data(), error.what(), message.size() - 1);
 }
 
 void CheckAgreement(std::span<const Statement> all) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "framework/distributed/group/refusal.h"
 #include "framework/distributed/process_group.h"
 
 namespace paddle_lite::distributed {
@@ -55,19 +56,10 @@ struct Announcement {
   Shape dims;
 };
 
-// What a rank sends beside an announcement whose signature is `refused`.
-struct Refusal {
-  Refusal() = default;
-  explicit Refusal(const std::exception& error);
-
-  ErrorCode code = ErrorCode::kInvalidArgument;
-  std::array<char, 444> message = {};
-};
-
 struct Statement {
   const Announcement* announcement;
-  const Refusal* refusal;
-  int name = -1;  // For messages, if it is not the position.
+  const Refusal* refusal;  // It counts only if the signature is `refused`.
+  int name = -1;           // For messages, if it is not the position.
 };
 
 // Unlike a refusal, it closes the group.

@@ -29,7 +29,7 @@ std::vector<std::uint64_t> AgreeOnDetails(Group& group, const Announcement& anno
   details.copy(mine.text.data(), mine.text.size());
   std::vector<Message> all(group.size);
   std::vector<std::uint64_t> tags(group.size);
-  group.mesh->BreakIfFails<Disagreement>([&] {
+  group.local->health().CloseIfThrows<Disagreement>([&] {
     RunOnHost(group,
               {.operation = Operation::kAllGather,
                .out = reinterpret_cast<std::byte*>(all.data()),

@@ -1,7 +1,7 @@
 #include "framework/distributed/group/collective_scope.h"
 
-#include "platform/streams/stream_access.h"
 #include "platform/base/text.h"
+#include "platform/streams/stream_access.h"
 
 namespace paddle_lite::distributed {
 namespace {
@@ -9,7 +9,7 @@ namespace {
 void Exchange(Group& group, const Collective& collective, const Announcement& announcement,
               const Refusal* refusal) {
   try {
-    group.mesh->BreakIfFails<Disagreement>(
+    group.local->health().CloseIfThrows<Disagreement>(
         [&] { group.host->Run(collective, &announcement, refusal); });
   } catch (const Error&) {
     group.all_ranks_throw = true;  // A rank has refused, or the group is closed.
@@ -36,9 +36,9 @@ OnlyCaller::OnlyCaller(Group& group, Operation operation) : group_(group) {
   std::thread::id other;
   outermost_ = group.caller.compare_exchange_strong(other, self);
   if (outermost_ || other == self) return;
-  group.mesh->Break(
+  group.local->health().Close(
       ErrorCode::kPreconditionNotMet,
-      StrCat("Rank ", group.mesh->name(group.mesh->rank()), " called ", NameOf(operation),
+      StrCat("Rank ", group.local->name(group.local->rank()), " called ", NameOf(operation),
              " while another of its threads was in a collective of the same group, so the ranks "
              "could pair the wrong calls. Make a Subgroup for each thread before they start."));
 }
@@ -57,11 +57,12 @@ void RunCollective(Group& group, Operation operation, std::initializer_list<InUs
     run();
   } catch (const std::exception& error) {
     if (!group.all_ranks_throw) CloseAfter(group, operation, error);
-    NoteIfClosed(*group.mesh);
+    NoteIfClosed(*group.local);
     throw;
   } catch (...) {  // From a host's callback, or a thread's cancellation.
-    group.mesh->Break(ErrorCode::kExternal,
-                      "A rank left a collective by an exception that is not a std::exception.");
+    group.local->health().Close(
+        ErrorCode::kExternal,
+        "A rank left a collective by an exception that is not a std::exception.");
     throw;
   }
 }
@@ -78,28 +79,30 @@ void RefuseCall(Group& group, const std::exception& why) {
 void CloseAfter(Group& group, Operation operation, const std::exception& error) {
   const Refusal why(error);
   try {
-    group.mesh->Break(why.code, StrCat("Rank ", group.mesh->name(group.mesh->rank()), " failed in ",
-                                       NameOf(operation), ": ", error.what()));
+    group.local->health().Close(
+        why.code, StrCat("Rank ", group.local->name(group.local->rank()), " failed in ",
+                         NameOf(operation), ": ", error.what()));
   } catch (const std::bad_alloc&) {
-    group.mesh->Break(why.code, why.message.data());
+    group.local->health().Close(why.code, why.message.data());
   }
 }
 
 std::unique_lock<std::recursive_mutex> LockGroup(Group& group) {
   try {
-    group.mesh->CheckUsable();  // A child would wait for ever for a thread that it does not have.
+    group.local->health()
+        .CheckOpen();  // A child would wait for ever for a thread that it does not have.
   } catch (const Error&) {
-    NoteIfClosed(*group.mesh);
+    NoteIfClosed(*group.local);
     throw;
   }
   return std::unique_lock(group.mutex);
 }
 
-void NoteIfClosed(const Mesh& mesh) {
+void NoteIfClosed(const LocalRanks& local) {
   try {
-    mesh.CheckUsable();
+    local.health().CheckOpen();
   } catch (const Error&) {
-    NoteGroupFailureSeen(mesh.id());
+    NoteGroupFailureSeen(local.id());
   }
 }
 
@@ -126,14 +129,14 @@ void RunOnHost(Group& group, const Collective& collective, const Announcement& a
   Exchange(group, collective, announcement, nullptr);
 }
 
-void Together(Group& group, Operation operation, FunctionRef<void()> step) {
+void FailTogether(Group& group, Operation operation, FunctionRef<void()> step) {
   PrepareOrRefuse(group, step);
   Announcement done;
   done.signature.operation = operation;
   Agree(group, done);
 }
 
-void FailsOnAll(Group& group, FunctionRef<void()> step) {
+void RunFailingOnAllOrNone(Group& group, FunctionRef<void()> step) {
   try {
     step();
   } catch (const Error&) {

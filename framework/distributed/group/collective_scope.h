@@ -48,7 +48,7 @@ void CloseAfter(Group& group, Operation operation, const std::exception& error);
 std::unique_lock<std::recursive_mutex> LockGroup(Group& group);
 
 // For a call that is throwing. If the group is closed, this thread needs no further word of that.
-void NoteIfClosed(const Mesh& mesh);
+void NoteIfClosed(const LocalRanks& local);
 
 // Ties the work just queued on `stream` to this thread and to what it writes. See Note [Outcomes].
 void FollowOutcome(const Outcome& outcome, const Stream& stream, std::span<const Operand> outputs);
@@ -59,9 +59,9 @@ void FollowOutcome(const Outcome& outcome, const Stream& stream, std::span<const
 void RunOnHost(Group& group, const Collective& collective, const Announcement& announcement);
 
 // Runs `step`, this rank's own work, and then throws on every rank if it threw on any.
-void Together(Group& group, Operation operation, FunctionRef<void()> step);
+void FailTogether(Group& group, Operation operation, FunctionRef<void()> step);
 
 // Runs `step`, which by itself throws on every rank or on none.
-void FailsOnAll(Group& group, FunctionRef<void()> step);
+void RunFailingOnAllOrNone(Group& group, FunctionRef<void()> step);
 
 }  // namespace paddle_lite::distributed

@@ -13,7 +13,7 @@ bool AllPreferNccl(Group& group, const Error& error) {
   const bool unsupported =
       error.code() == ErrorCode::kUnavailable || error.code() == ErrorCode::kUnimplemented;
   const bool prefers = unsupported && group.options.backend != CollectiveBackend::kSymmetric;
-  const auto votes = group.mesh->Exchange(prefers && HasNccl() ? "nccl" : "");
+  const auto votes = group.local->Exchange(prefers && HasNccl() ? "nccl" : "");
   return std::ranges::none_of(votes, [](const auto& vote) { return vote.bytes.empty(); });
 }
 

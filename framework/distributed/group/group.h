@@ -12,9 +12,9 @@
 #include <utility>
 #include <vector>
 
-#include "framework/distributed/local/local_ranks.h"
 #include "framework/distributed/group/peer_buffers.h"
 #include "framework/distributed/group/transport.h"
+#include "framework/distributed/local/local_ranks.h"
 #include "framework/tensor/storage/storage.h"
 
 namespace paddle_lite::distributed {
@@ -29,7 +29,7 @@ struct Group {
   int rank = 0;
   int size = 1;
   GroupOptions options;  // The flag has been applied to its backend.
-  std::shared_ptr<Mesh> mesh;
+  std::shared_ptr<LocalRanks> local;
   std::unique_ptr<HostTransport> host;
   CollectiveBackend host_backend = CollectiveBackend::kSymmetric;
   // Set if the group has ranks that the mesh does not reach, or must not use it for tensors.
@@ -54,7 +54,7 @@ struct Group {
   std::map<std::uint64_t, std::shared_ptr<Storage>> persistent;
   std::array<std::shared_ptr<FusedWorkspace>, 2> fused_workspaces;  // The CPU's and the device's.
 
-  bool on_one_machine() const { return mesh->size() == size; }
+  bool on_one_machine() const { return local->size() == size; }
 };
 
 // Checks the options and applies --collective_backend.
@@ -66,7 +66,7 @@ std::shared_ptr<Group> MakeLocalGroup(const std::string& key, int rank, int size
 
 // The same for some of the ranks of `parent`, by their indices there. Messages go on using the
 // parent's names for them, and one that is gone is noticed.
-std::shared_ptr<Group> MakeLocalSubgroup(const std::string& key, const Mesh& parent,
+std::shared_ptr<Group> MakeLocalSubgroup(const std::string& key, const LocalRanks& parent,
                                          const std::vector<int>& members,
                                          const GroupOptions& options);
 
@@ -79,7 +79,7 @@ void PrepareOrRefuse(Group& group, FunctionRef<void()> prepare);
 void Agree(Group& group, const Announcement& announcement);
 
 // Shared memory among the mesh's ranks. Ranks and roots are the mesh's. Collective.
-std::unique_ptr<HostTransport> MakeSharedMemoryTransport(std::shared_ptr<Mesh> mesh);
+std::unique_ptr<HostTransport> MakeSharedMemoryTransport(std::shared_ptr<LocalRanks> local);
 
 // Collective, after the ranks have agreed on a call. If a rank fails, all throw.
 // ConnectDevice gives the group its device transport, unless it has one, and so settles what

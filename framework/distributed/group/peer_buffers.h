@@ -32,7 +32,7 @@ class PeerBuffers {
   virtual Outcome Wait(const Signal& signal) = 0;
   virtual Outcome Barrier(const Signal& signal) = 0;
 
-  std::shared_ptr<Mesh> mesh;
+  std::shared_ptr<LocalRanks> local;
   std::uint64_t id = 0;          // The same on every rank, and unique in the group.
   std::vector<std::byte*> data;  // By rank.
   // By rank, and null for this one. Each keeps its own mapping alive.
@@ -45,7 +45,8 @@ class SymmetricSource : public memory::SystemAllocator {
  public:
   // Collective among `mesh`, whose ranks have agreed on the size. Fills `data` and `storages`. If a
   // rank fails, all throw.
-  virtual std::shared_ptr<PeerBuffers> Share(const std::shared_ptr<Mesh>& mesh, Storage& own) = 0;
+  virtual std::shared_ptr<PeerBuffers> Share(const std::shared_ptr<LocalRanks>& local,
+                                             Storage& own) = 0;
 };
 
 std::shared_ptr<SymmetricSource> MakeHostSource();
@@ -55,7 +56,7 @@ std::shared_ptr<SymmetricSource> MakeDeviceSource(int device);
 struct SymmetricState : std::enable_shared_from_this<SymmetricState> {
   std::shared_ptr<SymmetricSource> source;
   std::mutex mutex;
-  std::map<const Mesh*, std::shared_ptr<PeerBuffers>> by_group;
+  std::map<const LocalRanks*, std::shared_ptr<PeerBuffers>> by_group;
 };
 
 // A group's record of the storages that it has met. A rendezvous ends with its storage or its
@@ -73,7 +74,7 @@ class RendezvousList {
  private:
   struct Entry {
     std::weak_ptr<SymmetricState> state;
-    const Mesh* mesh;
+    const LocalRanks* local;
   };
 
   const int fork_depth_ = ForkDepth();
@@ -81,6 +82,6 @@ class RendezvousList {
 };
 
 // The rendezvous of `storage` among `mesh`, or null.
-std::shared_ptr<PeerBuffers> FindRendezvous(const Storage& storage, const Mesh& mesh);
+std::shared_ptr<PeerBuffers> FindRendezvous(const Storage& storage, const LocalRanks& local);
 
 }  // namespace paddle_lite::distributed

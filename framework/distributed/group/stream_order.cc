@@ -10,9 +10,9 @@
 #include "framework/distributed/group/collective_scope.h"
 #include "framework/distributed/local/interrupt.h"
 #include "platform/base/fail.h"
+#include "platform/base/wait_timer.h"
 #include "platform/os/fork.h"
 #include "platform/streams/stream_access.h"
-#include "platform/base/wait_timer.h"
 
 namespace paddle_lite::distributed {
 
@@ -57,10 +57,10 @@ Lines& TheLines() {
 std::string Describe(const CallInProgress& call) {
   const Group& group = call.group;
   constexpr int kMostNamed = 8;  // So that the whole message reaches the other ranks.
-  const int named = std::min(group.mesh->size(), kMostNamed);
+  const int named = std::min(group.local->size(), kMostNamed);
   std::string ranks;
   for (int rank = 0; rank < named; ++rank)
-    ranks += StrCat(rank == 0 ? "" : ", ", group.mesh->name(rank));
+    ranks += StrCat(rank == 0 ? "" : ", ", group.local->name(rank));
   return StrCat(NameOf(call.operation), " on group ", group.number, " (ranks ", ranks,
                 named == group.size ? ")" : " and others)");
 }
@@ -104,7 +104,7 @@ class Turn {
                       .in = reinterpret_cast<const std::byte*>(mine.data()),
                       .count = sizeof(CallIds)},
                      nullptr, nullptr);
-    Together(group_, call_->operation, [&] { RefuseIfAnyIsAfter(all); });
+    FailTogether(group_, call_->operation, [&] { RefuseIfAnyIsAfter(all); });
   }
 
   void Await() const {
@@ -125,7 +125,7 @@ class Turn {
       }
       if (lines_.left.wait_for(lock, WaitTimer::kPollInterval) != std::cv_status::timeout) continue;
       lock.unlock();
-      group_.mesh->CheckUsable();
+      group_.local->health().CheckOpen();
       if (Interrupted()) Fail(ErrorCode::kUnavailable, "It was interrupted.");
       lock.lock();
     }
@@ -171,7 +171,7 @@ class Turn {
 
 // Collective. The ranks start the ids of their calls from one random number.
 void Enroll(Group& group) {
-  group.next_call_id = std::hash<std::string>()(group.mesh->id());
+  group.next_call_id = std::hash<std::string>()(group.local->id());
   auto* const id = reinterpret_cast<std::byte*>(&group.next_call_id);
   group.host->Run({Operation::kBroadcast, id, id, sizeof(group.next_call_id)}, nullptr, nullptr);
   group.last_queued = std::make_shared<LastQueued>();
@@ -188,7 +188,7 @@ void AgreeAndQueue(const ProcessGroup& handle, Announcement announcement, const 
   Group& group = GroupAccess::Of(handle);
   if (group.last_queued == nullptr) {
     Agree(group, announcement);
-    FailsOnAll(group, [&] { ConnectDevice(handle, stream.place()); });
+    RunFailingOnAllOrNone(group, [&] { ConnectDevice(handle, stream.place()); });
     Enroll(group);
   }
   Turn turn(group, announcement.signature.operation, stream);

@@ -8,7 +8,6 @@
 
 #include <array>
 #include <cerrno>
-#include <cstring>
 #include <thread>
 
 #include "framework/distributed/local/interrupt.h"
@@ -19,10 +18,9 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// A message starts with kParcel, or with kFailure and an ErrorCode.
-constexpr char kParcel = 'P';
+// A message starts with kPayload, or with kFailure and an ErrorCode.
+constexpr char kPayload = 'P';
 constexpr char kFailure = 'F';
-constexpr std::size_t kLongestMessage = 4096 + 2;
 
 constexpr std::string_view kWhyMissing =
     " The ranks of a machine must be one user's and share network and PID namespaces, and a "
@@ -58,66 +56,25 @@ bool Readable(const Descriptor& connection, milliseconds wait = WaitTimer::kPoll
   return poll(&entry, 1, static_cast<int>(wait.count())) > 0;
 }
 
-// Returns 0 or the error's number. It does not wait.
-int SendNow(const Descriptor& connection, std::string& message, int file = -1) {
-  iovec bytes = {message.data(), message.size()};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control = {};
-  msghdr header = {.msg_iov = &bytes, .msg_iovlen = 1};
-  if (file >= 0) {
-    header.msg_control = control.data();
-    header.msg_controllen = control.size();
-    cmsghdr* rights = CMSG_FIRSTHDR(&header);
-    rights->cmsg_len = CMSG_LEN(sizeof(int));
-    rights->cmsg_level = SOL_SOCKET;
-    rights->cmsg_type = SCM_RIGHTS;
-    std::memcpy(CMSG_DATA(rights), &file, sizeof(int));
-  }
-  return sendmsg(connection.get(), &header, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? errno : 0;
-}
-
-// Its bytes are empty if the other end has closed.
-Mesh::Parcel ReceiveNow(const Descriptor& connection) {
-  Mesh::Parcel parcel = {std::string(kLongestMessage, '\0')};
-  iovec bytes = {parcel.bytes.data(), parcel.bytes.size()};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control = {};
-  msghdr header = {.msg_iov = &bytes,
-                   .msg_iovlen = 1,
-                   .msg_control = control.data(),
-                   .msg_controllen = control.size()};
-  ssize_t size = recvmsg(connection.get(), &header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
-  // A reset is reported once, ahead of what was sent before it.
-  if (size < 0 && errno == ECONNRESET)
-    size = recvmsg(connection.get(), &header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
-  if (size <= 0) return {};
-  if ((header.msg_flags & MSG_CTRUNC) != 0)
-    FailWithErrno(EMFILE, "Cannot receive another rank's memory");
-  parcel.bytes.resize(size);
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&header)) {
-    int file = -1;
-    std::memcpy(&file, CMSG_DATA(rights), sizeof(int));
-    parcel.file = Descriptor(file);
-  }
-  return parcel;
-}
-
 std::string Failure(ErrorCode code, std::string_view message) {
-  return std::string{kFailure, static_cast<char>(code)} += message.substr(0, kLongestMessage - 2);
+  const std::string kind = {kFailure, static_cast<char>(code)};
+  return StrCat(kind, message.substr(0, kLongestMessage - kind.size()));
 }
 
 }  // namespace
 
-std::string Star::AddressOf(const std::string& key) {
-  // Two FNV-1a hashes, from either end.
+std::string BootstrapSockets::AddressOf(const std::string& key) {
+  // Two FNV-1a hashes, from either end. The number before them is the version of the messages.
   std::array<std::uint64_t, 2> hash = {0xCBF29CE484222325, 0xCBF29CE484222325};
   for (std::size_t i = 0; i < key.size(); ++i) {
     hash[0] = (hash[0] ^ static_cast<unsigned char>(key[i])) * 0x100000001B3;
     hash[1] = (hash[1] ^ static_cast<unsigned char>(key[key.size() - 1 - i])) * 0x100000001B3;
   }
-  return StrCat("paddle_lite.1.", geteuid(), ".", hash[0], ".", hash[1]);
+  return StrCat("paddle_lite.2.", geteuid(), ".", hash[0], ".", hash[1]);
 }
 
-Star::Star(const std::string& key, int rank, const std::vector<int>& names,
-           std::chrono::milliseconds timeout, FunctionRef<void()> watch)
+BootstrapSockets::BootstrapSockets(const std::string& key, int rank, const std::vector<int>& names,
+                                   std::chrono::milliseconds timeout, FunctionRef<void()> watch)
     : rank_(rank), names_(names), timeout_(timeout), sockets_(names.size()) {
   if (names.size() == 1) return;
   if (rank == 0) {
@@ -127,7 +84,7 @@ Star::Star(const std::string& key, int rank, const std::vector<int>& names,
   }
 }
 
-void Star::Gather(const std::string& key, FunctionRef<void()> watch) {
+void BootstrapSockets::Gather(const std::string& key, FunctionRef<void()> watch) {
   WaitTimer timer;
   const Descriptor listener = MakeSocket();
   const SocketAddress address(AddressOf(key));
@@ -188,11 +145,11 @@ void Star::Gather(const std::string& key, FunctionRef<void()> watch) {
     ++joined;
   }
   for (std::size_t rank = 1; rank < names_.size(); ++rank) {
-    Send(static_cast<int>(rank), {kParcel}, -1, timer, [] {});
+    Send(static_cast<int>(rank), {kPayload}, -1, timer, [] {});
   }
 }
 
-void Star::Join(const std::string& key, FunctionRef<void()> watch) {
+void BootstrapSockets::Join(const std::string& key, FunctionRef<void()> watch) {
   WaitTimer timer;
   const SocketAddress address(AddressOf(key));
   for (auto pause = std::chrono::microseconds(100);;
@@ -219,14 +176,14 @@ void Star::Join(const std::string& key, FunctionRef<void()> watch) {
           [] {});
 }
 
-std::vector<Mesh::Parcel> Star::Exchange(std::string_view bytes, int file,
-                                         FunctionRef<void()> watch) {
+std::vector<SocketMessage> BootstrapSockets::Exchange(std::string_view bytes, int file,
+                                                      FunctionRef<void()> watch) {
   WaitTimer timer;
   const auto size = static_cast<int>(names_.size());
-  std::vector<Mesh::Parcel> all(size);
+  std::vector<SocketMessage> all(size);
   if (rank_ != 0) {
-    Send(0, kParcel + std::string(bytes), file, timer, watch);
-    for (Mesh::Parcel& parcel : all) parcel = Receive(0, timer, timeout_, watch);
+    Send(0, kPayload + std::string(bytes), file, timer, watch);
+    for (SocketMessage& message : all) message = Receive(0, timer, timeout_, watch);
     return all;
   }
   all[0].bytes = bytes;
@@ -234,15 +191,15 @@ std::vector<Mesh::Parcel> Star::Exchange(std::string_view bytes, int file,
   for (int to = 1; to < size; ++to) {
     for (int from = 0; from < size; ++from) {
       // A rank that has all its parcels may end, which `watch` would take for a failure.
-      Send(to, kParcel + all[from].bytes, from == 0 ? file : all[from].file.get(), timer, [] {});
+      Send(to, kPayload + all[from].bytes, from == 0 ? file : all[from].file.get(), timer, [] {});
     }
   }
   if (file >= 0) all[0].file = Descriptor(fcntl(file, F_DUPFD_CLOEXEC, 0));
   return all;
 }
 
-void Star::Send(int to, std::string message, int file, WaitTimer& timer,
-                FunctionRef<void()> watch) {
+void BootstrapSockets::Send(int to, std::string message, int file, WaitTimer& timer,
+                            FunctionRef<void()> watch) {
   while (true) {
     const int error = SendNow(sockets_[to], message, file);
     // That the other end has closed shows at the next receive.
@@ -262,8 +219,8 @@ void Star::Send(int to, std::string message, int file, WaitTimer& timer,
   }
 }
 
-Mesh::Parcel Star::Receive(int from, WaitTimer& timer, milliseconds timeout,
-                           FunctionRef<void()> watch) {
+SocketMessage BootstrapSockets::Receive(int from, WaitTimer& timer, milliseconds timeout,
+                                        FunctionRef<void()> watch) {
   while (!Readable(sockets_[from])) {
     AbandonIfInterrupted();
     watch();
@@ -272,24 +229,24 @@ Mesh::Parcel Star::Receive(int from, WaitTimer& timer, milliseconds timeout,
             StrCat("Timed out after ", timeout_.count(), " ms waiting for rank ", names_[from],
                    " to set up shared memory."));
   }
-  Mesh::Parcel parcel = ReceiveNow(sockets_[from]);
-  if (parcel.bytes.empty()) {
+  SocketMessage message = ReceiveNow(sockets_[from]);
+  if (message.bytes.empty()) {
     Abandon(ErrorCode::kUnavailable,
             StrCat("Rank ", names_[from], " ended while shared memory was being set up."));
   }
-  if (parcel.bytes[0] == kFailure)
-    Abandon(static_cast<ErrorCode>(parcel.bytes[1]), parcel.bytes.substr(2));
-  parcel.bytes.erase(0, 1);
-  return parcel;
+  if (message.bytes[0] == kFailure)
+    Abandon(static_cast<ErrorCode>(message.bytes[1]), message.bytes.substr(2));
+  message.bytes.erase(0, 1);
+  return message;
 }
 
-void Star::AbandonIfInterrupted() {
+void BootstrapSockets::AbandonIfInterrupted() {
   if (!Interrupted()) return;
   Abandon(ErrorCode::kUnavailable,
           StrCat("Rank ", names_[rank_], " was interrupted while waiting for the other ranks."));
 }
 
-void Star::Abandon(ErrorCode code, const std::string& message) {
+void BootstrapSockets::Abandon(ErrorCode code, const std::string& message) {
   std::string failure = Failure(code, message);
   for (const Descriptor& connection : sockets_) {
     if (connection.is_open()) SendNow(connection, failure);

@@ -5,20 +5,22 @@
 #include <string_view>
 #include <vector>
 
-#include "framework/distributed/local/local_ranks.h"
+#include "framework/distributed/local/socket_message.h"
+#include "platform/base/function_ref.h"
 #include "platform/base/wait_timer.h"
+#include "platform/error.h"
 
 namespace paddle_lite::distributed {
 
 // Unix sockets from each rank to rank 0, for the little that has to be said before there is shared
 // memory. The address is abstract, so nothing is left behind, and only this user's processes pass.
-class Star {
+class BootstrapSockets {
  public:
   // In both, `watch` is called now and then while waiting, and may throw.
-  Star(const std::string& key, int rank, const std::vector<int>& names,
-       std::chrono::milliseconds timeout, FunctionRef<void()> watch);
+  BootstrapSockets(const std::string& key, int rank, const std::vector<int>& names,
+                   std::chrono::milliseconds timeout, FunctionRef<void()> watch);
 
-  std::vector<Mesh::Parcel> Exchange(std::string_view bytes, int file, FunctionRef<void()> watch);
+  std::vector<SocketMessage> Exchange(std::string_view bytes, int file, FunctionRef<void()> watch);
 
   // The abstract socket's name, without its leading zero byte.
   static std::string AddressOf(const std::string& key);
@@ -27,8 +29,8 @@ class Star {
   void Gather(const std::string& key, FunctionRef<void()> watch);
   void Join(const std::string& key, FunctionRef<void()> watch);
   void Send(int to, std::string message, int file, WaitTimer& timer, FunctionRef<void()> watch);
-  Mesh::Parcel Receive(int from, WaitTimer& timer, std::chrono::milliseconds timeout,
-                       FunctionRef<void()> watch);
+  SocketMessage Receive(int from, WaitTimer& timer, std::chrono::milliseconds timeout,
+                        FunctionRef<void()> watch);
   // Tells the ranks that are connected, and throws.
   [[noreturn]] void Abandon(ErrorCode code, const std::string& message);
   void AbandonIfInterrupted();

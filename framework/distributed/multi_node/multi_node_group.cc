@@ -60,19 +60,17 @@ std::vector<Introduction> Introduce(const Engine& engine, const GroupOptions& op
   return all;
 }
 
-// Runs `step`, and then throws on every rank if it threw on any.
-void Together(const GroupCallbacks& calls, const GroupOptions& options, FunctionRef<void()> step) {
-  Refusal refusal;
-  try {
-    step();
-  } catch (const std::exception& error) {
-    refusal = Refusal(error);
-  }
-  const std::vector<Refusal> all = Gather(calls, options, refusal);
-  for (int rank = 0; rank < calls.size; ++rank) {
-    if (all[rank].message[0] == '\0') continue;
-    Fail(all[rank].code, "Rank ", rank, " could not join the group: ", all[rank].message.data());
-  }
+// A step of joining the group, which throws on every rank if it threw on any.
+void JoinStep(const GroupCallbacks& calls, const GroupOptions& options, FunctionRef<void()> step) {
+  const auto named_step = [&] {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      Fail(Refusal(error).code, "Rank ", calls.rank, " could not join the group: ", error.what());
+    }
+  };
+  const auto gather = [&](const Refusal& mine) { return Gather(calls, options, mine); };
+  FailTogether(named_step, gather, [](int /*rank*/) { return std::string(); });
 }
 
 std::string KeyOf(const Introduction& rank) {
@@ -112,7 +110,7 @@ struct SubgroupMaker {
     }
     const std::string list = FormatRanks(ranks);
     if (!ForcesEngine(options) && members.size() == ranks.size()) {
-      return MakeLocalSubgroup(StrCat(key, "/", made[ranks]++, list), *mesh, members, options);
+      return MakeLocalSubgroup(StrCat(key, "/", made[ranks]++, list), *local, members, options);
     }
     if (!engine.subgroup) {
       Fail(ErrorCode::kUnimplemented,
@@ -120,8 +118,8 @@ struct SubgroupMaker {
            "GroupCallbacks::subgroup, which this group was made without.");
     }
     Engine part;
-    mesh->BreakIfFails([&] {
-      mesh->MeetSubgroup(members, list, [&](FunctionRef<void()> watch) {
+    local->health().CloseIfThrows([&] {
+      local->subgroup_waits().Meet(members, list, [&](FunctionRef<void()> watch) {
         CallEngine(engine.calls.rank, options.timeout,
                    [&] { part = engine.subgroup(ranks, options.timeout, watch); });
       });
@@ -131,7 +129,7 @@ struct SubgroupMaker {
   }
 
   Engine engine;
-  std::shared_ptr<Mesh> mesh;
+  std::shared_ptr<LocalRanks> local;
   std::string key;
   std::vector<int> neighbours;
   std::map<std::vector<int>, int> made = {};
@@ -162,16 +160,16 @@ std::shared_ptr<Group> MakeWideGroup(Engine engine, const GroupOptions& options)
 
   const bool two_levels = engine.subgroup && leaders.size() > 1 && leaders.size() < all.size();
   Routes routes = {.all = calls};
-  Together(calls, options, [&] {
-    routes.mesh =
-        std::make_shared<Mesh>(key, IndexOf(neighbours, calls.rank), neighbours, options.timeout);
-    routes.mesh->set_beyond(
-        {.mpi = engine.backend == CollectiveBackend::kMpi, .relayed = two_levels});
-    if (neighbours.size() > 1) routes.within = MakeSharedMemoryTransport(routes.mesh);
+  JoinStep(calls, options, [&] {
+    routes.local = std::make_shared<LocalRanks>(key, IndexOf(neighbours, calls.rank), neighbours,
+                                                options.timeout);
+    routes.local->set_first_rank_relays(two_levels);
+    if (engine.backend == CollectiveBackend::kMpi) routes.local->health().NoteUsesMpi();
+    if (neighbours.size() > 1) routes.within = MakeSharedMemoryTransport(routes.local);
   });
   if (two_levels) {
     routes.machines = std::move(machines);
-    Together(calls, options, [&] {
+    JoinStep(calls, options, [&] {
       if (calls.rank != neighbours[0]) return;
       CallEngine(calls.rank, options.timeout,
                  [&] { routes.across = engine.subgroup(leaders, options.timeout, [] {}).calls; });
@@ -184,10 +182,10 @@ std::shared_ptr<Group> MakeWideGroup(Engine engine, const GroupOptions& options)
   group->rank = calls.rank;
   group->size = calls.size;
   group->options = options;
-  group->mesh = routes.mesh;
+  group->local = routes.local;
   group->host = MakeEngineTransport(std::move(routes));
   group->host_backend = engine.backend;
-  group->make_subgroup = SubgroupMaker{std::move(engine), group->mesh, key, neighbours};
+  group->make_subgroup = SubgroupMaker{std::move(engine), group->local, key, neighbours};
   return group;
 }
 

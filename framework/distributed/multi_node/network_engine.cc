@@ -83,7 +83,7 @@ void CheckMpiWorld(int rank, int size) {
        "use ProcessGroup::FromCallbacks.");
 }
 
-void AnnounceMpiFinalize(bool exiting) { Mesh::StopCalling(/*only_on_mpi=*/!exiting); }
+void AnnounceMpiFinalize(bool exiting) { GroupHealth::StopCalling(/*only_on_mpi=*/!exiting); }
 
 std::shared_ptr<Group> MakeMpiWorld(const GroupOptions& options) {
   if (!HasMpi()) {

@@ -13,7 +13,7 @@
 
 namespace paddle_lite::distributed {
 
-// Equal in two processes only if a Mesh can join them.
+// Equal in two processes only if a LocalRanks can join them.
 PADDLE_LITE_API std::string IdentifyMachine();
 
 struct Engine {

@@ -55,9 +55,9 @@ class EngineTransport final : public HostTransport {
 
   void Run(const Collective& collective, const Announcement* announcement,
            const Refusal* refusal) override {
-    routes_.mesh->CheckUsable();
+    routes_.local->health().CheckOpen();
     // Or this rank would blame a neighbour that has done the same.
-    if (routes_.mesh->HasStoppedCalling()) {
+    if (routes_.local->health().HasStoppedCalling()) {
       Fail(ErrorCode::kUnavailable, "Cannot use the group: this process has finalised MPI.");
     }
     called_ = announcement != nullptr ? announcement->signature.operation : Operation::kBarrier;
@@ -79,7 +79,7 @@ class EngineTransport final : public HostTransport {
       default:
         if (announcement == nullptr) Gather(std::byte{});
     }
-    if (lost_neighbour_) routes_.mesh->CheckUsable();
+    if (lost_neighbour_) routes_.local->health().CheckOpen();
   }
 
  private:
@@ -88,10 +88,10 @@ class EngineTransport final : public HostTransport {
   // The ranks are out of step after an engine has failed.
   void Call(FunctionRef<void()> call) const {
     try {
-      routes_.mesh->BreakIfFails(
-          [&] { CallEngine(routes_.all.rank, routes_.mesh->timeout(), call); });
+      routes_.local->health().CloseIfThrows(
+          [&] { CallEngine(routes_.all.rank, routes_.local->timeout(), call); });
     } catch (const Error&) {
-      if (lost_neighbour_) routes_.mesh->CheckUsable();  // That came first.
+      if (lost_neighbour_) routes_.local->health().CheckOpen();  // That came first.
       throw;
     }
   }
@@ -110,22 +110,22 @@ class EngineTransport final : public HostTransport {
 
   bool HasLossToTell() const {
     if (!relayed() || !routes_.across) return false;
-    for (int rank = 1; rank < routes_.mesh->size(); ++rank) {
-      if (routes_.mesh->CallsNoMore(rank)) return true;
+    for (int rank = 1; rank < routes_.local->size(); ++rank) {
+      if (routes_.local->health().CallsNoMore(rank)) return true;
     }
     return false;
   }
 
   // Every sender calls it after a message whose status shows a loss.
-  [[noreturn]] void FailTogether() {
+  [[noreturn]] void FailForLostRank() {
     const GroupCallbacks& calls = *routes_.across;
-    const Refusal mine = lost_neighbour_ ? Refusal(routes_.mesh->WhyBroken()) : Refusal();
+    const Refusal mine = lost_neighbour_ ? Refusal(routes_.local->health().WhyClosed()) : Refusal();
     std::vector<Refusal> all(calls.size);
     Call([&] { calls.all_gather(all.data(), &mine, sizeof(mine)); });
     for (const Refusal& cause : all) {
-      if (cause.message[0] != '\0') routes_.mesh->Break(cause.code, cause.message.data());
+      if (!cause.empty()) routes_.local->health().Close(cause.code, cause.message.data());
     }
-    routes_.mesh->CheckUsable();
+    routes_.local->health().CheckOpen();
     Fail(ErrorCode::kExternal, "The group's callbacks changed a message on its way.");
   }
 
@@ -136,7 +136,7 @@ class EngineTransport final : public HostTransport {
     std::memset(&sent_[bytes], lost_neighbour_ ? 1 : 0, kStatusBytes);
     Call([&] { calls.all_gather(gathered_.get(), sent_.get(), stride); });
     for (int sender = 0; sender < calls.size; ++sender) {
-      if (gathered_[sender * stride + bytes] != std::byte{}) FailTogether();
+      if (gathered_[sender * stride + bytes] != std::byte{}) FailForLostRank();
     }
   }
 
@@ -147,13 +147,13 @@ class EngineTransport final : public HostTransport {
     Convert(status, dtype, &losses, DType::kInt32, 1);
     Call([&] { routes_.across->all_reduce_sum(work_.get(), count + 1, dtype); });
     Convert(&losses, DType::kInt32, status, dtype, 1);
-    if (losses != 0) FailTogether();
+    if (losses != 0) FailForLostRank();
   }
 
   void AllGather(void* all, const void* mine, std::size_t bytes) {
     if (!relayed()) return Call([&] { routes_.all.all_gather(all, mine, bytes); });
     const std::size_t senders = routes_.machines.size();
-    const auto neighbours = static_cast<std::size_t>(routes_.mesh->size());
+    const auto neighbours = static_cast<std::size_t>(routes_.local->size());
     std::size_t widest = 0;  // Every sender's message has room for this many ranks.
     for (const std::vector<int>& ranks : routes_.machines) widest = std::max(widest, ranks.size());
     const std::size_t step = (kPieceBytes / senders - kStatusBytes) / widest;

@@ -5,15 +5,15 @@
 #include <optional>
 #include <vector>
 
-#include "framework/distributed/local/local_ranks.h"
 #include "framework/distributed/group/transport.h"
+#include "framework/distributed/local/local_ranks.h"
 #include "platform/base/function_ref.h"
 
 namespace paddle_lite::distributed {
 
 // The ways from one rank to the others.
 struct Routes {
-  std::shared_ptr<Mesh> mesh;  // A failure breaks it.
+  std::shared_ptr<LocalRanks> local;  // A failure breaks it.
   GroupCallbacks all;
   std::unique_ptr<HostTransport> within;  // Among the mesh's ranks, if there are several.
   // If not empty, the ranks of each machine, whose first sends for them all. Otherwise every rank

@@ -69,7 +69,7 @@ void Cast(void* to, DType to_dtype, const void* from, DType from_dtype, std::int
 class NcclTransport final : public DeviceTransport {
  public:
   NcclTransport(const Group& group, Place place)
-      : mesh_(group.mesh),
+      : local_(group.local),
         rank_(group.rank),
         size_(group.size),
         scratch_(memory::Alloc(place, kScratchBytes)),
@@ -89,7 +89,7 @@ class NcclTransport final : public DeviceTransport {
   }
 
   void Connect(const cuda::NcclId& id) {
-    nccl_ = std::make_unique<WatchedNccl>(mesh_, id, rank_, size_, scratch_.place().device());
+    nccl_ = std::make_unique<WatchedNccl>(local_, id, rank_, size_, scratch_.place().device());
   }
 
   bool PollConnection() { return nccl_->PollConnection(); }
@@ -181,7 +181,7 @@ class NcclTransport final : public DeviceTransport {
     }
   }
 
-  const std::shared_ptr<Mesh> mesh_;
+  const std::shared_ptr<LocalRanks> local_;
   const int rank_;
   const int size_;
   const int fork_depth_ = ForkDepth();

@@ -50,9 +50,9 @@ void TryToFinalize(cuda::NcclCommunicator& communicator) {
   }
 }
 
-bool IsUsable(const Mesh& mesh) {
+bool IsUsable(const LocalRanks& local) {
   try {
-    mesh.CheckUsable();
+    local.health().CheckOpen();
     return true;
   } catch (const std::exception&) {
     return false;
@@ -80,11 +80,11 @@ class WatchedNccl::Failures final : public FailureSource {
   std::atomic<std::uint64_t> first_ = UINT64_MAX;
 };
 
-WatchedNccl::WatchedNccl(std::shared_ptr<Mesh> mesh, const cuda::NcclId& id, int rank, int size,
-                         int device)
-    : mesh_(std::move(mesh)),
+WatchedNccl::WatchedNccl(std::shared_ptr<LocalRanks> local, const cuda::NcclId& id, int rank,
+                         int size, int device)
+    : local_(std::move(local)),
       rank_(rank),
-      failures_(std::make_shared<Failures>(mesh_->id())),
+      failures_(std::make_shared<Failures>(local_->id())),
       communicator_(std::make_unique<cuda::NcclCommunicator>(id, rank, size, device)) {
   StartWatcher();
 }
@@ -114,7 +114,7 @@ void WatchedNccl::Queue(const char* what, const Stream& stream,
                         FunctionRef<void(cuda::NcclCommunicator&)> queue) {
   const std::lock_guard lock(mutex_);
   try {
-    mesh_->CheckUsable();  // So there is a communicator.
+    local_->health().CheckOpen();  // So there is a communicator.
     const Event begin = stream.Record();
     used_ = true;
     queue(*communicator_);
@@ -125,7 +125,8 @@ void WatchedNccl::Queue(const char* what, const Stream& stream,
     NoteWaitForRanks(stream);
   } catch (const Error& error) {
     Abort(error);
-    mesh_->CheckUsable();  // It throws the group's first failure, which may have caused this one.
+    local_->health()
+        .CheckOpen();  // It throws the group's first failure, which may have caused this one.
     throw;
   }
   changed_.notify_all();
@@ -148,7 +149,7 @@ void WatchedNccl::WatchAndEnd(WatchedNccl& self) {
   std::unique_lock lock(self.mutex_);
   self.Watch(lock);
   std::unique_ptr<cuda::NcclCommunicator> communicator = std::move(self.communicator_);
-  const bool flush = self.used_ && IsUsable(*self.mesh_) && !cuda::IsGone();
+  const bool flush = self.used_ && IsUsable(*self.local_) && !cuda::IsGone();
   if (flush) ++flushing;
   self.changed_.notify_all();
   lock.unlock();  // From here on, `self` may be gone.
@@ -177,9 +178,9 @@ void WatchedNccl::Watch(std::unique_lock<std::mutex>& lock) {
 bool WatchedNccl::PollReady(const char* what, WaitTimer& timer) {
   WaitTimer moment;
   while (!communicator_->IsReady()) {
-    mesh_->CheckUsable();
-    if (timer.Reached(mesh_->timeout())) {
-      Fail(ErrorCode::kExecutionTimeout, "Rank ", rank_, " waited ", mesh_->timeout().count(),
+    local_->health().CheckOpen();
+    if (timer.Reached(local_->timeout())) {
+      Fail(ErrorCode::kExecutionTimeout, "Rank ", rank_, " waited ", local_->timeout().count(),
            " ms in ", what,
            ". Set NCCL_DEBUG=INFO to see for what, or raise GroupOptions::timeout.");
     }
@@ -197,11 +198,11 @@ bool WatchedNccl::PollReady(const char* what, WaitTimer& timer) {
 }
 
 void WatchedNccl::FailIfDeserted(const char* what, std::optional<WaitTimer>& deserted) const {
-  for (int rank = 0; rank < mesh_->size(); ++rank) {
-    if (rank == mesh_->rank() || !mesh_->IsGone(rank)) continue;
+  for (int rank = 0; rank < local_->size(); ++rank) {
+    if (rank == local_->rank() || !local_->health().IsGone(rank)) continue;
     if (!deserted) deserted.emplace();
     if (!deserted->Reached(kGrace)) return;
-    Fail(ErrorCode::kUnavailable, "The group lost rank ", mesh_->name(rank), " while rank ", rank_,
+    Fail(ErrorCode::kUnavailable, "The group lost rank ", local_->name(rank), " while rank ", rank_,
          " was in ", what, ". It ended, or dropped the group.");
   }
 }
@@ -219,10 +220,10 @@ void WatchedNccl::Inspect() {
   Work& work = works_.front();
   if (!work.begun && !work.begin.IsDone()) return;
   if (!work.begun) work.begun.emplace();
-  mesh_->CheckUsable();
+  local_->health().CheckOpen();
   FailIfDeserted(work.what, work.deserted);
-  if (work.begun->Reached(mesh_->timeout())) {
-    Fail(ErrorCode::kExecutionTimeout, "Rank ", rank_, " waited ", mesh_->timeout().count(),
+  if (work.begun->Reached(local_->timeout())) {
+    Fail(ErrorCode::kExecutionTimeout, "Rank ", rank_, " waited ", local_->timeout().count(),
          " ms in ", work.what,
          " for a device that NCCL does not name. Check that no rank's stream "
          "is held up, or raise GroupOptions::timeout.");
@@ -232,11 +233,11 @@ void WatchedNccl::Inspect() {
 void WatchedNccl::Abort(const Error& error) {
   // The errors of CUDA and NCCL do not say whose they are.
   const bool anonymous = error.code() == ErrorCode::kExternal;
-  mesh_->Break(error.code(),
-               anonymous ? StrCat("Rank ", rank_, " failed: ", error.what()) : error.what());
+  local_->health().Close(
+      error.code(), anonymous ? StrCat("Rank ", rank_, " failed: ", error.what()) : error.what());
   try {
     DropFinished();
-    if (!works_.empty()) mesh_->CheckUsable();
+    if (!works_.empty()) local_->health().CheckOpen();
   } catch (const Error& first) {  // This may be another rank's, and the cause of `error`.
     failures_->FailFrom(works_.front().number, first);
   }

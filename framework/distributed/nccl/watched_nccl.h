@@ -11,11 +11,11 @@
 #include <optional>
 
 #include "framework/distributed/local/local_ranks.h"
-#include "platform/cuda/nccl.h"
 #include "platform/base/function_ref.h"
-#include "platform/streams/work_outcome.h"
-#include "platform/stream.h"
 #include "platform/base/wait_timer.h"
+#include "platform/cuda/nccl.h"
+#include "platform/stream.h"
+#include "platform/streams/work_outcome.h"
 
 namespace paddle_lite::distributed {
 
@@ -27,7 +27,8 @@ namespace paddle_lite::distributed {
 class WatchedNccl {
  public:
   // Starts to connect to the other ranks, and does not wait for them.
-  WatchedNccl(std::shared_ptr<Mesh> mesh, const cuda::NcclId& id, int rank, int size, int device);
+  WatchedNccl(std::shared_ptr<LocalRanks> local, const cuda::NcclId& id, int rank, int size,
+              int device);
   // Waits for the queued work, and briefly for NCCL's end. It must not run in a forked child.
   ~WatchedNccl();
 
@@ -63,7 +64,7 @@ class WatchedNccl {
   void Inspect();
   void Abort(const Error& error);
 
-  const std::shared_ptr<Mesh> mesh_;
+  const std::shared_ptr<LocalRanks> local_;
   const int rank_;
   const std::shared_ptr<Failures> failures_;
   std::mutex mutex_;

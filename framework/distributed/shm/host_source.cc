@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "framework/distributed/group/peer_buffers.h"
+#include "framework/distributed/local/share_memory.h"
+#include "framework/distributed/local/waiting.h"
 #include "framework/distributed/symmetric_memory.h"
 #include "platform/base/fail.h"
 
@@ -18,56 +20,59 @@ struct alignas(kCacheLine) Line {
 
 class HostPeerBuffers final : public PeerBuffers {
  public:
-  explicit HostPeerBuffers(const std::shared_ptr<Mesh>& shared_mesh)
-      : pads_(shared_mesh->ShareSegments(SymmetricMemory::kChannels * (1 + shared_mesh->size()) *
-                                         sizeof(Line))) {
-    mesh = shared_mesh;
+  explicit HostPeerBuffers(const std::shared_ptr<LocalRanks>& ranks)
+      : pads_(ShareSegments(*ranks,
+                            SymmetricMemory::kChannels * (1 + ranks->size()) * sizeof(Line))) {
+    local = ranks;
   }
 
   Outcome Put(const Signal& signal) override {
-    Flip(Word(mesh->rank(), signal.channel, 1 + signal.rank), 1, signal, "to take its last signal");
+    Flip(Word(local->rank(), signal.channel, 1 + signal.rank), 1, signal,
+         "to take its last signal");
     return {};
   }
   Outcome Wait(const Signal& signal) override {
-    Flip(Word(signal.rank, signal.channel, 1 + mesh->rank()), 0, signal, "to put a signal");
+    Flip(Word(signal.rank, signal.channel, 1 + local->rank()), 0, signal, "to put a signal");
     return {};
   }
 
   Outcome Barrier(const Signal& signal) override {
     // A rank may be at most one barrier ahead of another.
     const std::lock_guard lock(barrier_mutexes_[signal.channel]);
-    SharedWord& mine = Word(mesh->rank(), signal.channel, 0);
+    SharedWord& mine = Word(local->rank(), signal.channel, 0);
     const std::uint32_t count = mine.value + 1;
     mine.Publish(count);
-    Await(signal, "at a barrier", [&](int rank) -> std::optional<Mesh::Pending> {
+    Await(signal, "at a barrier", [&](int rank) -> std::optional<PendingWord> {
       SharedWord& theirs = Word(rank, signal.channel, 0);
       const std::uint32_t seen = theirs.value;
       if (seen != count - 1) return std::nullopt;
-      return Mesh::Pending{&theirs, seen};
+      return PendingWord{&theirs, seen};
     });
     return {};
   }
 
  private:
   SharedWord& Word(int rank, int channel, int index) const {
-    return (&pads_[rank].As<Line>())[channel * (1 + mesh->size()) + index].word;
+    return (&pads_[rank].As<Line>())[channel * (1 + local->size()) + index].word;
   }
 
   // Waits until the word is not `value`, and makes it so. Another thread may get there first.
   void Flip(SharedWord& word, std::uint32_t value, const Signal& signal, std::string_view what) {
     do {
-      Await(signal, what, [&](int rank) -> std::optional<Mesh::Pending> {
+      Await(signal, what, [&](int rank) -> std::optional<PendingWord> {
         if (rank != signal.rank || word.value != value) return std::nullopt;
-        return Mesh::Pending{&word, value};
+        return PendingWord{&word, value};
       });
     } while (word.value.exchange(value) == value);
     if (word.sleepers > 0) word.Wake();
   }
 
   void Await(const Signal& signal, std::string_view what,
-             FunctionRef<std::optional<Mesh::Pending>(int)> pending) {
-    mesh->BreakIfFails(
-        [&] { mesh->Wait(pending, signal.timeout, StrCat(what, " on channel ", signal.channel)); });
+             FunctionRef<std::optional<PendingWord>(int)> pending) {
+    local->health().CloseIfThrows([&] {
+      WaitForLocalRanks(*local, pending, signal.timeout,
+                        StrCat(what, " on channel ", signal.channel));
+    });
   }
 
   std::vector<SharedSegment> pads_;
@@ -86,13 +91,14 @@ class HostSource final : public SymmetricSource {
     file_ = Descriptor();
   }
 
-  std::shared_ptr<PeerBuffers> Share(const std::shared_ptr<Mesh>& mesh, Storage& own) override {
-    auto peers = std::make_shared<HostPeerBuffers>(mesh);
-    peers->data.assign(mesh->size(), own.data());
-    peers->storages.resize(mesh->size());
-    std::vector<SharedSegment> mappings = mesh->MapAll(file_.get(), bytes_);
-    for (int rank = 0; rank < mesh->size(); ++rank) {
-      if (rank == mesh->rank()) continue;
+  std::shared_ptr<PeerBuffers> Share(const std::shared_ptr<LocalRanks>& local,
+                                     Storage& own) override {
+    auto peers = std::make_shared<HostPeerBuffers>(local);
+    peers->data.assign(local->size(), own.data());
+    peers->storages.resize(local->size());
+    std::vector<SharedSegment> mappings = MapAll(*local, file_.get(), bytes_);
+    for (int rank = 0; rank < local->size(); ++rank) {
+      if (rank == local->rank()) continue;
       auto mapping = std::make_shared<SharedSegment>(std::move(mappings[rank]));
       peers->data[rank] = mapping->data();
       peers->storages[rank] =

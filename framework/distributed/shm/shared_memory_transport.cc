@@ -9,6 +9,8 @@
 
 #include "framework/distributed/group/group.h"
 #include "framework/distributed/group/peer_buffers.h"
+#include "framework/distributed/local/share_memory.h"
+#include "framework/distributed/local/waiting.h"
 #include "framework/kernels/reduction.h"
 #include "platform/base/fail.h"
 
@@ -36,17 +38,17 @@ static_assert(sizeof(SharedWord) + offsetof(Announcement, dims) <= kCacheLine);
 
 class SharedMemoryTransport final : public HostTransport {
  public:
-  explicit SharedMemoryTransport(std::shared_ptr<Mesh> mesh)
-      : mesh_(std::move(mesh)),
-        rank_(mesh_->rank()),
-        size_(mesh_->size()),
-        segments_(mesh_->ShareSegments(2 * sizeof(Slot))),
+  explicit SharedMemoryTransport(std::shared_ptr<LocalRanks> local)
+      : local_(std::move(local)),
+        rank_(local_->rank()),
+        size_(local_->size()),
+        segments_(ShareSegments(*local_, 2 * sizeof(Slot))),
         sources_(size_),
         destinations_(size_) {}
 
   void Run(const Collective& call, const Announcement* announcement,
            const Refusal* refusal) override {
-    mesh_->CheckUsable();
+    local_->health().CheckOpen();
     call_ = &call;
     announcement_ = announcement;
     width_ = static_cast<Index>(SizeOf(call.dtype));
@@ -116,14 +118,15 @@ class SharedMemoryTransport final : public HostTransport {
   void Step() {
     Next().step.Publish(step_ + 1);
     ++step_;
-    const auto pending = [&](int rank) -> std::optional<Mesh::Pending> {
+    const auto pending = [&](int rank) -> std::optional<PendingWord> {
       SharedWord& word = SlotOf(rank, step_).step;
       const std::uint32_t seen = word.value.load(std::memory_order_acquire);
       if (seen == step_) return std::nullopt;
-      return Mesh::Pending{&word, seen};
+      return PendingWord{&word, seen};
     };
     int rank = 0;
-    for (int spins = mesh_->crowded() ? 0 : kSpinsBeforeWaiting; rank < size_ && spins > 0;) {
+    for (int spins = local_->oversubscribed() ? 0 : kSpinsBeforeWaiting;
+         rank < size_ && spins > 0;) {
       if (pending(rank)) {
         --spins;
       } else {
@@ -134,9 +137,10 @@ class SharedMemoryTransport final : public HostTransport {
     if (const Announcement* mine = std::exchange(announcement_, nullptr)) CheckAnnouncements(*mine);
   }
 
-  [[gnu::noinline]] void WaitLong(FunctionRef<std::optional<Mesh::Pending>(int)> pending) {
-    mesh_->BreakIfFails(
-        [&] { mesh_->Wait(pending, mesh_->timeout(), StrCat("in ", NameOf(operation_))); });
+  [[gnu::noinline]] void WaitLong(FunctionRef<std::optional<PendingWord>(int)> pending) {
+    local_->health().CloseIfThrows([&] {
+      WaitForLocalRanks(*local_, pending, local_->timeout(), StrCat("in ", NameOf(operation_)));
+    });
   }
 
   void CheckAnnouncements(const Announcement& mine) const {
@@ -152,7 +156,7 @@ class SharedMemoryTransport final : public HostTransport {
     std::vector<Statement> all(size_);
     for (int rank = 0; rank < size_; ++rank)
       all[rank] = {&SlotOf(rank, step_).announcement, &SlotOf(rank, step_).refusal,
-                   mesh_->name(rank)};
+                   local_->name(rank)};
     CheckAgreement(all);
   }
 
@@ -240,7 +244,7 @@ class SharedMemoryTransport final : public HostTransport {
     }
   }
 
-  const std::shared_ptr<Mesh> mesh_;
+  const std::shared_ptr<LocalRanks> local_;
   const int rank_;
   const int size_;
   const std::vector<SharedSegment> segments_;
@@ -257,8 +261,8 @@ class SharedMemoryTransport final : public HostTransport {
 
 }  // namespace
 
-std::unique_ptr<HostTransport> MakeSharedMemoryTransport(std::shared_ptr<Mesh> mesh) {
-  return std::make_unique<SharedMemoryTransport>(std::move(mesh));
+std::unique_ptr<HostTransport> MakeSharedMemoryTransport(std::shared_ptr<LocalRanks> local) {
+  return std::make_unique<SharedMemoryTransport>(std::move(local));
 }
 
 }  // namespace paddle_lite::distributed

@@ -121,7 +121,7 @@ TEST_F(Groups, ARankThatNeverComesIsNamed) {
 TEST_F(Groups, AnotherUsersProcessCannotJoin) {
   if (geteuid() != 0) GTEST_SKIP() << "needs root, to become another user";
   OnProcesses(Exactly(2), [](int rank) {
-    const std::string address = distributed::Star::AddressOf(ReadLaunch().job + " 0");
+    const std::string address = distributed::BootstrapSockets::AddressOf(ReadLaunch().job + " 0");
     if (rank == 1) {
       while (!IsListening(address)) std::this_thread::sleep_for(1ms);
       ASSERT_EQ(seteuid(65534), 0);
@@ -142,7 +142,7 @@ TEST_F(Groups, AnotherUsersProcessCannotJoin) {
 
 TEST_F(Groups, KillingEveryRankLeavesNothingAndARestartWorks) {
   OnProcesses(Exactly(2), [](int rank) {
-    const std::string address = distributed::Star::AddressOf(ReadLaunch().job + " 0");
+    const std::string address = distributed::BootstrapSockets::AddressOf(ReadLaunch().job + " 0");
     const auto run_and_kill = [](const std::function<void()>& job,
                                  const std::function<bool()>& ready) {
       const pid_t child = fork();
@@ -155,7 +155,7 @@ TEST_F(Groups, KillingEveryRankLeavesNothingAndARestartWorks) {
       int status = 0;
       EXPECT_TRUE(waitpid(child, &status, 0) == child && WTERMSIG(status) == SIGKILL);
     };
-    distributed::Mesh parents(ReadLaunch().job + " parents", rank, {0, 1}, 60s);
+    distributed::LocalRanks parents(ReadLaunch().job + " parents", rank, {0, 1}, 60s);
     const auto meet = [&] { parents.Exchange(""); };
     // During set-up, and then after it, each time as the same job.
     if (rank == 0)

@@ -71,12 +71,12 @@ TEST_F(Waiting, AnInterruptEndsEachWaitWhileRanksConnect) {
   const TempFolder key;
   const auto connect_as = [&](int rank) {
     return Throws(kUnavailable, {"was interrupted"}, [&] {
-      const distributed::Mesh mesh(key.path(), rank, {0, 1}, 20s);
+      const distributed::LocalRanks mesh(key.path(), rank, {0, 1}, 20s);
     });
   };
   // Rank 1 has connected, but has not said who it is.
   auto first = std::async(std::launch::async, connect_as, 0);
-  const std::string address = distributed::Star::AddressOf(key.path());
+  const std::string address = distributed::BootstrapSockets::AddressOf(key.path());
   sockaddr_un name = {.sun_family = AF_UNIX};
   address.copy(name.sun_path + 1, address.size());
   const Descriptor silent(socket(AF_UNIX, SOCK_SEQPACKET, 0));
