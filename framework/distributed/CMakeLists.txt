@@ -5,7 +5,8 @@ paddle_lite_sources(
   fused/workspace.cc)
 paddle_lite_sources(
   group/announcement.cc group/call_details.cc group/collective_scope.cc group/device_backend.cc
-  group/peer_buffers.cc group/refusal.cc group/stream_order.cc)
+  group/group.cc group/peer_buffers.cc group/persistent_buffers.cc group/refusal.cc
+  group/stream_order.cc)
 paddle_lite_sources(
   local/bootstrap_sockets.cc local/group_health.cc local/local_ranks.cc local/share_memory.cc
   local/shared_segment.cc local/socket_message.cc local/subgroup_waits.cc local/waiting.cc)

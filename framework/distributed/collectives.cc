@@ -34,9 +34,10 @@ struct Request {
 class Call {
  public:
   Call(const ProcessGroup& handle, const Request& request)
-      : handle_(handle), group_(GroupAccess::Of(handle)), request_(request) {}
+      : group_(GroupAccess::Of(handle)), request_(request) {}
 
   void Run() {
+    const nvtx::Range range(NameOf(request_.operation));
     RunCollective(
         group_, request_.operation, {InUse(request_.output), InUse(request_.input)},
         [&] {
@@ -58,7 +59,7 @@ class Call {
     } else {
       RunOnDevice();
     }
-    if (out_ != &request_.output && writes_) ForEachPart(*out_, request_.output, true);
+    if (out_ != &request_.output && writes_) ForEachPart(*out_, request_.output, /*to_given=*/true);
   }
 
   void Check() {
@@ -74,18 +75,18 @@ class Call {
              ". Sum it and divide.");
       }
     }
-    if (request_.root < 0 || request_.root >= group_.size) {
+    if (request_.root < 0 || request_.root >= group_.size()) {
       Fail(ErrorCode::kOutOfRange, name, "'s root is ", request_.root, ", but the ranks are 0 to ",
-           group_.size - 1, ".");
+           group_.size() - 1, ".");
     }
     if (is_gpu_place(place)) {
-      handle_.backend(place);
-      if (group_.device_place.value_or(place) != place) {
+      group_.BackendFor(place);  // Throws if there is none.
+      if (group_.device().place().value_or(place) != place) {
         Fail(ErrorCode::kInvalidArgument, "This rank's device in the group is ",
-             *group_.device_place, ", but ", name, " was given a tensor on ", place, ".");
+             *group_.device().place(), ", but ", name, " was given a tensor on ", place, ".");
       }
     }
-    const bool root = group_.rank == request_.root;
+    const bool root = group_.rank() == request_.root;
     writes_ = request_.operation == kReduce ? root : request_.operation != kBroadcast || !root;
     reads_ = request_.operation != kBroadcast || root;
     if (writes_) CheckWritable(output, "The output");
@@ -101,10 +102,10 @@ class Call {
     const bool gathers = request_.operation == kAllGather;
     Shape whole = (gathers ? input : output).dims();
     dim_ = CheckedDim(request_.options.dim, whole);
-    if (__builtin_mul_overflow(whole[dim_], group_.size, &whole[dim_]) ||
+    if (__builtin_mul_overflow(whole[dim_], group_.size(), &whole[dim_]) ||
         whole != (gathers ? output : input).dims()) {
-      Fail(ErrorCode::kInvalidArgument, name, " on ", group_.size, " ranks along dimension ", dim_,
-           " needs its ", gathers ? "output" : "input", " to be ", whole, ", not ",
+      Fail(ErrorCode::kInvalidArgument, name, " on ", group_.size(), " ranks along dimension ",
+           dim_, " needs its ", gathers ? "output" : "input", " to be ", whole, ", not ",
            (gathers ? output : input).dims(), ".");
     }
   }
@@ -119,7 +120,7 @@ class Call {
   // Copies between the caller's tensor and a flat one that has the ranks' parts one after another.
   void ForEachPart(const Tensor& flat, const Tensor& given, bool to_given) const {
     const bool whole = request_.operation == (to_given ? kAllGather : kReduceScatter);
-    const int parts = whole ? group_.size : 1;
+    const int parts = whole ? group_.size() : 1;
     const std::int64_t count = given.numel() / parts;
     for (int i = 0; i < parts; ++i) {
       const std::int64_t length = whole ? given.dims()[dim_] / parts : 0;
@@ -145,7 +146,7 @@ class Call {
     // Overlap is one rank's matter, so it is the output that moves: the input may be symmetric.
     if (!InRankOrder(input, request_.operation == kReduceScatter)) {
       in_ = &flat_in_.emplace(flat_like(input));
-      if (reads_) ForEachPart(*in_, input, false);
+      if (reads_) ForEachPart(*in_, input, /*to_given=*/false);
       if (request_.in_place()) out_ = in_;
     }
     if (!request_.in_place() &&
@@ -180,7 +181,8 @@ class Call {
     const bool in_own_output =
         request_.operation == kAllGather && in.storage == Operand::Read(request_.output).storage;
     if (collective_.count > 0 && !in_own_output) {
-      collective_.peers = FindRendezvous(*in.storage, *group_.local).get();  // The tensor keeps it.
+      collective_.peers =
+          FindRendezvous(*in.storage, *group_.local()).get();  // The tensor keeps it.
     }
     if (collective_.peers != nullptr) {
       collective_.offset = in.data - in.storage->data();
@@ -196,15 +198,14 @@ class Call {
   }
 
   void RunOnDevice() {
-    AgreeAndQueue(handle_, *announcement_, *stream_, [&] {
+    AgreeAndQueue(group_, *announcement_, *stream_, [&] {
       Outcome outcome;
       RunOnStream(*stream_, *operands_,
-                  [&] { outcome = group_.device->Run(collective_, *stream_); });
+                  [&] { outcome = group_.device().transport().Run(collective_, *stream_); });
       FollowOutcome(outcome, *stream_, std::span(*operands_).last(writes_ ? 1 : 0));
     });
   }
 
-  const ProcessGroup& handle_;
   Group& group_;
   const Request& request_;
   const Stream* stream_ = nullptr;
@@ -229,31 +230,26 @@ using distributed::Operation;
 
 void ProcessGroup::AllReduce(const Tensor& tensor, ReduceOp op,
                              const CollectiveOptions& options) const {
-  const nvtx::Range range("AllReduce");
   Call(*this, {Operation::kAllReduce, tensor, tensor, op, 0, options}).Run();
 }
 
 void ProcessGroup::Reduce(const Tensor& tensor, int root, ReduceOp op,
                           const CollectiveOptions& options) const {
-  const nvtx::Range range("Reduce");
   Call(*this, {Operation::kReduce, tensor, tensor, op, root, options}).Run();
 }
 
 void ProcessGroup::ReduceScatter(const Tensor& output, const Tensor& input, ReduceOp op,
                                  const CollectiveOptions& options) const {
-  const nvtx::Range range("ReduceScatter");
   Call(*this, {Operation::kReduceScatter, output, input, op, 0, options}).Run();
 }
 
 void ProcessGroup::AllGather(const Tensor& output, const Tensor& input,
                              const CollectiveOptions& options) const {
-  const nvtx::Range range("AllGather");
   Call(*this, {Operation::kAllGather, output, input, ReduceOp::kSum, 0, options}).Run();
 }
 
 void ProcessGroup::Broadcast(const Tensor& tensor, int root,
                              const CollectiveOptions& options) const {
-  const nvtx::Range range("Broadcast");
   Call(*this, {Operation::kBroadcast, tensor, tensor, ReduceOp::kSum, root, options}).Run();
 }
 

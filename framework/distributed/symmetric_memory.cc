@@ -8,7 +8,6 @@
 #include "framework/tensor/layout/strides.h"
 #include "framework/tensor/storage/tensor_access.h"
 #include "framework/tensor/tracking/operand.h"
-#include "memory/pool/allocation_access.h"
 #include "platform/base/fail.h"
 
 namespace paddle_lite {
@@ -24,34 +23,10 @@ struct SymmetricAccess {
 
 namespace {
 
-// Never empty, so that there is always something to share.
-std::shared_ptr<Storage> MakeStorage(Place place, std::size_t bytes) {
-  auto state = std::make_shared<distributed::SymmetricState>();
-  state->source = is_gpu_place(place) ? distributed::MakeDeviceSource(place.device())
-                                      : distributed::MakeHostSource();
-  auto storage = std::make_shared<Storage>(memory::AllocFrom(place, bytes, state->source));
-  storage->set_symmetric(std::move(state));
-  return storage;
-}
-
 std::shared_ptr<Storage> PersistentStorage(Group& group, std::uint64_t id, Place place,
                                            std::size_t bytes) {
   const std::unique_lock lock = LockGroup(group);
-  std::shared_ptr<Storage>& kept = group.persistent[id];
-  if (kept == nullptr) {
-    kept = MakeStorage(place, bytes);
-    return kept;
-  }
-  if (kept->size() != bytes || kept->place() != place) {
-    Fail(ErrorCode::kInvalidArgument, "Symmetric allocation ", id, " is ", kept->size(),
-         " bytes on ", kept->place(), ", and cannot become ", bytes, " on ", place,
-         ". Use another id.");
-  }
-  if (kept.use_count() > 1) {
-    Fail(ErrorCode::kAlreadyExists, "Symmetric allocation ", id,
-         " is in use. Drop its tensor, its views and its SymmetricMemory first.");
-  }
-  return kept;
+  return group.persistent_buffers().Get(id, place, bytes);
 }
 
 void CheckRank(const PeerBuffers& peers, int rank) {
@@ -114,7 +89,7 @@ void Signal(const Tensor& own, PeerBuffers& peers, Act act, int rank,
 }
 
 void CheckShareable(const Tensor& tensor, const Group& group) {
-  if (Operand::Read(tensor).storage->symmetric() == nullptr) {
+  if (Operand::Read(tensor).storage->role() != StorageRole::kSymmetric) {
     Fail(ErrorCode::kInvalidArgument, "Rendezvous needs a tensor from SymmetricEmpty.");
   }
   if (!group.on_one_machine()) {
@@ -128,24 +103,14 @@ std::shared_ptr<PeerBuffers> Share(Storage& storage, Group& group) {
   std::shared_ptr<PeerBuffers> peers;
   const Shape bytes = {static_cast<std::int64_t>(storage.size())};
   Agree(group, {distributed::Operation::kRendezvous, bytes, DType::kUInt8, storage.place()});
-  distributed::SymmetricState& state = *storage.symmetric();
-  RunFailingOnAllOrNone(group, [&] { peers = state.source->Share(group.local, storage); });
-  peers->local = group.local;
-  peers->id = ++group.rendezvous_count;
-  group.rendezvous.Add(state, peers);
+  distributed::SymmetricState& state = *distributed::SymmetricStateOf(storage);
+  RunFailingOnAllOrNone(group, [&] { peers = state.source->Share(group.local(), storage); });
+  peers->local = group.local();
+  group.rendezvous().Add(state, peers);
   return peers;
 }
 
 }  // namespace
-
-std::shared_ptr<PeerBuffers> distributed::FindRendezvous(const Storage& storage,
-                                                         const LocalRanks& local) {
-  SymmetricState* state = storage.symmetric();
-  if (state == nullptr) return nullptr;
-  const std::lock_guard lock(state->mutex);
-  const auto found = state->by_group.find(&local);
-  return found == state->by_group.end() ? nullptr : found->second;
-}
 
 Tensor SymmetricEmpty(const Shape& dims, DType dtype, Place place, const ProcessGroup& group,
                       const SymmetricOptions& options) {
@@ -158,10 +123,11 @@ Tensor SymmetricEmpty(const Shape& dims, DType dtype, Place place, const Process
   if (std::any_of(strides.begin(), strides.end(), [](std::int64_t stride) { return stride < 0; })) {
     Fail(ErrorCode::kInvalidArgument, "Symmetric memory takes no negative strides: ", strides, ".");
   }
+  // Never empty, so that there is always something to share.
   const std::size_t bytes = std::max<std::int64_t>(1, ExtentOf(dims, strides).end) * SizeOf(dtype);
   return TensorAccess::Make(
       options.alloc_id ? PersistentStorage(GroupAccess::Of(group), *options.alloc_id, place, bytes)
-                       : MakeStorage(place, bytes),
+                       : distributed::MakeSymmetricStorage(place, bytes),
       0, dims, strides, dtype);
 }
 
@@ -170,8 +136,8 @@ SymmetricMemory Rendezvous(const Tensor& tensor, const ProcessGroup& handle) {
   Storage* const storage = TensorAccess::StorageOf(tensor);
   std::shared_ptr<PeerBuffers> peers;
   if (storage != nullptr) {
-    group.local->health().CheckOpen();  // A forked child must not take the storage's lock.
-    peers = distributed::FindRendezvous(*storage, *group.local);
+    group.health().CheckOpen();  // A forked child must not take the storage's lock.
+    peers = distributed::FindRendezvous(*storage, *group.local());
   }
   // One that has been made already is this rank's matter alone.
   if (peers != nullptr) return SymmetricAccess::Make(tensor, std::move(peers));

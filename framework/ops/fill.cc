@@ -8,19 +8,11 @@
 #include "framework/kernels/cuda/kernels.h"
 #include "framework/ops/dispatch/kernel_view.h"
 #include "framework/tensor/factories.h"
+#include "framework/tensor/storage/tensor_access.h"
 #include "platform/base/fail.h"
 #include "platform/streams/stream_access.h"
 
 namespace paddle_lite {
-
-struct ScalarAccess {
-  template <typename Visitor>
-  static std::uint64_t Visit(Scalar value, const Visitor& visit) {
-    if (value.dtype_ == DType::kFloat64) return visit(std::bit_cast<double>(value.bits_));
-    if (value.dtype_ == DType::kInt64) return visit(static_cast<std::int64_t>(value.bits_));
-    return visit(value.bits_);
-  }
-};
 
 namespace {
 

@@ -99,7 +99,7 @@ std::optional<Tensor> Tensor::ReuseAs(const Shape& dims, DType dtype, Place plac
 
 void* Tensor::MutableData(const Shape& dims, DType dtype, Place place, const Stream* stream) {
   std::optional<Tensor> result = ReuseAs(dims, dtype, place);
-  if (!result && storage_ != nullptr && storage_->residence() != nullptr) {
+  if (!result && storage_ != nullptr && storage_->movable()) {
     Fail(ErrorCode::kPreconditionNotMet, "mutable_data cannot reallocate the ",
          FormatBytes(storage_->size()), " on ", this->place(), " as ",
          FormatBytes(CheckedBytes(dims, dtype)), " on ", place,

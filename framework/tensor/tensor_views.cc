@@ -1,8 +1,9 @@
 #include <utility>
 
 #include "framework/tensor/layout/strides.h"
-#include "framework/tensor/tracking/operand.h"
+#include "framework/tensor/storage/tensor_access.h"
 #include "framework/tensor/tensor.h"
+#include "framework/tensor/tracking/operand.h"
 #include "platform/base/fail.h"
 
 namespace paddle_lite {
@@ -92,9 +93,9 @@ Tensor Tensor::HostView() const {
     Fail(ErrorCode::kInvalidArgument, "A tensor on ", place(),
          " has no host view. Copy it with To(CPUPlace()).");
   }
-  Tensor view = *this;
+  if (host_view_) return *this;
+  Tensor view = TensorAccess::WithHold(*this, Hold::kHostView);
   view.host_view_ = true;
-  if (!host_view_) view.storage_ = Storage::WithHold(storage_, Hold::kHostView);
   return view;
 }
 

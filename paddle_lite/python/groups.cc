@@ -287,7 +287,7 @@ void ConvertOrRefuse(std::span<const ProcessGroup> groups, FunctionRef<void()> c
   RefuseReentry();
   const auto refuse = [&](const std::exception& why) {
     const auto tell = [&] {
-      for (const ProcessGroup& group : groups) distributed::RefuseCall(GroupAccess::Of(group), why);
+      for (const ProcessGroup& group : groups) distributed::RefuseCall(group, why);
     };
     WaitForRanks([&] { WithoutGil(tell); });
   };
@@ -299,11 +299,7 @@ void ConvertOrRefuse(std::span<const ProcessGroup> groups, FunctionRef<void()> c
       throw;
     }
     // Ctrl-C and sys.exit must not wait for the other ranks.
-    for (const ProcessGroup& group : groups) {
-      distributed::LocalRanks& local = *GroupAccess::Of(group).local;
-      local.health().Close(ErrorCode::kUnavailable,
-                           StrCat("Rank ", local.name(local.rank()), " was interrupted."));
-    }
+    for (const ProcessGroup& group : groups) distributed::CloseAsInterrupted(group);
     throw;
   } catch (const std::exception& error) {
     refuse(error);

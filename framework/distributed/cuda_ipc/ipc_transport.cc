@@ -5,7 +5,7 @@
 
 #include "framework/distributed/cuda_ipc/shared_block.h"
 #include "framework/distributed/cuda_ipc/signal_pads.h"
-#include "framework/distributed/group/group.h"
+#include "framework/distributed/group/backends.h"
 #include "framework/kernels/cuda/collective.h"
 #include "platform/base/bytes.h"
 #include "platform/streams/stream_access.h"
@@ -199,7 +199,7 @@ class IpcTransport final : public DeviceTransport {
 }  // namespace
 
 std::unique_ptr<DeviceTransport> MakeIpcTransport(Group& group, Place place) {
-  return std::make_unique<IpcTransport>(group.local, place.device());
+  return std::make_unique<IpcTransport>(group.local(), place.device());
 }
 
 }  // namespace paddle_lite::distributed

@@ -13,11 +13,9 @@ bool ShouldPipeline(const ProcessGroup& group, Place place, bool thick, std::opt
 }
 
 Pipeline::Pipeline(const ProcessGroup& group, Place place, std::size_t bytes)
-    : group_(group),
-      place_(place),
-      workspace_(GroupAccess::Of(group).fused_workspaces[is_gpu_place(place)]) {
+    : group_(group), place_(place), workspace_(GroupAccess::Of(group).fused_workspace(place)) {
   const Place used =
-      is_gpu_place(place) ? GroupAccess::Of(group).device_place.value_or(place) : place;
+      is_gpu_place(place) ? GroupAccess::Of(group).device().place().value_or(place) : place;
   if (used != place) {
     Fail(ErrorCode::kInvalidArgument, "This rank's device in the group is ", used,
          ", but the fused matmul was given tensors on ", place, ".");
@@ -32,15 +30,17 @@ Pipeline::Pipeline(const ProcessGroup& group, Place place, std::size_t bytes)
 
 bool Pipeline::Connect() {
   if (!is_gpu_place(place_)) return true;
-  RunFailingOnAllOrNone(GroupAccess::Of(group_), [&] { ConnectDevice(group_, place_); });
+  Group& group = GroupAccess::Of(group_);
+  RunFailingOnAllOrNone(group, [&] { group.device().Connect(group, place_); });
   return group_.backend(place_) == CollectiveBackend::kSymmetric;
 }
 
 void Pipeline::Run(Operation operation, const Stream& stream,
                    FunctionRef<void(const FusedWorkspace&)> body) {
   if (larger_) {
-    workspace_ = std::make_shared<FusedWorkspace>(
-        FusedWorkspace{*larger_, Rendezvous(*larger_, group_), *transfers_});
+    FusedWorkspace larger = {*larger_, Rendezvous(*larger_, group_), *transfers_};
+    GroupAccess::Of(group_).set_fused_workspace(
+        place_, std::make_shared<FusedWorkspace>(std::move(larger)));
   }
   // Other ranks overwrite the buffers, which does not end what an earlier call's input left there.
   for (int rank = 0; rank < group_.size(); ++rank) {
@@ -49,7 +49,7 @@ void Pipeline::Run(Operation operation, const Stream& stream,
     all.storage->failures().Remove(all.footprint());
   }
   if (is_gpu_place(place_)) {
-    AgreeAndQueue(group_, {operation, {}, DType::kUInt8, place_}, stream, [&] {
+    AgreeAndQueue(GroupAccess::Of(group_), {operation, {}, DType::kUInt8, place_}, stream, [&] {
       workspace_->transfers.WaitFor(stream.Record());
       body(*workspace_);
       stream.WaitFor(workspace_->transfers.Record());

@@ -41,7 +41,7 @@ class Pipeline {
  private:
   ProcessGroup group_;
   Place place_;
-  std::shared_ptr<FusedWorkspace>& workspace_;
+  const std::shared_ptr<FusedWorkspace>& workspace_;  // The group's.
   std::optional<Tensor> larger_;
   std::optional<Stream> transfers_;
   std::exception_ptr failure_;

@@ -27,16 +27,16 @@ std::vector<std::uint64_t> AgreeOnDetails(Group& group, const Announcement& anno
                                           std::string_view details, std::uint64_t tag) {
   Message mine = {{}, tag};
   details.copy(mine.text.data(), mine.text.size());
-  std::vector<Message> all(group.size);
-  std::vector<std::uint64_t> tags(group.size);
-  group.local->health().CloseIfThrows<Disagreement>([&] {
+  std::vector<Message> all(group.size());
+  std::vector<std::uint64_t> tags(group.size());
+  group.health().CloseIfThrows<Disagreement>([&] {
     RunOnHost(group,
               {.operation = Operation::kAllGather,
                .out = reinterpret_cast<std::byte*>(all.data()),
                .in = reinterpret_cast<const std::byte*>(&mine),
                .count = sizeof(Message)},
               announcement);
-    for (int rank = 1; rank < group.size; ++rank) {
+    for (int rank = 1; rank < group.size(); ++rank) {
       if (all[rank].text == all[0].text) continue;
       throw Disagreement(
           ErrorCode::kInvalidArgument,
@@ -45,7 +45,7 @@ std::vector<std::uint64_t> AgreeOnDetails(Group& group, const Announcement& anno
                  ", but rank ", rank, " with ", Words(all[rank].text), "."));
     }
   });
-  for (int rank = 0; rank < group.size; ++rank) tags[rank] = all[rank].tag;
+  for (int rank = 0; rank < group.size(); ++rank) tags[rank] = all[rank].tag;
   return tags;
 }
 

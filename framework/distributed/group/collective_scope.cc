@@ -9,10 +9,10 @@ namespace {
 void Exchange(Group& group, const Collective& collective, const Announcement& announcement,
               const Refusal* refusal) {
   try {
-    group.local->health().CloseIfThrows<Disagreement>(
-        [&] { group.host->Run(collective, &announcement, refusal); });
+    group.health().CloseIfThrows<Disagreement>(
+        [&] { group.host_transport().Run(collective, &announcement, refusal); });
   } catch (const Error&) {
-    group.all_ranks_throw = true;  // A rank has refused, or the group is closed.
+    group.call_lock().set_all_ranks_throw(true);  // A rank has refused, or the group is closed.
     throw;
   }
 }
@@ -31,43 +31,42 @@ void SendRefusal(Group& group, const std::exception& why) {
 }  // namespace
 
 OnlyCaller::OnlyCaller(Group& group, Operation operation) : group_(group) {
-  if (group.size == 1) return;
-  const std::thread::id self = std::this_thread::get_id();
-  std::thread::id other;
-  outermost_ = group.caller.compare_exchange_strong(other, self);
-  if (outermost_ || other == self) return;
-  group.local->health().Close(
+  if (group.size() == 1) return;
+  const CallLock::Entry entry = group.call_lock().Enter();
+  outermost_ = entry == CallLock::Entry::kOutermost;
+  if (entry != CallLock::Entry::kBesideAnotherThread) return;
+  group.health().Close(
       ErrorCode::kPreconditionNotMet,
-      StrCat("Rank ", group.local->name(group.local->rank()), " called ", NameOf(operation),
+      StrCat("Rank ", group.local()->name(group.local()->rank()), " called ", NameOf(operation),
              " while another of its threads was in a collective of the same group, so the ranks "
              "could pair the wrong calls. Make a Subgroup for each thread before they start."));
 }
 
 OnlyCaller::~OnlyCaller() {
-  if (outermost_) group_.caller.store(std::thread::id(), std::memory_order_release);
+  if (outermost_) group_.call_lock().Leave();
 }
 
 void RunCollective(Group& group, Operation operation, std::initializer_list<InUse> /*tensors*/,
                    FunctionRef<void()> prepare, FunctionRef<void()> run) {
   const OnlyCaller only_caller(group, operation);
   const std::unique_lock lock = LockGroup(group);
-  group.all_ranks_throw = false;
+  group.call_lock().set_all_ranks_throw(false);
   try {
     PrepareOrRefuse(group, prepare);
     run();
   } catch (const std::exception& error) {
-    if (!group.all_ranks_throw) CloseAfter(group, operation, error);
-    NoteIfClosed(*group.local);
+    if (!group.call_lock().all_ranks_throw()) CloseAfter(group, operation, error);
+    NoteIfClosed(*group.local());
     throw;
   } catch (...) {  // From a host's callback, or a thread's cancellation.
-    group.local->health().Close(
-        ErrorCode::kExternal,
-        "A rank left a collective by an exception that is not a std::exception.");
+    group.health().Close(ErrorCode::kExternal,
+                         "A rank left a collective by an exception that is not a std::exception.");
     throw;
   }
 }
 
-void RefuseCall(Group& group, const std::exception& why) {
+void RefuseCall(const ProcessGroup& handle, const std::exception& why) {
+  Group& group = GroupAccess::Of(handle);
   try {
     const std::unique_lock lock = LockGroup(group);
     SendRefusal(group, why);
@@ -76,26 +75,30 @@ void RefuseCall(Group& group, const std::exception& why) {
   }
 }
 
+void CloseAsInterrupted(const ProcessGroup& group) {
+  const LocalRanks& local = *GroupAccess::Of(group).local();
+  local.health().Close(ErrorCode::kUnavailable,
+                       StrCat("Rank ", local.name(local.rank()), " was interrupted."));
+}
+
 void CloseAfter(Group& group, Operation operation, const std::exception& error) {
   const Refusal why(error);
   try {
-    group.local->health().Close(
-        why.code, StrCat("Rank ", group.local->name(group.local->rank()), " failed in ",
-                         NameOf(operation), ": ", error.what()));
+    group.health().Close(why.code, StrCat("Rank ", group.local()->name(group.local()->rank()),
+                                          " failed in ", NameOf(operation), ": ", error.what()));
   } catch (const std::bad_alloc&) {
-    group.local->health().Close(why.code, why.message.data());
+    group.health().Close(why.code, why.message.data());
   }
 }
 
 std::unique_lock<std::recursive_mutex> LockGroup(Group& group) {
   try {
-    group.local->health()
-        .CheckOpen();  // A child would wait for ever for a thread that it does not have.
+    group.health().CheckOpen();  // A child would wait for ever for a thread that it does not have.
   } catch (const Error&) {
-    NoteIfClosed(*group.local);
+    NoteIfClosed(*group.local());
     throw;
   }
-  return std::unique_lock(group.mutex);
+  return group.call_lock().Lock();
 }
 
 void NoteIfClosed(const LocalRanks& local) {
@@ -140,10 +143,10 @@ void RunFailingOnAllOrNone(Group& group, FunctionRef<void()> step) {
   try {
     step();
   } catch (const Error&) {
-    group.all_ranks_throw = true;
+    group.call_lock().set_all_ranks_throw(true);
     throw;
   }
-  group.all_ranks_throw = false;  // It may have recovered from a failure.
+  group.call_lock().set_all_ranks_throw(false);  // It may have recovered from a failure.
 }
 
 }  // namespace paddle_lite::distributed

@@ -38,7 +38,10 @@ void RunCollective(Group& group, Operation operation, std::initializer_list<InUs
 
 // Stands for this rank's next call on the group, which it cannot make because of `why`. The others'
 // call throws that. This does not throw, not even in a forked child or on a closed group.
-void RefuseCall(Group& group, const std::exception& why);
+void RefuseCall(const ProcessGroup& group, const std::exception& why);
+
+// For a rank that leaves its next call by Ctrl-C, and must not wait for the others.
+void CloseAsInterrupted(const ProcessGroup& group);
 
 // For a failure that the other ranks can no longer be told of within the call.
 void CloseAfter(Group& group, Operation operation, const std::exception& error);
@@ -53,7 +56,14 @@ void NoteIfClosed(const LocalRanks& local);
 // Ties the work just queued on `stream` to this thread and to what it writes. See Note [Outcomes].
 void FollowOutcome(const Outcome& outcome, const Stream& stream, std::span<const Operand> outputs);
 
-// The rest are steps of `run`, beside Agree and PrepareOrRefuse.
+// The rest are steps of `run`.
+
+// Returns if every rank announces the same, and otherwise throws on all.
+void Agree(Group& group, const Announcement& announcement);
+
+// This rank's own work before an agreement. If `prepare` throws, the other ranks learn of that in
+// place of their next announcement, and the error goes on to the caller.
+void PrepareOrRefuse(Group& group, FunctionRef<void()> prepare);
 
 // Agrees on `announcement`, and moves host memory in the same exchange.
 void RunOnHost(Group& group, const Collective& collective, const Announcement& announcement);

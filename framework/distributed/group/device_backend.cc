@@ -1,7 +1,8 @@
-// Which transport serves a group's device.
+#include "framework/distributed/group/device_backend.h"
+
 #include <algorithm>
 
-#include "framework/distributed/group/group.h"
+#include "framework/distributed/group/backends.h"
 #include "platform/base/fail.h"
 #include "platform/base/log.h"
 
@@ -12,8 +13,8 @@ namespace {
 bool AllPreferNccl(Group& group, const Error& error) {
   const bool unsupported =
       error.code() == ErrorCode::kUnavailable || error.code() == ErrorCode::kUnimplemented;
-  const bool prefers = unsupported && group.options.backend != CollectiveBackend::kSymmetric;
-  const auto votes = group.local->Exchange(prefers && HasNccl() ? "nccl" : "");
+  const bool prefers = unsupported && group.options().backend != CollectiveBackend::kSymmetric;
+  const auto votes = group.local()->Exchange(prefers && HasNccl() ? "nccl" : "");
   return std::ranges::none_of(votes, [](const auto& vote) { return vote.bytes.empty(); });
 }
 
@@ -24,19 +25,37 @@ std::unique_ptr<DeviceTransport> TryIpc(Group& group, Place place) {
   } catch (const Error& error) {
     if (!AllPreferNccl(group, error)) throw;
     Log(LogLevel::kDebug, StrCat("NCCL serves ", place, ", since CUDA IPC cannot: ", error.what()));
-    group.fell_back_to_nccl = true;
+
     return nullptr;
   }
 }
 
 }  // namespace
 
-void ConnectDevice(const ProcessGroup& handle, Place place) {
-  Group& group = GroupAccess::Of(handle);
-  if (group.device != nullptr) return;
-  if (handle.backend(place) != CollectiveBackend::kNccl) group.device = TryIpc(group, place);
-  if (group.device == nullptr) group.device = MakeNcclTransport(group, place);
-  group.device_place = place;
+CollectiveBackend DeviceBackend::Choose(const Group& group, Place place) const {
+  using enum CollectiveBackend;
+  if (fell_back_to_nccl_) return kNccl;
+  const CollectiveBackend wanted = group.options().backend;
+  if (wanted != kNccl && group.on_one_machine()) return kSymmetric;
+  if (wanted == kSymmetric) {
+    Fail(ErrorCode::kUnavailable,
+         "The symmetric backend works on one machine, and this group spans several.");
+  }
+  if (!HasNccl()) {
+    Fail(ErrorCode::kUnavailable, "This group needs NCCL for ", place,
+         " tensors, and it is not available. Install libnccl.so.2 where the loader finds it.");
+  }
+  return kNccl;
+}
+
+void DeviceBackend::Connect(Group& group, Place place) {
+  if (transport_ != nullptr) return;
+  if (Choose(group, place) != CollectiveBackend::kNccl) {
+    transport_ = TryIpc(group, place);
+    fell_back_to_nccl_ = transport_ == nullptr;
+  }
+  if (transport_ == nullptr) transport_ = MakeNcclTransport(group, place);
+  place_ = place;
 }
 
 }  // namespace paddle_lite::distributed

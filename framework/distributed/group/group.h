@@ -2,96 +2,91 @@
 #pragma once
 
 #include <array>
-#include <atomic>
-#include <cstdint>
-#include <map>
+#include <functional>
 #include <memory>
-#include <mutex>
-#include <optional>
-#include <thread>
 #include <utility>
 #include <vector>
 
+#include "framework/distributed/group/call_lock.h"
+#include "framework/distributed/group/call_sequence.h"
+#include "framework/distributed/group/device_backend.h"
 #include "framework/distributed/group/peer_buffers.h"
+#include "framework/distributed/group/persistent_buffers.h"
 #include "framework/distributed/group/transport.h"
 #include "framework/distributed/local/local_ranks.h"
-#include "framework/tensor/storage/storage.h"
 
 namespace paddle_lite::distributed {
 
 struct FusedWorkspace;
-struct LastQueued;
 
-inline constinit std::atomic<int> groups_made{0};
+// Who the ranks are, and the parts that each keep one piece of the state between calls. What
+// changes is used under LockGroup, unless its class says otherwise.
+class Group {
+ public:
+  // Makes the group of some of the ranks, in their order. The options are resolved.
+  using SubgroupMaker =
+      std::function<std::shared_ptr<Group>(const std::vector<int>& ranks, const GroupOptions&)>;
 
-struct Group {
-  const int number = ++groups_made;  // For messages.
-  int rank = 0;
-  int size = 1;
-  GroupOptions options;  // The flag has been applied to its backend.
-  std::shared_ptr<LocalRanks> local;
-  std::unique_ptr<HostTransport> host;
-  CollectiveBackend host_backend = CollectiveBackend::kSymmetric;
-  // Set if the group has ranks that the mesh does not reach, or must not use it for tensors.
-  // It makes the subgroup of some of its ranks.
-  std::function<std::shared_ptr<Group>(const std::vector<int>&, const GroupOptions&)> make_subgroup;
+  // What a host backend provides.
+  struct Setup {
+    int rank;
+    int size;
+    GroupOptions options;  // Resolved.
+    std::shared_ptr<LocalRanks> local;
+    CollectiveBackend host_backend;
+    std::unique_ptr<HostTransport> host_transport;
+    SubgroupMaker make_subgroup;
+  };
 
-  // LockGroup takes it for each collective call. It is recursive, since calls are built from
-  // others.
-  std::recursive_mutex mutex;
-  std::atomic<std::thread::id> caller;  // The thread that is in a collective, if one is.
-  bool all_ranks_throw = false;  // Of the exception on its way out. See Note [Failing together].
-  // Made by the first collective on a device, which is then this rank's device.
-  std::unique_ptr<DeviceTransport> device;
-  std::optional<Place> device_place;
-  std::atomic<bool> fell_back_to_nccl = false;  // The ranks' devices cannot share memory.
-  // See Note [Stream order]. Null before the first collective on a device.
-  std::shared_ptr<LastQueued> last_queued;
-  std::uint64_t next_call_id = 0;
-  std::uint64_t rendezvous_count = 0;
-  RendezvousList rendezvous;
-  std::map<std::vector<int>, int> subgroup_counts;
-  std::map<std::uint64_t, std::shared_ptr<Storage>> persistent;
-  std::array<std::shared_ptr<FusedWorkspace>, 2> fused_workspaces;  // The CPU's and the device's.
+  explicit Group(Setup setup);
 
-  bool on_one_machine() const { return local->size() == size; }
+  // Counts this process's groups, for messages.
+  int number() const { return number_; }
+  int rank() const { return setup_.rank; }
+  int size() const { return setup_.size; }
+  const GroupOptions& options() const { return setup_.options; }
+
+  const std::shared_ptr<LocalRanks>& local() const { return setup_.local; }
+  const GroupHealth& health() const { return setup_.local->health(); }
+  bool on_one_machine() const { return setup_.local->size() == size(); }
+
+  // What serves tensors on `place`. Throws if nothing can. Thread-safe.
+  CollectiveBackend BackendFor(Place place) const;
+  HostTransport& host_transport() { return *setup_.host_transport; }
+  DeviceBackend& device() { return device_; }
+
+  // Only `ranks` call it.
+  std::shared_ptr<Group> MakeSubgroup(const std::vector<int>& ranks, const GroupOptions& options) {
+    return setup_.make_subgroup(ranks, options);
+  }
+
+  CallLock& call_lock() { return call_lock_; }
+  CallSequence& device_calls() { return device_calls_; }
+  RendezvousList& rendezvous() { return rendezvous_; }
+  PersistentBuffers& persistent_buffers() { return persistent_buffers_; }
+
+  // Null until a fused matmul on that kind of place has made one.
+  const std::shared_ptr<FusedWorkspace>& fused_workspace(Place place) const {
+    return fused_workspaces_[is_gpu_place(place) ? 1 : 0];
+  }
+  void set_fused_workspace(Place place, std::shared_ptr<FusedWorkspace> workspace) {
+    fused_workspaces_[is_gpu_place(place) ? 1 : 0] = std::move(workspace);
+  }
+
+ private:
+  // The later ones use the earlier ones as they end.
+  const int number_;
+  const Setup setup_;
+  CallLock call_lock_;
+  DeviceBackend device_;
+  CallSequence device_calls_;
+  RendezvousList rendezvous_;
+  PersistentBuffers persistent_buffers_;
+  std::array<std::shared_ptr<FusedWorkspace>, 2> fused_workspaces_;
 };
 
-// Checks the options and applies --collective_backend.
+// Checks the options and applies --collective_backend, which makes them resolved.
 GroupOptions ResolveOptions(GroupOptions options);
-
-// A group whose ranks are all on this machine and meet by `key`. `options` are resolved.
-std::shared_ptr<Group> MakeLocalGroup(const std::string& key, int rank, int size,
-                                      const GroupOptions& options);
-
-// The same for some of the ranks of `parent`, by their indices there. Messages go on using the
-// parent's names for them, and one that is gone is noticed.
-std::shared_ptr<Group> MakeLocalSubgroup(const std::string& key, const LocalRanks& parent,
-                                         const std::vector<int>& members,
-                                         const GroupOptions& options);
-
-// A step within RunCollective: this rank's own work before an agreement. If `prepare` throws, the
-// other ranks learn of that in place of their next announcement, and the error goes on to the
-// caller.
-void PrepareOrRefuse(Group& group, FunctionRef<void()> prepare);
-
-// Returns if every rank announces the same, and otherwise throws on all.
-void Agree(Group& group, const Announcement& announcement);
-
-// Shared memory among the mesh's ranks. Ranks and roots are the mesh's. Collective.
-std::unique_ptr<HostTransport> MakeSharedMemoryTransport(std::shared_ptr<LocalRanks> local);
-
-// Collective, after the ranks have agreed on a call. If a rank fails, all throw.
-// ConnectDevice gives the group its device transport, unless it has one, and so settles what
-// ProcessGroup::backend says of `place`.
-void ConnectDevice(const ProcessGroup& group, Place place);
-std::unique_ptr<DeviceTransport> MakeIpcTransport(Group& group, Place place);
-std::unique_ptr<DeviceTransport> MakeNcclTransport(Group& group, Place place);
-
-bool HasNccl();
-bool HasMpi();
-// The launcher's world through MPI, or an error that says what to link. `options` are resolved.
-std::shared_ptr<Group> MakeMpiWorld(const GroupOptions& options);
 
 }  // namespace paddle_lite::distributed
 

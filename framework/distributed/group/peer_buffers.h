@@ -59,6 +59,13 @@ struct SymmetricState : std::enable_shared_from_this<SymmetricState> {
   std::map<const LocalRanks*, std::shared_ptr<PeerBuffers>> by_group;
 };
 
+std::shared_ptr<Storage> MakeSymmetricStorage(Place place, std::size_t bytes);
+
+// Null unless the storage is from MakeSymmetricStorage.
+inline SymmetricState* SymmetricStateOf(const Storage& storage) {
+  return static_cast<SymmetricState*>(storage.AttachmentAs(StorageRole::kSymmetric));
+}
+
 // A group's record of the storages that it has met. A rendezvous ends with its storage or its
 // group, whichever goes first, unless a SymmetricMemory still has it.
 class RendezvousList {
@@ -68,7 +75,7 @@ class RendezvousList {
   RendezvousList(const RendezvousList&) = delete;
   RendezvousList& operator=(const RendezvousList&) = delete;
 
-  // Lets FindRendezvous find `peers`.
+  // Gives `peers` its id, and lets FindRendezvous find it.
   void Add(SymmetricState& state, std::shared_ptr<PeerBuffers> peers);
 
  private:
@@ -79,6 +86,7 @@ class RendezvousList {
 
   const int fork_depth_ = ForkDepth();
   std::vector<Entry> entries_;
+  std::uint64_t count_ = 0;
 };
 
 // The rendezvous of `storage` among `mesh`, or null.

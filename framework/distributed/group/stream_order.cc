@@ -16,13 +16,6 @@
 
 namespace paddle_lite::distributed {
 
-// A group's latest call that took a place in a line.
-struct LastQueued {
-  std::uint64_t id = 0;
-  const Timeline* stream = nullptr;
-  std::uint64_t place = 0;
-};
-
 namespace {
 
 // Of the calls before its own, a rank lists this many to the others: the latest, one for a group.
@@ -37,7 +30,7 @@ struct CallInProgress {
   Operation operation;
   const Timeline* stream;
   std::thread::id thread = std::this_thread::get_id();
-  std::uint64_t place = kNoPlace;
+  std::uint64_t position = kNoPlace;
 };
 
 // A forked child has lost CUDA, and never comes here.
@@ -57,12 +50,12 @@ Lines& TheLines() {
 std::string Describe(const CallInProgress& call) {
   const Group& group = call.group;
   constexpr int kMostNamed = 8;  // So that the whole message reaches the other ranks.
-  const int named = std::min(group.local->size(), kMostNamed);
+  const int named = std::min(group.local()->size(), kMostNamed);
   std::string ranks;
   for (int rank = 0; rank < named; ++rank)
-    ranks += StrCat(rank == 0 ? "" : ", ", group.local->name(rank));
-  return StrCat(NameOf(call.operation), " on group ", group.number, " (ranks ", ranks,
-                named == group.size ? ")" : " and others)");
+    ranks += StrCat(rank == 0 ? "" : ", ", group.local()->name(rank));
+  return StrCat(NameOf(call.operation), " on group ", group.number(), " (ranks ", ranks,
+                named == group.size() ? ")" : " and others)");
 }
 
 // One call, from its beginning until it has queued its work.
@@ -74,8 +67,8 @@ class Turn {
     shares_stream_ = std::ranges::any_of(
         lines_.calls, [&](const CallInProgress& other) { return other.stream == timeline; });
     has_other_groups_ = lines_.groups.size() > 1;
-    call_ =
-        lines_.calls.insert(lines_.calls.end(), {group.next_call_id, group, operation, timeline});
+    call_ = lines_.calls.insert(lines_.calls.end(),
+                                {group.device_calls().next_id(), group, operation, timeline});
   }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
@@ -89,28 +82,27 @@ class Turn {
   bool has_other_groups() const { return has_other_groups_; }
 
   void TakePlace() {
-    ++group_.next_call_id;
     const std::lock_guard lock(lines_.mutex);
-    call_->place = ++lines_.places;
-    *group_.last_queued = {call_->id, call_->stream, call_->place};
+    call_->position = ++lines_.places;
+    group_.device_calls().Advance({call_->id, call_->stream, call_->position});
   }
 
   // Collective.
   void CompareLines() const {
     const CallIds mine = Before();
-    std::vector<CallIds> all(group_.size);
-    group_.host->Run({.operation = Operation::kAllGather,
-                      .out = reinterpret_cast<std::byte*>(all.data()),
-                      .in = reinterpret_cast<const std::byte*>(mine.data()),
-                      .count = sizeof(CallIds)},
-                     nullptr, nullptr);
+    std::vector<CallIds> all(group_.size());
+    group_.host_transport().Run({.operation = Operation::kAllGather,
+                                 .out = reinterpret_cast<std::byte*>(all.data()),
+                                 .in = reinterpret_cast<const std::byte*>(mine.data()),
+                                 .count = sizeof(CallIds)},
+                                nullptr, nullptr);
     FailTogether(group_, call_->operation, [&] { RefuseIfAnyIsAfter(all); });
   }
 
   void Await() const {
     const auto is_ahead = [&](const CallInProgress& other) {
       // A call that a host's callback makes cannot wait for the one that it interrupted.
-      return other.stream == call_->stream && other.place < call_->place &&
+      return other.stream == call_->stream && other.position < call_->position &&
              other.thread != call_->thread;
     };
     std::unique_lock lock(lines_.mutex);
@@ -118,14 +110,14 @@ class Turn {
     for (WaitTimer timer;;) {
       const auto ahead = std::ranges::find_if(lines_.calls, is_ahead);
       if (ahead == lines_.calls.end()) return;
-      if (timer.Reached(group_.options.timeout)) {
+      if (timer.Reached(group_.options().timeout)) {
         Fail(ErrorCode::kExecutionTimeout, Describe(*call_), " waited ",
-             group_.options.timeout.count(), " ms for ", Describe(*ahead),
+             group_.options().timeout.count(), " ms for ", Describe(*ahead),
              ", which is before it on their stream. Make both calls from one thread.");
       }
       if (lines_.left.wait_for(lock, WaitTimer::kPollInterval) != std::cv_status::timeout) continue;
       lock.unlock();
-      group_.local->health().CheckOpen();
+      group_.health().CheckOpen();
       if (Interrupted()) Fail(ErrorCode::kUnavailable, "It was interrupted.");
       lock.lock();
     }
@@ -137,11 +129,11 @@ class Turn {
     const std::lock_guard lock(lines_.mutex);
     for (const std::weak_ptr<const LastQueued>& group : lines_.groups) {
       const std::shared_ptr<const LastQueued> last = group.lock();
-      if (last && last->stream == call_->stream && last->place < call_->place) {
+      if (last && last->stream == call_->stream && last->position < call_->position) {
         before.push_back(*last);
       }
     }
-    std::ranges::sort(before, std::greater(), &LastQueued::place);
+    std::ranges::sort(before, std::greater(), &LastQueued::position);
     CallIds ids = {};
     for (std::size_t i = 0; i < std::min(before.size(), ids.size()); ++i) ids[i] = before[i].id;
     return ids;
@@ -150,8 +142,8 @@ class Turn {
   void RefuseIfAnyIsAfter(std::span<const CallIds> before) const {
     const std::lock_guard lock(lines_.mutex);
     for (const CallInProgress& other : lines_.calls) {
-      if (other.stream != call_->stream || other.place <= call_->place) continue;
-      for (int rank = 0; rank < group_.size; ++rank) {
+      if (other.stream != call_->stream || other.position <= call_->position) continue;
+      for (int rank = 0; rank < group_.size(); ++rank) {
         if (std::ranges::find(before[rank], other.id) == before[rank].end()) continue;
         Fail(ErrorCode::kPreconditionNotMet, Describe(*call_), " comes before ", Describe(other),
              " on one stream, but rank ", rank,
@@ -171,24 +163,24 @@ class Turn {
 
 // Collective. The ranks start the ids of their calls from one random number.
 void Enroll(Group& group) {
-  group.next_call_id = std::hash<std::string>()(group.local->id());
-  auto* const id = reinterpret_cast<std::byte*>(&group.next_call_id);
-  group.host->Run({Operation::kBroadcast, id, id, sizeof(group.next_call_id)}, nullptr, nullptr);
-  group.last_queued = std::make_shared<LastQueued>();
+  std::uint64_t first_id = std::hash<std::string>()(group.local()->id());
+  auto* const bytes = reinterpret_cast<std::byte*>(&first_id);
+  group.host_transport().Run({Operation::kBroadcast, bytes, bytes, sizeof(first_id)}, nullptr,
+                             nullptr);
+  std::weak_ptr<const LastQueued> latest = group.device_calls().Start(first_id);
   Lines& lines = TheLines();
   const std::lock_guard lock(lines.mutex);
   std::erase_if(lines.groups, [](const auto& last) { return last.expired(); });
-  lines.groups.push_back(group.last_queued);
+  lines.groups.push_back(std::move(latest));
 }
 
 }  // namespace
 
-void AgreeAndQueue(const ProcessGroup& handle, Announcement announcement, const Stream& stream,
+void AgreeAndQueue(Group& group, Announcement announcement, const Stream& stream,
                    FunctionRef<void()> queue) {
-  Group& group = GroupAccess::Of(handle);
-  if (group.last_queued == nullptr) {
+  if (!group.device_calls().started()) {
     Agree(group, announcement);
-    RunFailingOnAllOrNone(group, [&] { ConnectDevice(handle, stream.place()); });
+    RunFailingOnAllOrNone(group, [&] { group.device().Connect(group, stream.place()); });
     Enroll(group);
   }
   Turn turn(group, announcement.signature.operation, stream);

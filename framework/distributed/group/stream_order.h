@@ -16,7 +16,7 @@ namespace paddle_lite::distributed {
 
 // A step of a collective on a device. It agrees on `announcement`, gives the group its device
 // transport, and calls `queue` in this call's turn. If the ranks' orders differ, all throw instead.
-void AgreeAndQueue(const ProcessGroup& group, Announcement announcement, const Stream& stream,
+void AgreeAndQueue(Group& group, Announcement announcement, const Stream& stream,
                    FunctionRef<void()> queue);
 
 }  // namespace paddle_lite::distributed

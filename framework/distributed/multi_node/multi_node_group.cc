@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "framework/distributed/group/group.h"
+#include "framework/distributed/group/backends.h"
 #include "framework/distributed/local/subgroup_list.h"
 #include "framework/distributed/multi_node/network_engine.h"
 #include "framework/distributed/multi_node/network_transport.h"
@@ -100,8 +100,7 @@ void CheckBackend(const Engine& engine, const GroupOptions& options, std::size_t
   }
 }
 
-// Group::make_subgroup.
-struct SubgroupMaker {
+struct MultiNodeSubgroupMaker {
   std::shared_ptr<Group> operator()(const std::vector<int>& ranks, const GroupOptions& options) {
     std::vector<int> members;  // Those on this machine, as the mesh numbers them.
     for (const int rank : ranks) {
@@ -178,15 +177,15 @@ std::shared_ptr<Group> MakeWideGroup(Engine engine, const GroupOptions& options)
     routes.across = calls;
   }
 
-  auto group = std::make_shared<Group>();
-  group->rank = calls.rank;
-  group->size = calls.size;
-  group->options = options;
-  group->local = routes.local;
-  group->host = MakeEngineTransport(std::move(routes));
-  group->host_backend = engine.backend;
-  group->make_subgroup = SubgroupMaker{std::move(engine), group->local, key, neighbours};
-  return group;
+  const std::shared_ptr<LocalRanks> local = routes.local;
+  return std::make_shared<Group>(Group::Setup{
+      .rank = calls.rank,
+      .size = calls.size,
+      .options = options,
+      .local = local,
+      .host_backend = engine.backend,
+      .host_transport = MakeEngineTransport(std::move(routes)),
+      .make_subgroup = MultiNodeSubgroupMaker{std::move(engine), local, key, neighbours}});
 }
 
 }  // namespace paddle_lite::distributed

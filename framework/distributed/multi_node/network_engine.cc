@@ -10,7 +10,7 @@
 #include <fstream>
 #include <utility>
 
-#include "framework/distributed/group/group.h"
+#include "framework/distributed/group/backends.h"
 #include "platform/base/fail.h"
 #include "platform/os/launcher.h"
 

@@ -4,7 +4,8 @@
 #include <tuple>
 #include <utility>
 
-#include "framework/distributed/group/group.h"
+#include "framework/distributed/group/backends.h"
+#include "framework/distributed/group/collective_scope.h"
 #include "framework/distributed/nccl/watched_nccl.h"
 #include "framework/kernels/cuda/kernels.h"
 #include "framework/kernels/cuda/recode.h"
@@ -69,9 +70,9 @@ void Cast(void* to, DType to_dtype, const void* from, DType from_dtype, std::int
 class NcclTransport final : public DeviceTransport {
  public:
   NcclTransport(const Group& group, Place place)
-      : local_(group.local),
-        rank_(group.rank),
-        size_(group.size),
+      : local_(group.local()),
+        rank_(group.rank()),
+        size_(group.size()),
         scratch_(memory::Alloc(place, kScratchBytes)),
         last_(DefaultStream(place).Record()) {}
 
@@ -197,8 +198,8 @@ void AwaitConnection(Group& group, NcclTransport& transport) {
   while (connected == 0) {
     PrepareOrRefuse(group, [&] { connected = transport.PollConnection() ? 1 : 0; });
     Agree(group, Announcement());
-    group.host->Run({Operation::kAllReduce, bytes, bytes, 1, DType::kInt32, ReduceOp::kMin},
-                    nullptr, nullptr);
+    group.host_transport().Run(
+        {Operation::kAllReduce, bytes, bytes, 1, DType::kInt32, ReduceOp::kMin}, nullptr, nullptr);
   }
 }
 
@@ -212,11 +213,11 @@ std::unique_ptr<DeviceTransport> MakeNcclTransport(Group& group, Place place) {
   PrepareOrRefuse(group, [&] {
     cuda::RequireNccl();
     transport = std::make_unique<NcclTransport>(group, place);
-    if (group.rank == 0) id = cuda::MakeNcclId();
+    if (group.rank() == 0) id = cuda::MakeNcclId();
   });
   Agree(group, Announcement());
   auto* const bytes = reinterpret_cast<std::byte*>(id.data());
-  group.host->Run({Operation::kBroadcast, bytes, bytes, sizeof(id)}, nullptr, nullptr);
+  group.host_transport().Run({Operation::kBroadcast, bytes, bytes, sizeof(id)}, nullptr, nullptr);
   PrepareOrRefuse(group, [&] { transport->Connect(id); });
   Agree(group, Announcement());
   AwaitConnection(group, *transport);

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "framework/distributed/group/group.h"
+#include "framework/distributed/group/backends.h"
 #include "framework/distributed/group/peer_buffers.h"
 #include "framework/distributed/local/share_memory.h"
 #include "framework/distributed/local/waiting.h"

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "framework/tensor/storage/tensor_access.h"
-#include "platform/cuda/runtime.h"
 #include "platform/base/fail.h"
+#include "platform/cuda/runtime.h"
 #include "platform/os/fork.h"
 
 namespace paddle_lite::offload {
@@ -41,9 +41,9 @@ void Truncate(Kinds& kinds, Kinds::iterator kind, std::size_t count) noexcept {
   std::list<Entry>& entries = kind->second.entries;
   for (; entries.size() > count; entries.pop_back()) {
     const std::shared_ptr<Storage> storage = entries.back().storage.lock();  // Add's caller has it.
-    storage->residence()->listings.erase(kind->first);
-    if (!storage->residence()->listings.empty()) continue;
-    storage->set_residence(nullptr);
+    OffloadStateOf(*storage)->listings.erase(kind->first);
+    if (!OffloadStateOf(*storage)->listings.empty()) continue;
+    storage->Detach();
     GuardWrites(*storage);
   }
   if (entries.empty()) kinds.erase(kind);
@@ -79,7 +79,7 @@ std::string ToString(const Name& name) {
 }
 
 void GuardWrites(Storage& storage) {
-  const Residence* residence = storage.residence();
+  const Residence* residence = OffloadStateOf(storage);
   const bool guard = residence && residence->read_only && storage.place() == residence->home;
   storage.set_read_only(guard ? ReadOnly::kByOffloader : ReadOnly::kNo);
 }
@@ -99,7 +99,7 @@ bool Registry::KnownNames::MayHave(std::string_view name) const {
 
 Registry::~Registry() {
   while (const std::shared_ptr<Storage> storage = AnyStorage()) {
-    storage->set_residence(nullptr);
+    storage->Detach();
     GuardWrites(*storage);
   }
 }
@@ -118,13 +118,13 @@ std::string Registry::Objection(const Tensor& tensor, const KindOptions& options
   const Storage* storage = TensorAccess::StorageOf(tensor);
   if (storage == nullptr) return "it has no memory. Make it with Empty first";
   if (TensorAccess::IsHostView(tensor)) return "it is a HostView. Add the tensor that it views";
-  if (storage->symmetric() != nullptr) {
+  if (storage->role() == StorageRole::kSymmetric) {
     return "it is symmetric memory, which other ranks address. Add a Clone";
   }
   if (storage->Has(Hold::kExport)) {
     return "it is exported through DLPack. Drop the consumer's tensor first";
   }
-  if (const Residence* residence = storage->residence()) {
+  if (const Residence* residence = OffloadStateOf(*storage)) {
     if (residence->kinds != kinds_) return "another Offloader has its storage";
     if (residence->read_only == options.read_only &&
         residence->home == options.home.value_or(residence->home)) {
@@ -150,7 +150,7 @@ std::string Registry::Objection(const Tensor& tensor, const KindOptions& options
 void Registry::List(const Tensor& tensor, Kinds::iterator kind, std::size_t position,
                     const KindOptions& options) {
   const std::shared_ptr<Storage> storage = TensorAccess::ShareStorage(tensor);
-  Residence* residence = storage->residence();
+  Residence* residence = OffloadStateOf(*storage);
   if (residence != nullptr && residence->listings.contains(kind->first)) return;
   // Whatever allocates comes first, so that a failure changes nothing.
   std::shared_ptr<Residence> made;
@@ -164,7 +164,7 @@ void Registry::List(const Tensor& tensor, Kinds::iterator kind, std::size_t posi
   residence->listings.emplace(kind->first, Residence::Listing{kind, entry.begin()});
   kind->second.entries.splice(kind->second.entries.end(), entry);
   if (made == nullptr) return;
-  storage->set_residence(std::move(made));
+  storage->Attach(StorageRole::kMovable, std::move(made));
   GuardWrites(*storage);
 }
 

@@ -17,8 +17,8 @@
 #include <thread>
 #include <vector>
 
-#include "framework/tensor/storage/storage.h"
 #include "framework/offload/offloader.h"
+#include "framework/tensor/storage/storage.h"
 
 namespace paddle_lite::offload {
 
@@ -77,11 +77,16 @@ struct Residence {
   std::shared_ptr<Storage> spare;
 };
 
+// Null unless an Offloader has the storage.
+inline Residence* OffloadStateOf(const Storage& storage) {
+  return static_cast<Residence*>(storage.AttachmentAs(StorageRole::kMovable));
+}
+
 struct Member {
   std::shared_ptr<Storage> storage;
   std::shared_ptr<const Name> name;
 
-  Residence& residence() const { return *storage->residence(); }
+  Residence& residence() const { return *OffloadStateOf(*storage); }
   bool at_home() const { return storage->place() == residence().home; }
 };
 

@@ -9,20 +9,19 @@
 #include <optional>
 #include <utility>
 
-#include "framework/tensor/tracking/failure_marks.h"
 #include "framework/tensor/storage/move_guard.h"
+#include "framework/tensor/tracking/failure_marks.h"
 #include "framework/tensor/tracking/use_tracker.h"
 #include "memory/allocation.h"
 
 namespace paddle_lite {
 
-namespace distributed {
-struct SymmetricState;
-}  // namespace distributed
-
-namespace offload {
-struct Residence;
-}  // namespace offload
+// What a higher layer has made of a storage.
+enum class StorageRole : std::uint8_t {
+  kOrdinary,
+  kSymmetric,  // It is from SymmetricEmpty, and other ranks may read and write it.
+  kMovable,    // An Offloader has it, so work on it has to tell move_guard().
+};
 
 // Why a storage may not be written.
 enum class ReadOnly : std::uint8_t { kNo, kByOwner, kByOffloader };
@@ -42,19 +41,20 @@ class Storage {
   Place place() const { return place_; }
   std::byte* data() const { return data_; }
   std::size_t size() const { return size_; }
-  // Null unless it is from SymmetricEmpty.
-  distributed::SymmetricState* symmetric() const { return symmetric_.get(); }
-  void set_symmetric(std::shared_ptr<distributed::SymmetricState> state) {
-    symmetric_ = std::move(state);
+  StorageRole role() const { return role_.load(std::memory_order_relaxed); }
+  // Gives it a role, and the state that that layer keeps with it.
+  void Attach(StorageRole role, std::shared_ptr<void> state) {
+    attachment_ = std::move(state);
+    role_ = role;
   }
-  // Null unless an Offloader has it.
-  offload::Residence* residence() const { return residence_.get(); }
-  void set_residence(std::shared_ptr<offload::Residence> state) {
-    residence_ = std::move(state);
-    movable_ = residence_ != nullptr;
+  void Detach() {
+    role_ = StorageRole::kOrdinary;
+    attachment_ = nullptr;
   }
-  // Whether it has a residence, and so whether work on it has to tell move_guard().
-  bool movable() const { return movable_.load(std::memory_order_relaxed); }
+  // That state, or null if it has another role.
+  void* AttachmentAs(StorageRole role) const { return role_ == role ? attachment_.get() : nullptr; }
+
+  bool movable() const { return role() == StorageRole::kMovable; }
   MoveGuard& move_guard() { return move_guard_; }
   UseTracker& uses() { return uses_; }
   FailureMarks& failures() { return failures_; }
@@ -81,14 +81,13 @@ class Storage {
   std::size_t size_;
   Place place_;
   ReadOnly read_only_ = ReadOnly::kNo;
-  std::atomic<bool> movable_{false};
+  std::atomic<StorageRole> role_{StorageRole::kOrdinary};
   std::atomic<bool> written_anyway_{false};
   FailureMarks failures_;
   UseTracker uses_;
   std::optional<memory::Allocation> allocation_;
   std::function<void()> release_;
-  std::shared_ptr<distributed::SymmetricState> symmetric_;
-  std::shared_ptr<offload::Residence> residence_;
+  std::shared_ptr<void> attachment_;
   std::array<std::atomic<int>, 2> holds_ = {};
   MoveGuard move_guard_;
 };

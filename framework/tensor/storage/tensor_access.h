@@ -1,6 +1,7 @@
 // The library's own view into a Tensor.
 #pragma once
 
+#include <bit>
 #include <memory>
 #include <span>
 #include <utility>
@@ -49,6 +50,15 @@ struct TensorAccess {
   static std::int64_t OffsetOf(const Tensor& tensor) { return tensor.offset_; }
   static std::span<const Tensor> SpanOf(const TensorList& list) {
     return list.owned_.empty() ? list.borrowed_ : list.owned_;
+  }
+};
+
+struct ScalarAccess {
+  template <typename Visitor>
+  static std::uint64_t Visit(Scalar value, const Visitor& visit) {
+    if (value.dtype_ == DType::kFloat64) return visit(std::bit_cast<double>(value.bits_));
+    if (value.dtype_ == DType::kInt64) return visit(static_cast<std::int64_t>(value.bits_));
+    return visit(value.bits_);
   }
 };
 

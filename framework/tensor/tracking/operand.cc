@@ -147,7 +147,7 @@ const Stream& KernelStream(Place place, const std::optional<Stream>& stream) {
 
 void RefusePinned(const Tensor& tensor, std::string_view what) {
   if (!is_cuda_pinned_place(tensor.place())) return;
-  if (TensorAccess::StorageOf(tensor)->residence() != nullptr) {
+  if (TensorAccess::StorageOf(tensor)->movable()) {
     Fail(ErrorCode::kInvalidArgument, what,
          " is offloaded to pinned memory. Reload it, or compute on its HostView().");
   }
@@ -190,7 +190,7 @@ void RunOnStream(const Stream& stream, std::span<const Operand> operands,
   const std::vector<Outcome> outcomes = OutcomesRead(operands);
   // The other ranks read symmetric memory, and do not see our marks.
   const auto is_shared_output = [](const Operand& operand) {
-    return operand.writes() && operand.storage->symmetric() != nullptr;
+    return operand.writes() && operand.storage->role() == StorageRole::kSymmetric;
   };
   if (!outcomes.empty() && std::ranges::any_of(operands, is_shared_output)) {
     ThrowIfAnyFailed(outcomes);

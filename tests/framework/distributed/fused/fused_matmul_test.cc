@@ -106,7 +106,7 @@ class Rig {
       : group_(group), place_(PlaceOfRank(kind, group)), stream_(place_), random_(group.rank()) {}
 
   const FusedWorkspace* workspace() const {
-    return GroupAccess::Of(group_).fused_workspaces[is_gpu_place(place_)].get();
+    return GroupAccess::Of(group_).fused_workspace(place_).get();
   }
 
   void CheckGather(const Case& test, const Shape& shard, int dim, std::optional<bool> pipelined) {
