@@ -5,5 +5,5 @@ paddle_lite_sources(
   checkpoint/quantised.cc checkpoint/shard_index.cc)
 paddle_lite_sources(file/atomic_file.cc file/file_access.cc file/input_file.cc file/path_hint.cc)
 paddle_lite_sources(formats/json.cc formats/other_formats.cc)
-paddle_lite_sources(formats/safetensors/header.cc)
-paddle_lite_sources(read/read_ranges.cc read/strided_read.cc)
+paddle_lite_sources(formats/safetensors/format.cc formats/safetensors/header.cc)
+paddle_lite_sources(read/read_ranges.cc read/read_tensors.cc read/strided_read.cc)

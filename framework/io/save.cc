@@ -36,13 +36,13 @@ Tensor Writable(const std::string& name, const Tensor& tensor) {
 
 Plan MakePlan(const std::map<std::string, Tensor>& tensors, const io::Metadata& metadata) {
   Plan plan;
-  io::Header header = {{}, metadata};
+  io::FileListing header = {{}, metadata};
   // Wider dtypes first, so that every tensor is aligned for a reader that maps the file.
   for (const std::size_t width : {8, 4, 2, 1}) {
     for (const auto& [name, tensor] : tensors) {
       if (SizeOf(tensor.dtype()) != width) continue;
       plan.tensors.push_back(Writable(name, tensor));
-      header.entries.push_back(
+      header.tensors.push_back(
           {name, tensor.dtype(), tensor.dims(), plan.data_bytes, tensor.nbytes()});
       plan.data_bytes += tensor.nbytes();
     }

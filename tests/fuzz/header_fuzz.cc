@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "framework/io/checkpoint/checkpoint.h"
+#include "framework/io/formats/safetensors/format.h"
+#include "framework/io/formats/safetensors/header.h"
 #include "platform/base/text.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -44,22 +46,24 @@ bool CheckFile(std::string_view content) {
   Require(write(file.get(), content.data(), content.size()) == std::ssize(content),
           "the file is written");
   io::Checkpoint checkpoint;
-  if (!Accepts([&] { checkpoint = io::OpenCheckpoint(StrCat("/proc/self/fd/", file.get())); })) {
+  if (!Accepts([&] {
+        checkpoint = io::OpenCheckpoint(StrCat("/proc/self/fd/", file.get()), io::kSafetensors);
+      })) {
     return false;
   }
   CheckTiling(checkpoint.tensors, DataStart(content), content.size());
   return true;
 }
 
-bool Same(const io::Entry& a, const io::Entry& b) {
+bool Same(const io::ListedTensor& a, const io::ListedTensor& b) {
   return a.name == b.name && a.dtype == b.dtype && a.dims == b.dims && a.offset == b.offset &&
          a.bytes == b.bytes;
 }
 
 bool CheckJson(std::string_view json, std::size_t data_bytes) {
-  io::Header header;
+  io::FileListing header;
   if (!Accepts([&] { header = io::ParseHeader(json, data_bytes); })) return false;
-  const std::vector<io::Entry>& entries = header.entries;
+  const std::vector<io::ListedTensor>& entries = header.tensors;
   CheckTiling(entries, 0, data_bytes);
   for (std::size_t i = 1; i < entries.size(); ++i) {
     Require(entries[i - 1].name < entries[i].name, "names are sorted and distinct");
@@ -67,10 +71,10 @@ bool CheckJson(std::string_view json, std::size_t data_bytes) {
   const std::string rendered = io::RenderHeader(header);
   Require(DataStart(rendered) == rendered.size() && rendered.size() % 8 == 0,
           "a rendered header states its length and is aligned");
-  const io::Header again = io::ParseHeader(rendered.substr(8), data_bytes);
+  const io::FileListing again = io::ParseHeader(rendered.substr(8), data_bytes);
   Require(again.metadata == header.metadata, "metadata reads back");
   Require(
-      std::equal(entries.begin(), entries.end(), again.entries.begin(), again.entries.end(), Same),
+      std::equal(entries.begin(), entries.end(), again.tensors.begin(), again.tensors.end(), Same),
       "entries read back");
   return true;
 }

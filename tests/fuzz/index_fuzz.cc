@@ -1,8 +1,8 @@
 // The input is a shard index. No file that it names is opened.
 #include <filesystem>
 
-#include "framework/io/formats/json.h"
 #include "framework/io/checkpoint/shard_index.h"
+#include "framework/io/formats/json.h"
 #include "framework/io/formats/other_formats.h"
 #include "platform/base/text.h"
 #include "tests/fuzz/fuzz.h"
@@ -13,7 +13,7 @@ bool Check(std::string_view input) {
   const bool may_be_index =
       Accepts([&] { io::RefuseOtherFormats(input.substr(0, io::kSniffBytes)); });
   std::map<std::string, std::string> index;
-  if (!Accepts([&] { index = io::ParseShardIndex(input); })) return false;
+  if (!Accepts([&] { index = io::ParseShardIndex(input, ".safetensors"); })) return false;
   Require(may_be_index, "an index is not taken for another format");
 
   std::string members;
@@ -24,7 +24,7 @@ bool Check(std::string_view input) {
     members +=
         StrCat(members.empty() ? "" : ",", io::ToJsonString(tensor), ":", io::ToJsonString(file));
   }
-  Require(io::ParseShardIndex(R"({"weight_map":{)" + members + "}}") == index,
+  Require(io::ParseShardIndex(R"({"weight_map":{)" + members + "}}", ".safetensors") == index,
           "an index reads back");
   return true;
 }

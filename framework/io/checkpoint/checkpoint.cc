@@ -1,7 +1,6 @@
 #include "framework/io/checkpoint/checkpoint.h"
 
 #include <algorithm>
-#include <cstring>
 #include <filesystem>
 #include <map>
 #include <utility>
@@ -11,7 +10,6 @@
 #include "framework/io/checkpoint/hub_cache.h"
 #include "framework/io/checkpoint/quantised.h"
 #include "framework/io/checkpoint/shard_index.h"
-#include "framework/io/file/path_hint.h"
 #include "framework/io/formats/other_formats.h"
 #include "platform/base/fail.h"
 #include "platform/base/function_ref.h"
@@ -22,80 +20,62 @@ namespace {
 namespace fs = std::filesystem;
 using enum ErrorCode;
 
+// As much as the largest header of a safetensors file.
+constexpr std::size_t kMaxIndexBytes = 100'000'000;
+// Of all the shards of one checkpoint together.
+constexpr std::size_t kMaxShardedHeaderBytes = 200'000'000;
+
 // The file of each tensor.
 using Index = std::map<std::string, std::string>;
 
-// Runs `check`, and completes the clause that it may throw.
-void Checking(const std::string& path, FunctionRef<void()> check) {
+// Runs `parse`, which reads `file`, and completes the clause that it may throw.
+void ParseFile(const InputFile& file, FunctionRef<void()> parse) {
   try {
-    check();
+    parse();
   } catch (const Error& error) {
-    FailBecause(error, "Cannot load ", Quote(path), ": ", error.what());
+    if (error.error_number() != 0) throw;  // A read has failed, and says so in full.
+    file.CheckUnchanged();                 // That would be the real cause.
+    FailBecause(error, "Cannot load ", Quote(file.version().path), ": ", error.what());
   }
-}
-
-std::size_t HeaderLength(std::string_view start, std::size_t file_bytes) {
-  if (file_bytes == 0) Fail(kInvalidArgument, "the file is empty. Download or copy it again.");
-  std::size_t length = 0;
-  std::memcpy(&length, start.data(), std::min(start.size(), kLengthBytes));
-  const std::string_view json = Trim(start.substr(std::min(start.size(), kLengthBytes)));
-  if (length > kMaxHeaderBytes || !(json.empty() || json.starts_with('{'))) {
-    RefuseOtherFormats(start);
-    Fail(kInvalidArgument, "it is not a safetensors file, which starts with a header's length, at ",
-         "most ", kMaxHeaderBytes, ", and a JSON object. It starts with ",
-         Quote(start.substr(0, 32)), ".");
-  }
-  if (kLengthBytes + length > file_bytes) {
-    Fail(kInvalidArgument, "the file is truncated: it ends within its header, after ", file_bytes,
-         " bytes. Download or copy it again.");
-  }
-  return length;
+  file.CheckUnchanged();
 }
 
 struct Shard {
   FileVersion file;
-  std::size_t data_start = 0;
-  Header header;
+  FileListing listing = {};
 };
 
-Shard ReadShard(const std::string& path) {
+Shard ReadShard(const std::string& path, const Format& format) {
   const InputFile file(path);
-  const std::size_t size = file.version().size;
-  const std::string start = file.ReadText(0, std::min(size, kSniffBytes));
-  std::size_t length = 0;
-  Checking(path, [&] { length = HeaderLength(start, size); });
-  const std::string json = file.ReadText(kLengthBytes, length);
-  file.CheckUnchanged();
-  Shard shard = {file.version(), kLengthBytes + length, {}};
-  Checking(path, [&] { shard.header = ParseHeader(json, size - shard.data_start); });
+  Shard shard = {file.version()};
+  ParseFile(file, [&] { shard.listing = format.list(file); });
   return shard;
 }
 
-Index ReadIndex(const std::string& path) {
+Index ReadIndex(const std::string& path, const Format& format) {
   const InputFile file(path);
   const std::size_t size = file.version().size;
-  if (size > kMaxHeaderBytes) {
-    Fail(kOutOfRange, "Cannot load ", Quote(path), ": it has ", size,
-         " bytes, and a shard index may have ", kMaxHeaderBytes, ".");
-  }
-  const std::string json = file.ReadText(0, size);
-  file.CheckUnchanged();
   Index index;
-  Checking(path, [&] {
+  ParseFile(file, [&] {
+    if (size > kMaxIndexBytes) {
+      Fail(kOutOfRange, "it has ", size, " bytes, and a shard index may have ", kMaxIndexBytes,
+           ".");
+    }
+    const std::string json = file.ReadText(0, size);
     RefuseOtherFormats(json.substr(0, kSniffBytes));
-    index = ParseShardIndex(json);
+    index = ParseShardIndex(json, format.extension);
   });
   return index;
 }
 
-StoredTensor Locate(const Entry& entry, const Shard& shard, std::size_t file) {
-  return {entry.dtype, entry.dims, file, shard.data_start + entry.offset, entry.bytes};
+StoredTensor Locate(const ListedTensor& entry, const Shard& shard, std::size_t file) {
+  return {entry.dtype, entry.dims, file, shard.listing.data_start + entry.offset, entry.bytes};
 }
 
-Checkpoint OpenFile(const std::string& path) {
-  Shard shard = ReadShard(path);
-  Checkpoint checkpoint = {path, {shard.file}, {}, {}, std::move(shard.header.metadata)};
-  for (Entry& entry : shard.header.entries) {
+Checkpoint OpenFile(const std::string& path, const Format& format) {
+  Shard shard = ReadShard(path, format);
+  Checkpoint checkpoint = {path, {shard.file}, {}, {}, std::move(shard.listing.metadata)};
+  for (ListedTensor& entry : shard.listing.tensors) {
     checkpoint.tensors.push_back(Locate(entry, shard, 0));
     checkpoint.names.push_back(std::move(entry.name));
   }
@@ -110,7 +90,7 @@ FileNames FilesOf(const Index& index) {
 
 // Every tensor of `files`, which are in `folder`. The index picks among those of one name.
 Checkpoint OpenShards(const std::string& path, const fs::path& folder, const FileNames& files,
-                      const Index& index) {
+                      const Index& index, const Format& format) {
   const auto refuse = [&](ErrorCode code, const auto&... parts) {
     Fail(code, "Cannot load ", Quote(path), ": ", parts...);
   };
@@ -118,8 +98,8 @@ Checkpoint OpenShards(const std::string& path, const fs::path& folder, const Fil
   std::map<std::string, StoredTensor> tensors;
   std::size_t header_bytes = 0;
   for (const std::string& file : files) {
-    Shard shard = ReadShard(folder / file);
-    for (Entry& entry : shard.header.entries) {
+    Shard shard = ReadShard(folder / file, format);
+    for (ListedTensor& entry : shard.listing.tensors) {
       const auto listed = index.find(entry.name);
       if (listed != index.end() && listed->second != file) continue;
       const StoredTensor stored = Locate(entry, shard, checkpoint.files.size());
@@ -131,8 +111,8 @@ Checkpoint OpenShards(const std::string& path, const fs::path& folder, const Fil
              ". Name the right one in the weight_map of an index.");
     }
     checkpoint.files.push_back(std::move(shard.file));
-    checkpoint.metadata.merge(shard.header.metadata);
-    header_bytes += shard.data_start;
+    checkpoint.metadata.merge(shard.listing.metadata);
+    header_bytes += shard.listing.data_start;
     if (header_bytes > kMaxShardedHeaderBytes || checkpoint.metadata.size() > kMaxTensors ||
         tensors.size() > kMaxTensors) {
       refuse(kOutOfRange, "all its shards together may have ", kMaxShardedHeaderBytes,
@@ -152,26 +132,29 @@ Checkpoint OpenShards(const std::string& path, const fs::path& folder, const Fil
   return checkpoint;
 }
 
-Checkpoint OpenIndex(const fs::path& path) {
-  const Index index = ReadIndex(path);
-  return OpenShards(path, path.parent_path(), FindShards(path, FilesOf(index)), index);
+Checkpoint OpenIndex(const fs::path& path, const Format& format) {
+  const Index index = ReadIndex(path, format);
+  return OpenShards(path, path.parent_path(), FindShards(path, FilesOf(index), format), index,
+                    format);
 }
 
-Checkpoint OpenFileOrIndex(const std::string& path) {
-  return IsIndexName(path) ? OpenIndex(path) : OpenFile(path);
+Checkpoint OpenFileOrIndex(const std::string& path, const Format& format) {
+  return IsIndexName(path) ? OpenIndex(path, format) : OpenFile(path, format);
 }
 
-Checkpoint OpenFolder(const fs::path& given) {
-  const fs::path folder = IsHubCache(given) ? FindSnapshot(given) : given;
-  const FileNames files = FindCheckpoint(
-      folder, [&](const std::string& index) { return FilesOf(ReadIndex(folder / index)); });
-  if (files.size() == 1) return OpenFileOrIndex(folder / *files.begin());
-  return OpenShards(folder, folder, files, {});
+Checkpoint OpenFolder(const fs::path& given, const Format& format) {
+  const fs::path folder =
+      IsHubCache(given) && !HasCheckpointFiles(given, format) ? FindSnapshot(given) : given;
+  const FileNames files = FindCheckpoint(folder, format, [&](const std::string& index) {
+    return FilesOf(ReadIndex(folder / index, format));
+  });
+  if (files.size() == 1) return OpenFileOrIndex(folder / *files.begin(), format);
+  return OpenShards(folder, folder, files, {}, format);
 }
 
 }  // namespace
 
-Checkpoint OpenCheckpoint(const std::string& path) {
+Checkpoint OpenCheckpoint(const std::string& path, const Format& format) {
   if (path.empty() || path.find('\0') != std::string::npos) {
     Fail(kInvalidArgument, "Cannot load ", Quote(path), ": it is not a path.");
   }
@@ -181,11 +164,12 @@ Checkpoint OpenCheckpoint(const std::string& path) {
   if (error) FailWithErrno(error.value(), StrCat("Cannot load ", Quote(path)));
   const bool is_folder = fs::is_directory(absolute, error);
   if (error == std::errc::no_such_file_or_directory) {
-    if (const std::string hint = ModelPathHint(path); !hint.empty()) {
+    if (const std::string hint = ModelPathHint(path, format.extension); !hint.empty()) {
       FailWithErrno(ENOENT, StrCat("Cannot load ", Quote(path)), hint);
     }
   }
-  Checkpoint checkpoint = is_folder ? OpenFolder(absolute) : OpenFileOrIndex(absolute);
+  Checkpoint checkpoint =
+      is_folder ? OpenFolder(absolute, format) : OpenFileOrIndex(absolute, format);
   MarkQuantised(checkpoint);
   return checkpoint;
 }

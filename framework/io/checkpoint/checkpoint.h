@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "framework/io/file/input_file.h"
-#include "framework/io/formats/safetensors/header.h"
+#include "framework/io/formats/format.h"
 
 namespace paddle_lite::io {
 
@@ -28,6 +28,6 @@ struct Checkpoint {
 };
 
 // Takes a file, a shard index or a folder. It has one file open at a time, and leaves none open.
-Checkpoint OpenCheckpoint(const std::string& path);
+Checkpoint OpenCheckpoint(const std::string& path, const Format& format);
 
 }  // namespace paddle_lite::io

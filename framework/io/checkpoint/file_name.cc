@@ -18,7 +18,7 @@ bool RemovePart(std::string& name, std::string_view part) {
 }
 
 // Takes "-00001-of-00002" out of the stem, if it is there.
-void ParseNumbers(FileName& name) {
+void ParseNumbers(FileName& name, std::string_view extension) {
   constexpr std::string_view kOf = "-of-";
   const std::string_view stem = name.stem;
   const std::size_t of = stem.rfind(kOf);
@@ -31,7 +31,7 @@ void ParseNumbers(FileName& name) {
   if (!number || !count || *number > *count) return;
   std::string before(stem.substr(0, first));
   if (before.ends_with('-') || before.ends_with('_')) before.pop_back();
-  RemovePart(before, ".safetensors");  // As in model.safetensors-00001-of-00002.safetensors.
+  RemovePart(before, extension);  // As in model.safetensors-00001-of-00002.safetensors.
   name = {StrCat(before, stem.substr(end)), FileName::kShard, *number, *count};
 }
 
@@ -46,19 +46,19 @@ bool IsVariant(std::string_view word) {
 
 }  // namespace
 
-std::optional<FileName> ParseFileName(std::string_view name) {
+std::optional<FileName> ParseFileName(std::string_view name, std::string_view extension) {
   FileName parsed = {std::string(name)};
   if (IsIndexName(name)) {
     parsed.kind = FileName::kIndex;
     RemovePart(parsed.stem, ".json");
-    if (!RemovePart(parsed.stem, ".index") || !RemovePart(parsed.stem, ".safetensors")) {
+    if (!RemovePart(parsed.stem, ".index") || !RemovePart(parsed.stem, extension)) {
       return std::nullopt;
     }
     return parsed;
   }
-  if (!ToLower(name).ends_with(".safetensors")) return std::nullopt;
-  RemovePart(parsed.stem, ".safetensors");
-  ParseNumbers(parsed);
+  if (!ToLower(name).ends_with(extension)) return std::nullopt;
+  RemovePart(parsed.stem, extension);
+  ParseNumbers(parsed, extension);
   return parsed;
 }
 

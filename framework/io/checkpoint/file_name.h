@@ -22,8 +22,8 @@ struct FileName {
   std::uint64_t count = 0;
 };
 
-// Nothing for any other file.
-std::optional<FileName> ParseFileName(std::string_view name);
+// Nothing for any other file. `extension` is the format's, such as ".safetensors".
+std::optional<FileName> ParseFileName(std::string_view name, std::string_view extension);
 
 // "x" for "x.fp16". Nothing for "x", nor for "llama-3.1": a variant's name starts with a letter.
 std::optional<std::string_view> PlainStem(std::string_view stem);

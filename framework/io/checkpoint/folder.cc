@@ -1,13 +1,13 @@
 #include "framework/io/checkpoint/folder.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "framework/io/checkpoint/file_name.h"
+#include "framework/io/formats/other_formats.h"
 #include "platform/base/fail.h"
 
 namespace paddle_lite::io {
@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view kUsualStem = "model";
 
 // What could be loaded: an index, a whole file, or the shards of one stem and count.
-struct Candidate {
+struct CheckpointCandidate {
   FileName name = {};  // Of its first file.
   FileNames files = {};
   std::set<std::uint64_t> numbers = {};
@@ -33,50 +33,51 @@ struct Candidate {
   }
 };
 
-struct Listing {
-  std::vector<Candidate> candidates;
-  FileNames other_formats;
+// Leaves out hidden entries: macOS puts one that starts with "._" beside each file.
+struct FolderEntries {
+  FileNames files;
   FileNames folders;
   std::error_code error;
 };
 
-bool IsOtherFormat(std::string_view name) {
-  constexpr std::array kEndings = {".bin",  ".pt", ".pth",     ".ckpt",    ".gguf",
-                                   ".onnx", ".h5", ".msgpack", ".pdparams"};
-  return std::any_of(kEndings.begin(), kEndings.end(),
-                     [&](const char* ending) { return name.ends_with(ending); });
+FolderEntries TryToList(const fs::path& folder) {
+  FolderEntries entries;
+  for (fs::directory_iterator entry(folder, entries.error), end; !entries.error && entry != end;
+       entry.increment(entries.error)) {
+    const std::string name = entry->path().filename();
+    if (name.starts_with('.')) continue;
+    std::error_code ignored;
+    FileNames& kind = entry->is_directory(ignored) ? entries.folders : entries.files;
+    kind.insert(name);
+  }
+  return entries;
 }
 
-Listing TryToList(const fs::path& folder) {
-  Listing listing;
-  std::map<std::pair<std::string, std::uint64_t>, Candidate> sets;
-  for (fs::directory_iterator entry(folder, listing.error), end; !listing.error && entry != end;
-       entry.increment(listing.error)) {
-    const std::string file = entry->path().filename();
-    if (file.starts_with('.')) continue;  // macOS leaves a "._" twin beside each file.
-    const std::optional<FileName> name = ParseFileName(file);
-    if (std::error_code ignored; entry->is_directory(ignored)) {
-      listing.folders.insert(file);
-    } else if (!name) {
-      if (IsOtherFormat(ToLower(file))) listing.other_formats.insert(file);
-    } else if (name->kind != FileName::kShard) {
-      listing.candidates.push_back({*name, {file}});
-    } else {
-      Candidate& set = sets.try_emplace({name->stem, name->count}, Candidate{*name}).first->second;
-      set.files.insert(file);
-      set.numbers.insert(name->number);
+FolderEntries List(const fs::path& folder) {
+  FolderEntries entries = TryToList(folder);
+  if (entries.error) {
+    FailWithErrno(entries.error.value(), StrCat("Cannot list ", Quote(folder.native())));
+  }
+  return entries;
+}
+
+std::vector<CheckpointCandidate> CandidatesAmong(const FileNames& files, const Format& format) {
+  std::vector<CheckpointCandidate> candidates;
+  std::map<std::pair<std::string, std::uint64_t>, CheckpointCandidate> sets;
+  for (const std::string& file : files) {
+    const std::optional<FileName> name = ParseFileName(file, format.extension);
+    if (!name) continue;
+    if (name->kind != FileName::kShard) {
+      candidates.push_back({*name, {file}});
+      continue;
     }
+    CheckpointCandidate& set =
+        sets.try_emplace({name->stem, name->count}, CheckpointCandidate{*name}).first->second;
+    set.files.insert(file);
+    set.numbers.insert(name->number);
   }
-  for (auto& [key, set] : sets) listing.candidates.push_back(std::move(set));
-  return listing;
-}
-
-Listing List(const fs::path& folder) {
-  Listing listing = TryToList(folder);
-  if (listing.error) {
-    FailWithErrno(listing.error.value(), StrCat("Cannot list ", Quote(folder.native())));
-  }
-  return listing;
+  for (auto& [key, set] : sets) candidates.push_back(std::move(set));
+  return candidates;
 }
 
 bool Overlap(const FileNames& few, const FileNames& many) {
@@ -85,14 +86,14 @@ bool Overlap(const FileNames& few, const FileNames& many) {
 
 // Leaves out what the names alone rank lower: a variant beside its plain checkpoint, shards beside
 // their index, and all else beside the usual stem.
-std::vector<Candidate> BestByName(std::vector<Candidate> candidates) {
+std::vector<CheckpointCandidate> BestByName(std::vector<CheckpointCandidate> candidates) {
   FileNames stems;
   FileNames indexed_stems;
-  for (const Candidate& candidate : candidates) {
+  for (const CheckpointCandidate& candidate : candidates) {
     stems.insert(candidate.name.stem);
     if (candidate.name.kind == FileName::kIndex) indexed_stems.insert(candidate.name.stem);
   }
-  std::erase_if(candidates, [&](const Candidate& candidate) {
+  std::erase_if(candidates, [&](const CheckpointCandidate& candidate) {
     const FileName& name = candidate.name;
     const std::optional<std::string_view> plain = PlainStem(name.stem);
     return (plain && stems.contains(*plain)) ||
@@ -102,27 +103,35 @@ std::vector<Candidate> BestByName(std::vector<Candidate> candidates) {
   return candidates;
 }
 
-[[noreturn]] void FailAsEmpty(const std::string& start, const Listing& found) {
-  if (!found.other_formats.empty()) {
-    Fail(ErrorCode::kNotFound, start, "no safetensors file, only other formats (",
-         QuoteAll(found.other_formats),
-         "). Download the model's safetensors files, or convert it.");
+[[noreturn]] void FailAsEmpty(const std::string& start, const FolderEntries& found,
+                              const Format& format) {
+  FileNames others;
+  for (const std::string& file : found.files) {
+    if (HasModelExtension(ToLower(file))) others.insert(file);
   }
-  Fail(ErrorCode::kNotFound, start, "no *.safetensors file and no *.safetensors.index.json.",
+  if (!others.empty()) {
+    Fail(ErrorCode::kNotFound, start, "no ", format.name, " file, only other formats (",
+         QuoteAll(others), "). Download the model's ", format.name, " files, or convert it.");
+  }
+  Fail(ErrorCode::kNotFound, start, "no *", format.extension, " file and no *", format.extension,
+       ".index.json.",
        found.folders.empty()
            ? std::string()
            : StrCat(" If the model is in a subfolder (", QuoteAll(found.folders), "), give that."));
 }
 
 [[noreturn]] void FailAsMissing(const fs::path& index, const std::string& shard,
-                                const FileNames& named, const Listing& found) {
+                                const FileNames& named,
+                                const std::vector<CheckpointCandidate>& candidates,
+                                const Format& format) {
   const std::string start =
       StrCat("Cannot load ", Quote(index.native()), ": its shard ", Quote(shard), " is missing");
   FileNames stems;
   for (const std::string& file : {index.filename().string(), shard}) {
-    if (const std::optional<FileName> name = ParseFileName(file)) stems.insert(name->stem);
+    if (const std::optional<FileName> name = ParseFileName(file, format.extension))
+      stems.insert(name->stem);
   }
-  for (const Candidate& other : found.candidates) {
+  for (const CheckpointCandidate& other : candidates) {
     if (other.name.kind == FileName::kIndex || !stems.contains(other.name.stem) ||
         other.FirstMissing() || Overlap(other.files, named)) {
       continue;
@@ -136,36 +145,39 @@ std::vector<Candidate> BestByName(std::vector<Candidate> candidates) {
 
 }  // namespace
 
-FileNames FindCheckpoint(const fs::path& folder,
+FileNames FindCheckpoint(const fs::path& folder, const Format& format,
                          FunctionRef<FileNames(const std::string& index)> files_of) {
-  const Listing found = List(folder);
-  std::vector<Candidate> best = BestByName(found.candidates);
+  const FolderEntries found = List(folder);
+  const std::vector<CheckpointCandidate> candidates = CandidatesAmong(found.files, format);
+  std::vector<CheckpointCandidate> best = BestByName(candidates);
   // Shards may have any names, and then only their index tells them from whole checkpoints.
-  const auto is_index = [](const Candidate& one) { return one.name.kind == FileName::kIndex; };
-  for (const Candidate& index : found.candidates) {
+  const auto is_index = [](const CheckpointCandidate& one) {
+    return one.name.kind == FileName::kIndex;
+  };
+  for (const CheckpointCandidate& index : candidates) {
     if (!is_index(index) || best.size() < 2 || std::ranges::count_if(best, is_index) > 1) continue;
     const FileNames shards = files_of(*index.files.begin());
     // An index that has none of its shards is no rival of its stem's file, but an error of its own.
-    const bool orphan = std::ranges::none_of(
-        found.candidates, [&](const Candidate& one) { return Overlap(one.files, shards); });
-    std::erase_if(best, [&](const Candidate& one) {
+    const bool lacks_shards = std::ranges::none_of(
+        candidates, [&](const CheckpointCandidate& one) { return Overlap(one.files, shards); });
+    std::erase_if(best, [&](const CheckpointCandidate& one) {
       return !is_index(one) &&
-             (Overlap(one.files, shards) || (orphan && one.name.stem == index.name.stem));
+             (Overlap(one.files, shards) || (lacks_shards && one.name.stem == index.name.stem));
     });
   }
 
   const std::string start = StrCat("Cannot load ", Quote(folder.native()), ": the folder has ");
-  if (best.empty()) FailAsEmpty(start, found);
+  if (best.empty()) FailAsEmpty(start, found, format);
   if (best.size() > 1) {
     FileNames firsts;
-    for (const Candidate& candidate : best) firsts.insert(*candidate.files.begin());
-    const auto is_set = [](const Candidate& one) { return one.name.count > 1; };
+    for (const CheckpointCandidate& candidate : best) firsts.insert(*candidate.files.begin());
+    const auto is_set = [](const CheckpointCandidate& one) { return one.name.count > 1; };
     // A shard's path would load that shard alone.
     Fail(ErrorCode::kInvalidArgument, start, "several checkpoints (", QuoteAll(firsts), "). ",
          std::ranges::any_of(best, is_set) ? "Move the one to load into a folder of its own."
                                            : "Give the path of the one to load.");
   }
-  const Candidate& only = best.front();
+  const CheckpointCandidate& only = best.front();
   if (const std::optional<std::uint64_t> missing = only.FirstMissing()) {
     Fail(ErrorCode::kNotFound, start, "shards (", QuoteAll(only.files),
          ") but no index, and shard ", *missing, " of ", only.name.count,
@@ -174,21 +186,25 @@ FileNames FindCheckpoint(const fs::path& folder,
   return only.files;
 }
 
-FileNames FindShards(const fs::path& path, FileNames named) {
+FileNames FindShards(const fs::path& path, FileNames named, const Format& format) {
   const fs::path folder = path.parent_path();
-  const Listing found = TryToList(folder);  // A folder may let its files be read, but not listed.
+  // A folder may let its files be read, but not listed.
+  const std::vector<CheckpointCandidate> candidates =
+      CandidatesAmong(TryToList(folder).files, format);
   for (const std::string& shard : named) {
     if (std::error_code error; !fs::exists(folder / shard, error) && !error) {
-      FailAsMissing(path, shard, named, found);
+      FailAsMissing(path, shard, named, candidates, format);
     }
   }
-  for (const Candidate& set : found.candidates) {
+  for (const CheckpointCandidate& set : candidates) {
     if (Overlap(set.files, named)) named.insert(set.files.begin(), set.files.end());
   }
   return named;
 }
 
-bool HasSafetensors(const fs::path& folder) { return !List(folder).candidates.empty(); }
+bool HasCheckpointFiles(const fs::path& folder, const Format& format) {
+  return !CandidatesAmong(List(folder).files, format).empty();
+}
 
 FileNames ListSubfolders(const fs::path& folder) { return List(folder).folders; }
 

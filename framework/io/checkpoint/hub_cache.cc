@@ -3,11 +3,32 @@
 #include <algorithm>
 #include <climits>
 
-#include "framework/io/file/input_file.h"
+#include "framework/io/checkpoint/file_name.h"
 #include "framework/io/checkpoint/folder.h"
+#include "framework/io/file/input_file.h"
+#include "framework/io/file/path_hint.h"
 #include "platform/base/fail.h"
 
 namespace paddle_lite::io {
+
+namespace {
+
+// Whether it is like "gpt2" or "Qwen/Qwen2.5-0.5B", and not within a folder that exists.
+bool LooksLikeHubName(const std::string& path, std::string_view extension) {
+  constexpr std::size_t kLongestName = 200;  // The hub allows 96 bytes for each part.
+  const std::string lower = ToLower(path);
+  if (lower.size() > kLongestName || lower.ends_with(extension) || IsIndexName(lower) ||
+      lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-/") != std::string::npos) {
+    return false;
+  }
+  const std::vector<std::string_view> parts = Split(path, '/');
+  const auto is_name = [](std::string_view part) { return !part.empty() && part[0] != '.'; };
+  std::error_code ignored;
+  return parts.size() <= 2 && std::ranges::all_of(parts, is_name) &&
+         !std::filesystem::exists(parts[0], ignored);
+}
+
+}  // namespace
 
 namespace fs = std::filesystem;
 
@@ -15,8 +36,7 @@ bool IsHubCache(const fs::path& folder) {
   std::error_code ignored;
   return fs::is_directory(folder / "snapshots", ignored) &&
          (fs::is_directory(folder / "refs", ignored) ||
-          fs::is_directory(folder / "blobs", ignored)) &&
-         !HasSafetensors(folder);
+          fs::is_directory(folder / "blobs", ignored));
 }
 
 fs::path FindSnapshot(const fs::path& folder) {
@@ -42,6 +62,12 @@ fs::path FindSnapshot(const fs::path& folder) {
            StrCat("its refs/main names the snapshot ", Quote(revision), ", which is missing"));
   }
   return snapshots / revision;
+}
+
+std::string ModelPathHint(const std::string& path, std::string_view extension) {
+  if (!LooksLikeHubName(path, extension)) return PathHint(path);
+  return StrCat(" If it names a model on the Hugging Face hub, run `hf download ", path,
+                "` and give the folder that it prints.");
 }
 
 }  // namespace paddle_lite::io

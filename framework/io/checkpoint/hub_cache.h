@@ -3,6 +3,8 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
+#include <string_view>
 
 namespace paddle_lite::io {
 
@@ -10,5 +12,9 @@ bool IsHubCache(const std::filesystem::path& folder);
 
 // The snapshot that refs/main names or, without that file, the only one.
 std::filesystem::path FindSnapshot(const std::filesystem::path& folder);
+
+// PathHint, which also knows a model's name on the hub. `extension` is that of a checkpoint's
+// files.
+std::string ModelPathHint(const std::string& path, std::string_view extension);
 
 }  // namespace paddle_lite::io

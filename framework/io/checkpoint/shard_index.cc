@@ -3,7 +3,7 @@
 #include <climits>
 #include <utility>
 
-#include "framework/io/formats/safetensors/header.h"
+#include "framework/io/formats/format.h"
 #include "framework/io/formats/json.h"
 #include "platform/base/fail.h"
 
@@ -32,7 +32,8 @@ std::string CleanPath(const std::string& tensor, std::string_view file) {
 
 }  // namespace
 
-std::map<std::string, std::string> ParseShardIndex(std::string_view json) {
+std::map<std::string, std::string> ParseShardIndex(std::string_view json,
+                                                   std::string_view extension) {
   std::map<std::string, std::string> files;
   bool has_map = false;
   WalkJson(json, "the index", [&](JsonPath path, const JsonValue& value) {
@@ -55,7 +56,7 @@ std::map<std::string, std::string> ParseShardIndex(std::string_view json) {
   });
   if (!has_map) {
     Fail(kInvalidArgument, "it has no weight_map, so it is not a shard index. Give the model's ",
-         "folder, its *.safetensors.index.json or a *.safetensors file.");
+         "folder, its *", extension, ".index.json or a *", extension, " file.");
   }
   return files;
 }

@@ -8,7 +8,4 @@ namespace paddle_lite::io {
 // instead. Else empty.
 std::string PathHint(const std::string& path);
 
-// The same, which also knows a model's name on a hub.
-std::string ModelPathHint(const std::string& path);
-
 }  // namespace paddle_lite::io

@@ -1,4 +1,5 @@
-// The little JSON that checkpoints need. Only json.cc pays for including the JSON library.
+// The little JSON that checkpoints need. Only json.cc pays for including the JSON library. Errors
+// are clauses, to follow "Cannot load FILE: ".
 #pragma once
 
 #include <cstddef>

@@ -1,8 +1,18 @@
 #include "framework/io/formats/other_formats.h"
 
+#include <algorithm>
+#include <array>
+
 #include "platform/base/fail.h"
 
 namespace paddle_lite::io {
+
+bool HasModelExtension(std::string_view name) {
+  constexpr std::array kEndings = {".bin",  ".pt", ".pth",     ".ckpt",    ".gguf",
+                                   ".onnx", ".h5", ".msgpack", ".pdparams"};
+  return std::any_of(kEndings.begin(), kEndings.end(),
+                     [&](const char* ending) { return name.ends_with(ending); });
+}
 
 void RefuseOtherFormats(std::string_view start) {
   const auto refuse = [](const char* format, const char* way_out) {

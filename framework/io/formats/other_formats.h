@@ -1,9 +1,13 @@
+// Recognising what we do not read, so that an error can name it.
 #pragma once
 
 #include <cstddef>
 #include <string_view>
 
 namespace paddle_lite::io {
+
+// Whether a name in lower case ends as the files of some framework's models do.
+bool HasModelExtension(std::string_view name);
 
 // As much of a file's start as RefuseOtherFormats looks at.
 inline constexpr std::size_t kSniffBytes = 256;

@@ -11,17 +11,20 @@ namespace {
 
 using enum ErrorCode;
 using io::ParseHeader;
-using io::ParseShardIndex;
 
-std::string Entry(const std::string& name, const std::string& dtype, const std::string& shape,
-                  const std::string& offsets) {
+std::map<std::string, std::string> ParseShardIndex(std::string_view json) {
+  return io::ParseShardIndex(json, ".safetensors");
+}
+
+std::string ListedTensor(const std::string& name, const std::string& dtype,
+                         const std::string& shape, const std::string& offsets) {
   return '"' + name + R"(":{"dtype":)" + dtype + R"(,"shape":)" + shape + R"(,"data_offsets":)" +
          offsets + "}";
 }
 
 std::string Bytes(const std::string& name, int begin, int end) {
-  return Entry(name, R"("U8")", "[" + std::to_string(end - begin) + "]",
-               "[" + std::to_string(begin) + "," + std::to_string(end) + "]");
+  return ListedTensor(name, R"("U8")", "[" + std::to_string(end - begin) + "]",
+                      "[" + std::to_string(begin) + "," + std::to_string(end) + "]");
 }
 
 struct Refusal {
@@ -30,24 +33,24 @@ struct Refusal {
   ErrorCode code = kInvalidArgument;
 };
 
-TEST(Header, TakesAnyOrderSpacingAndExtraFields) {
-  const io::Header header = ParseHeader(R"( {
+TEST(FileListing, TakesAnyOrderSpacingAndExtraFields) {
+  const io::FileListing header = ParseHeader(R"( {
       "z\u00e9": {"data_offsets": [0, 12], "note": {"shape": [true]}, "shape": [1, 3], "dtype": "F32"},
       "__metadata__": {"": "", "dtype": "x"},
       "": {"shape": [], "dtype": "I16", "data_offsets": [12, 14]},
       "empty": {"shape": [5, 0], "dtype": "F64", "data_offsets": [12, 12]}}   )",
-                                        14);
-  ASSERT_EQ(header.entries.size(), 3);
-  EXPECT_EQ(header.entries[0].offset, 12);
-  EXPECT_EQ(header.entries[0].dims, Shape{});
-  EXPECT_EQ(header.entries[1].bytes, 0);
-  EXPECT_EQ(header.entries[2].name, "zé");
-  EXPECT_EQ(header.entries[2].dims, Shape({1, 3}));
+                                             14);
+  ASSERT_EQ(header.tensors.size(), 3);
+  EXPECT_EQ(header.tensors[0].offset, 12);
+  EXPECT_EQ(header.tensors[0].dims, Shape{});
+  EXPECT_EQ(header.tensors[1].bytes, 0);
+  EXPECT_EQ(header.tensors[2].name, "zé");
+  EXPECT_EQ(header.tensors[2].dims, Shape({1, 3}));
   EXPECT_EQ(header.metadata, (io::Metadata{{"", ""}, {"dtype", "x"}}));
   EXPECT_TRUE(ParseHeader(R"({"__metadata__":null})", 0).metadata.empty());
 }
 
-TEST(Header, RefusesABadEntryByName) {
+TEST(FileListing, RefusesABadEntryByName) {
   const std::string f32 = R"("F32")";
   for (const Refusal& bad : std::vector<Refusal>{
            {R"("w":4)", "JSON object"},
@@ -57,22 +60,22 @@ TEST(Header, RefusesABadEntryByName) {
            {R"("w":{"dtype":"F32","dtype":"I32"})", "two dtypes"},
            {R"("w":{"shape":[],"shape":[1]})", "two shapes"},
            {R"("w":{"data_offsets":[0],"data_offsets":[4]})", "data_offsets twice"},
-           {Entry("w", "[]", "[1]", "[0,4]"), "not a string"},
-           {Entry("w", R"("F8_E8M0")", "[4]", "[0,4]"), "'F8_E8M0'", kUnimplemented},
-           {Entry("w", R"("f32")", "[1]", "[0,4]"), "'f32'", kUnimplemented},
-           {Entry("w", f32, "[1,1,1,1,1,1,1,1,1,1]", "[0,4]"), "rank", kUnimplemented},
-           {Entry("w", f32, "1", "[0,4]"), "list of integers"},
-           {Entry("w", f32, "[-1]", "[0,4]"), "list of integers"},
-           {Entry("w", f32, "[1.0]", "[0,4]"), "list of integers"},
-           {Entry("w", f32, "[[1]]", "[0,4]"), "list of integers"},
-           {Entry("w", f32, "[9223372036854775808]", "[0,4]"), "list of integers"},
-           {Entry("w", f32, "[4611686018427387905]", "[0,4]"), "overflows"},
-           {Entry("w", f32, "[0,4294967296,4294967296]", "[0,0]"), "overflows"},
-           {Entry("w", f32, "[2]", "[0,4]"), "takes 8 bytes"},
-           {Entry("w", f32, "[1]", "[4,0]"), "begin and an end"},
-           {Entry("w", f32, "[0]", "[0]"), "begin and an end"},
-           {Entry("w", f32, "[1]", "[0,4,8]"), "begin and an end"},
-           {Entry("w", f32, "[1]", R"([0,"4"])"), "begin and an end"},
+           {ListedTensor("w", "[]", "[1]", "[0,4]"), "not a string"},
+           {ListedTensor("w", R"("F8_E8M0")", "[4]", "[0,4]"), "'F8_E8M0'", kUnimplemented},
+           {ListedTensor("w", R"("f32")", "[1]", "[0,4]"), "'f32'", kUnimplemented},
+           {ListedTensor("w", f32, "[1,1,1,1,1,1,1,1,1,1]", "[0,4]"), "rank", kUnimplemented},
+           {ListedTensor("w", f32, "1", "[0,4]"), "list of integers"},
+           {ListedTensor("w", f32, "[-1]", "[0,4]"), "list of integers"},
+           {ListedTensor("w", f32, "[1.0]", "[0,4]"), "list of integers"},
+           {ListedTensor("w", f32, "[[1]]", "[0,4]"), "list of integers"},
+           {ListedTensor("w", f32, "[9223372036854775808]", "[0,4]"), "list of integers"},
+           {ListedTensor("w", f32, "[4611686018427387905]", "[0,4]"), "overflows"},
+           {ListedTensor("w", f32, "[0,4294967296,4294967296]", "[0,0]"), "overflows"},
+           {ListedTensor("w", f32, "[2]", "[0,4]"), "takes 8 bytes"},
+           {ListedTensor("w", f32, "[1]", "[4,0]"), "begin and an end"},
+           {ListedTensor("w", f32, "[0]", "[0]"), "begin and an end"},
+           {ListedTensor("w", f32, "[1]", "[0,4,8]"), "begin and an end"},
+           {ListedTensor("w", f32, "[1]", R"([0,"4"])"), "begin and an end"},
            {Bytes("w", 0, 2) + "," + Bytes("w", 2, 4), "appears twice"},
            {Bytes("v", 0, 3) + "," + Bytes("w", 2, 4), "overlaps 'v'"},
            {Bytes("v", 0, 1) + "," + Bytes("w", 3, 4), "hole of 2 bytes"}}) {
@@ -81,7 +84,7 @@ TEST(Header, RefusesABadEntryByName) {
   }
 }
 
-TEST(Header, RefusesWhatIsWrongAsAWhole) {
+TEST(FileListing, RefusesWhatIsWrongAsAWhole) {
   for (const Refusal& bad :
        std::vector<Refusal>{{"", "not valid JSON"},
                             {"[]", "not a JSON object"},
@@ -102,9 +105,9 @@ TEST(Header, RefusesWhatIsWrongAsAWhole) {
   }
 }
 
-TEST(Header, DamagedTextIsRefusedOrStaysWithinTheData) {
+TEST(FileListing, DamagedTextIsRefusedOrStaysWithinTheData) {
   const std::string good = "{" + Bytes("a", 0, 10) + R"(,"__metadata__":{"k":"v"},)" +
-                           Entry("b", R"("F32")", "[2,5]", "[10,50]") + "}";
+                           ListedTensor("b", R"("F32")", "[2,5]", "[10,50]") + "}";
   constexpr std::string_view kLetters = "{}[],:\"0159-.e\\ ";
   std::mt19937 random(1);
   int accepted = 0;
@@ -114,7 +117,7 @@ TEST(Header, DamagedTextIsRefusedOrStaysWithinTheData) {
                  kLetters[random() % kLetters.size()]);
     try {
       std::size_t total = 0;
-      for (const io::Entry& entry : ParseHeader(json, 50).entries) {
+      for (const io::ListedTensor& entry : ParseHeader(json, 50).tensors) {
         EXPECT_LE(entry.offset + entry.bytes, 50) << json;
         total += entry.bytes;
       }
@@ -127,17 +130,18 @@ TEST(Header, DamagedTextIsRefusedOrStaysWithinTheData) {
   EXPECT_GT(accepted, 0);
 }
 
-TEST(Header, TakesAHundredThousandTensors) {
+TEST(FileListing, TakesAHundredThousandTensors) {
   std::string json = "{" + Bytes("0", 0, 1);
   for (int i = 1; i < 100'000; ++i) json += "," + Bytes(std::to_string(i), i, i + 1);
-  const io::Header header = ParseHeader(json + "}", 100'000);
-  ASSERT_EQ(header.entries.size(), 100'000);
-  EXPECT_EQ(header.entries.back().offset, 99'999);
+  const io::FileListing header = ParseHeader(json + "}", 100'000);
+  ASSERT_EQ(header.tensors.size(), 100'000);
+  EXPECT_EQ(header.tensors.back().offset, 99'999);
 }
 
-TEST(Header, LimitsAStringAsItIsSpelledAndSavesNoLongerOne) {
+TEST(FileListing, LimitsAStringAsItIsSpelledAndSavesNoLongerOne) {
   // The quote takes two bytes, and does not end the string. Nor does the backslash hide the end.
-  io::Header header = {.metadata = {{"a", "\\"}, {"k", '"' + std::string(32'000'000 - 2, 'x')}}};
+  io::FileListing header = {
+      .metadata = {{"a", "\\"}, {"k", '"' + std::string(32'000'000 - 2, 'x')}}};
   std::string json = io::RenderHeader(header).substr(8);
   EXPECT_TRUE(ParseHeader(json, 0).metadata == header.metadata);
   json.insert(100, "x");
@@ -147,9 +151,9 @@ TEST(Header, LimitsAStringAsItIsSpelledAndSavesNoLongerOne) {
   EXPECT_TRUE(Throws(kOutOfRange, {"32000001", "32000000"}, [&] { io::RenderHeader(header); }));
 }
 
-TEST(Header, PaddingMayBeOfAnyLength) {
+TEST(FileListing, PaddingMayBeOfAnyLength) {
   EXPECT_EQ(
-      ParseHeader("{" + Bytes("w", 0, 4) + "}" + std::string(2 * kMiB, ' '), 4).entries.size(), 1);
+      ParseHeader("{" + Bytes("w", 0, 4) + "}" + std::string(2 * kMiB, ' '), 4).tensors.size(), 1);
 }
 
 TEST(ShardIndex, NestsToTheLimit) {

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "framework/io/checkpoint/checkpoint.h"
+#include "framework/io/formats/safetensors/format.h"
+#include "framework/io/formats/safetensors/header.h"
 #include "framework/kernels/convert.h"
 #include "memory/copy.h"
 #include "platform/base/bytes.h"
@@ -89,7 +91,7 @@ void CastEach(const char* stored, DType from, const char* actual, DType to, std:
 
 void Verify(const std::string& path, const std::map<std::string, Tensor>& tensors,
             FunctionRef<void(std::size_t)> progress, std::optional<DType> dtype) {
-  const io::Checkpoint checkpoint = io::OpenCheckpoint(path);
+  const io::Checkpoint checkpoint = io::OpenCheckpoint(path, io::kSafetensors);
   if (tensors.size() != checkpoint.names.size()) {
     Differ(tensors.size(), " tensors are loaded, and the checkpoint has ", checkpoint.names.size(),
            ".");

@@ -20,7 +20,7 @@ constexpr std::string_view kMetadataKey = "__metadata__";
 
 std::string_view NameInHeader(DType dtype) { return FactsOf(dtype).safetensors_name; }
 
-[[noreturn]] void Refuse(const Entry& entry, std::string_view why,
+[[noreturn]] void Refuse(const ListedTensor& entry, std::string_view why,
                          ErrorCode code = kInvalidArgument) {
   Fail(code, "tensor ", Quote(entry.name), " ", why);
 }
@@ -32,7 +32,7 @@ void CheckCount(std::size_t count, std::string_view what) {
 // Collects the entries as the values go by. Fields that it does not know are skipped.
 class HeaderParser {
  public:
-  Header Parse(std::string_view json) && {
+  FileListing Parse(std::string_view json) && {
     WalkJson(json, "the header", [this](JsonPath path, const JsonValue& value) {
       if (path.empty()) {
         if (value.kind != kObject) Fail(kInvalidArgument, "the header is not a JSON object.");
@@ -62,7 +62,7 @@ class HeaderParser {
     std::array<std::size_t, 2> offsets = {};
   };
 
-  Entry& entry() { return header_.entries.back(); }
+  ListedTensor& entry() { return header_.tensors.back(); }
 
   void OnMetadata(JsonPath path, const JsonValue& value) {
     if (path.size() == 1) {
@@ -81,8 +81,8 @@ class HeaderParser {
 
   void OnEntry(const std::string& name, const JsonValue& value) {
     FinishEntry();
-    CheckCount(header_.entries.size() + 1, "tensors");
-    header_.entries.push_back({name});
+    CheckCount(header_.tensors.size() + 1, "tensors");
+    header_.tensors.push_back({name});
     fields_ = {};
     if (value.kind != kObject) Refuse(entry(), "is not described by a JSON object.");
   }
@@ -126,7 +126,7 @@ class HeaderParser {
   }
 
   void FinishEntry() {
-    if (header_.entries.empty()) return;
+    if (header_.tensors.empty()) return;
     if (!fields_.has_dtype) Refuse(entry(), "has no dtype.");
     if (!fields_.has_shape) Refuse(entry(), "has no shape.");
     if (!fields_.has_offsets) Refuse(entry(), "has no data_offsets.");
@@ -145,21 +145,21 @@ class HeaderParser {
     entry().offset = begin;
   }
 
-  Header header_;
+  FileListing header_;
   Fields fields_;
   bool has_metadata_ = false;
 };
 
-void CheckCoverage(const std::vector<Entry>& entries, std::size_t data_bytes) {
-  std::vector<const Entry*> order;
+void CheckCoverage(const std::vector<ListedTensor>& entries, std::size_t data_bytes) {
+  std::vector<const ListedTensor*> order;
   order.reserve(entries.size());
-  for (const Entry& entry : entries) order.push_back(&entry);
-  std::sort(order.begin(), order.end(), [](const Entry* a, const Entry* b) {
+  for (const ListedTensor& entry : entries) order.push_back(&entry);
+  std::sort(order.begin(), order.end(), [](const ListedTensor* a, const ListedTensor* b) {
     return std::pair(a->offset, a->bytes) < std::pair(b->offset, b->bytes);
   });
   std::size_t end = 0;
   for (std::size_t i = 0; i < order.size(); ++i) {
-    const Entry& entry = *order[i];
+    const ListedTensor& entry = *order[i];
     if (entry.offset < end) Refuse(entry, StrCat("overlaps ", Quote(order[i - 1]->name), "."));
     if (entry.offset > end) {
       Refuse(entry, StrCat("follows a hole of ", entry.offset - end, " bytes in the data."));
@@ -178,11 +178,11 @@ void CheckCoverage(const std::vector<Entry>& entries, std::size_t data_bytes) {
 
 }  // namespace
 
-Header ParseHeader(std::string_view json, std::size_t data_bytes) {
-  Header header = HeaderParser().Parse(json);
-  std::vector<Entry>& entries = header.entries;
+FileListing ParseHeader(std::string_view json, std::size_t data_bytes) {
+  FileListing header = HeaderParser().Parse(json);
+  std::vector<ListedTensor>& entries = header.tensors;
   std::sort(entries.begin(), entries.end(),
-            [](const Entry& a, const Entry& b) { return a.name < b.name; });
+            [](const ListedTensor& a, const ListedTensor& b) { return a.name < b.name; });
   for (std::size_t i = 1; i < entries.size(); ++i) {
     if (entries[i].name == entries[i - 1].name) Refuse(entries[i], "appears twice.");
   }
@@ -190,8 +190,8 @@ Header ParseHeader(std::string_view json, std::size_t data_bytes) {
   return header;
 }
 
-std::string RenderHeader(const Header& header) {
-  CheckCount(header.entries.size(), "tensors");
+std::string RenderHeader(const FileListing& header) {
+  CheckCount(header.tensors.size(), "tensors");
   CheckCount(header.metadata.size(), "metadata entries");
   std::string json = "{";
   const auto comma = [&] { return json.back() == '{' || json.back() == '[' ? "" : ","; };
@@ -202,7 +202,7 @@ std::string RenderHeader(const Header& header) {
     }
     json += '}';
   }
-  for (const Entry& entry : header.entries) {
+  for (const ListedTensor& entry : header.tensors) {
     if (entry.name == kMetadataKey) Refuse(entry, "has a name that the format reserves.");
     json += StrCat(comma(), ToJsonString(entry.name), R"(:{"dtype":")", NameInHeader(entry.dtype),
                    R"(","shape":[)");
