@@ -1,7 +1,7 @@
 #include "framework/interop/dlpack.h"
 
 #include "framework/interop/exchange/dlpack_convert.h"
-#include "framework/tensor/storage/tensor_access.h"
+#include "framework/interop/exchange/shared_tensors.h"
 #include "platform/streams/stream_access.h"
 
 namespace paddle_lite {
@@ -16,15 +16,15 @@ Managed* OrderAndExport(const Tensor& tensor, const DLPackOptions& options) {
   // The host reads a CPU tensor, whatever the consumer's stream is.
   const Stream* stream = is_cpu_place(tensor.place()) ? nullptr : DeviceStream(options);
   dlpack::OrderForConsumer(tensor, stream);
-  return dlpack::Export<Managed>(tensor, stream != nullptr ? TimelineOf(*stream) : nullptr);
+  return dlpack::Export<Managed>(tensor, stream);
 }
 
 template <typename Managed>
 Tensor ImportAndOrder(Managed* managed, const DLPackOptions& options) {
   const Stream* stream = DeviceStream(options);
-  if (stream != nullptr) TimelineOf(*stream)->RefuseCapture();
+  if (stream != nullptr) interop::RefuseCapture(*stream);
   Tensor tensor = dlpack::Import<Managed>(managed, [](Managed* self) { self->deleter(self); });
-  if (stream != nullptr) dlpack::FollowStream(tensor, *stream);
+  if (stream != nullptr) interop::FollowStream(tensor, *stream);
   return tensor;
 }
 

@@ -3,15 +3,13 @@
 #include <algorithm>
 
 #include "framework/interop/exchange/dlpack_convert.h"
-#include "framework/tensor/tracking/operand.h"
-#include "framework/tensor/storage/tensor_access.h"
+#include "framework/interop/exchange/shared_tensors.h"
 #include "paddle_lite/python/autograd.h"
 #include "paddle_lite/python/capsules.h"
 #include "paddle_lite/python/current_stream.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/lasting_views.h"
 #include "paddle_lite/python/pytorch.h"
-#include "platform/streams/stream_access.h"
 
 namespace paddle_lite::python {
 
@@ -27,15 +25,13 @@ bool IsRefusal(const std::exception& failure) {
          code == kUnimplemented;
 }
 
-ByteRange RangeOf(const Tensor& tensor) { return Operand::Read(tensor).access().range; }
-
 }  // namespace
 
 Tensor Call::Take(const Tensor& tensor, Use use) {
   RefuseFreed(tensor);
-  if (use == Use::kWrite) written_.push_back(RangeOf(tensor));
-  const Storage& storage = *TensorAccess::StorageOf(tensor);
-  if (is_gpu_place(tensor.place()) && (!storage.pooled() || storage.Has(Hold::kExport))) {
+  if (use == Use::kWrite) written_.push_back(interop::BytesReachedBy(tensor));
+
+  if (is_gpu_place(tensor.place()) && interop::IsSharedWithOthers(tensor)) {
     Share(tensor, Kind::kOurs, TorchExchangeApi());
   }
   return tensor;
@@ -47,7 +43,7 @@ Tensor Call::Take(TensorArg tensor, Use use) {
   }
   const Imported imported = ImportObject(tensor.object);
   if (use == Use::kWrite && imported.tensor.numel() > 0) {
-    written_.push_back(RangeOf(imported.tensor));
+    written_.push_back(interop::BytesReachedBy(imported.tensor));
     if (HasVersion(imported.source)) written_versions_.push_back(imported.source);
   }
   if (is_gpu_place(imported.tensor.place())) {
@@ -78,7 +74,7 @@ void Call::Share(const Tensor& tensor, Kind kind, const dlpack::ExchangeApi* api
     return shared_.push_back({tensor, kind, api, shared_.back().current});
   }
   const Stream current = CurrentStream(api, place);
-  TimelineOf(current)->RefuseCapture();
+  interop::RefuseCapture(current);
   shared_.push_back({tensor, kind, api, current});
 }
 
@@ -91,22 +87,21 @@ OptionalStream Call::stream(Place place) const {
 }
 
 void Call::FollowOwners() const {
-  for (const Shared& shared : shared_) dlpack::FollowStream(shared.tensor, shared.current);
+  for (const Shared& shared : shared_) interop::FollowStream(shared.tensor, shared.current);
 }
 
 void Call::HandBack() const {
   for (const Shared& shared : shared_) {
     // Whoever names a stream for our own tensors wants the work to overlap.
     if (shared.kind == Kind::kOurs && named_) continue;
-    const Access access = AccessByOwner(shared.tensor);
-    UseTracker& uses = Operand::Read(shared.tensor).storage->uses();
+
     if (shared.kind == Kind::kOpaque) {
-      uses.WaitOnHost(access);
+      interop::HandBackToHost(shared.tensor);
       continue;
     }
-    uses.Order(TimelineOf(shared.current), access);
+    interop::HandBackTo(shared.tensor, shared.current);
     // The framework's own rules now cover our work, so dropping the view need not wait for it.
-    if (shared.kind == Kind::kForeign) uses.Forget();
+    if (shared.kind == Kind::kForeign) interop::ForgetUses(shared.tensor);
   }
 }
 
@@ -137,7 +132,7 @@ Tensor FromObject(TensorArg object) {
   if (nb::isinstance<Tensor>(object.object)) return nb::cast<Tensor>(object.object);
   const auto [tensor, api, source] = ImportObject(object.object);
   if (is_gpu_place(tensor.place())) {
-    dlpack::FollowStream(tensor, CurrentStream(api, tensor.place()));
+    interop::FollowStream(tensor, CurrentStream(api, tensor.place()));
   }
   return HasVersion(source) ? KeepTrackOf(tensor, source) : tensor;
 }

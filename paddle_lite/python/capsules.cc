@@ -4,17 +4,15 @@
 #include <type_traits>
 
 #include "framework/interop/exchange/dlpack_convert.h"
+#include "framework/interop/exchange/shared_tensors.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/storage/tensor_access.h"
-#include "framework/tensor/tracking/operand.h"
-#include "paddle_lite/python/autograd.h"
 #include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/current_stream.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/gil.h"
 #include "paddle_lite/python/pytorch.h"
+#include "paddle_lite/python/torch_consumers.h"
 #include "platform/base/bytes.h"
-#include "platform/streams/stream_access.h"
 
 namespace paddle_lite::python {
 namespace {
@@ -62,12 +60,11 @@ void Release(Managed* managed) {
 }
 
 // Dropping a storage that is not ours waits for the streams that use it.
-void Drop(std::shared_ptr<Storage>& storage) {
-  bool busy = false;
-  storage->uses().ForEachPoint([&](const StreamPoint& point) { busy |= !point.KnownDone(); });
-  if (!busy || Py_IsInitialized() == 0 || PyGILState_Check() == 0) return storage.reset();
+void DropWithoutGil(Tensor& view) {
+  if (!interop::HasUnfinishedUses(view) || Py_IsInitialized() == 0 || PyGILState_Check() == 0)
+    return;
   const nb::error_scope keep;
-  WithoutGil([&] { storage.reset(); });
+  WithoutGil([&] { view = Tensor(); });
 }
 
 template <typename Managed>
@@ -75,11 +72,7 @@ Tensor Adopt(Managed* managed) {
   Tensor view = Raising(ErrorCode::kUnimplemented, PyExc_BufferError,
                         [&] { return dlpack::Import(managed, Release<Managed>); });
   if (is_cpu_place(view.place())) return view;
-  std::shared_ptr<Storage> storage(
-      TensorAccess::StorageOf(view),
-      [owner = TensorAccess::ShareStorage(view)](Storage*) mutable { Drop(owner); });
-  return TensorAccess::Make(std::move(storage), TensorAccess::OffsetOf(view), view.dims(),
-                            view.strides(), view.dtype());
+  return interop::OnLastView(view, DropWithoutGil);
 }
 
 template <typename Managed>
@@ -182,78 +175,6 @@ Imported ImportDetached(nb::handle object) {
   return {FromCapsule(AskForCapsule(object))};
 }
 
-// Null unless it is an unused capsule of our own.
-dlpack::ExportState* ExportIn(nb::handle capsule) {
-  if (auto* managed = Peek<Versioned>(capsule.ptr())) return dlpack::StateOf(managed);
-  if (auto* managed = Peek<Legacy>(capsule.ptr())) return dlpack::StateOf(managed);
-  return nullptr;
-}
-
-// It has the consumer's version but not its memory, or the export could never end.
-nb::object VersionOf(nb::handle consumer) {
-  // A function transform would wrap the results, and refuse the assignment.
-  const nb::object outside_transforms = LoadedTorch().attr("_C").attr("_DisableFuncTorch")();
-  outside_transforms.attr("__enter__")();
-  const auto leave = [&] {
-    outside_transforms.attr("__exit__")(nb::none(), nb::none(), nb::none());
-  };
-  nb::object version;
-  try {
-    version = consumer.attr("detach")();
-    version.attr("data") = consumer.attr("new_empty")(0);
-  } catch (const nb::python_error&) {
-    leave();
-    throw;
-  }
-  leave();
-  return version;
-}
-
-// PyTorch ignores DLPack's read-only flag. When the result is dropped, a version that has moved
-// tells the Offloader to copy the bytes back after all.
-std::shared_ptr<void> KeepConsumersWrites(Storage& storage, nb::handle version) {
-  return {&storage, [&storage, shared = Share(version)](void*) {
-            ReleaseWithGil([&] {
-              const nb::error_scope pending;
-              const nb::object count = nb::getattr(shared.get(), "_version", nb::none());
-              if (!count.equal(nb::int_(0))) storage.written_anyway() = true;
-            });
-          }};
-}
-
-void WatchConsumer(dlpack::ExportState& exported, nb::handle consumer) {
-  if (nb::bool_(consumer.attr("is_inference")())) return;  // It has no version.
-  const nb::object version = VersionOf(consumer);
-  const Operand operand = Operand::Read(exported.tensor);
-  exported.attachment = operand.storage->read_only() == ReadOnly::kByOffloader
-                            ? KeepConsumersWrites(*operand.storage, version)
-                            : WatchWrites(operand.access().range, version);
-}
-
-// DLPack never shows a producer the consumer's tensor. All of PyTorch's imports end in one
-// function, so we wrap that, once. Other producers' capsules pass through untouched.
-void WatchTorchImports() {
-  constexpr const char* kImporter = "_from_dlpack";
-  static constinit bool wrapped = false;
-  if (wrapped || !LoadedTorch()) return;
-  const nb::object native = nb::getattr(LoadedTorch(), "_C", nb::none());
-  const nb::object original = nb::getattr(native, kImporter, nb::none());
-  // PyTorch may be in the middle of its import.
-  if (original.is_none() || !nb::hasattr(LoadedTorch(), "from_dlpack")) return;
-  wrapped = true;
-  const nb::object wrapper =
-      nb::cpp_function([original](const nb::args& args, const nb::kwargs& keywords) {
-        dlpack::ExportState* const exported = args.empty() ? nullptr : ExportIn(args[0]);
-        nb::object consumer = original(*args, **keywords);
-        if (exported != nullptr) WatchConsumer(*exported, consumer);
-        return consumer;
-      });
-  native.attr(kImporter) = wrapper;
-  // An older PyTorch calls it by a second name.
-  const nb::object module = LoadedTorch().attr("utils").attr("dlpack");
-  if (nb::hasattr(module, kImporter)) module.attr(kImporter) = wrapper;
-}
-
 // Where a consumer on `place` will work, unless that is the host or it has asked for no order.
 std::optional<Stream> ConsumerStream(Place place, std::optional<std::intptr_t> given) {
   const std::intptr_t number = given.value_or(kLegacyStream);
@@ -282,6 +203,12 @@ Place TargetOf(const Tensor& tensor, const ExportRequest& request) {
 
 }  // namespace
 
+dlpack::ExportState* ExportIn(nb::handle capsule) {
+  if (auto* managed = Peek<Versioned>(capsule.ptr())) return dlpack::StateOf(managed);
+  if (auto* managed = Peek<Legacy>(capsule.ptr())) return dlpack::StateOf(managed);
+  return nullptr;
+}
+
 nb::object ToCapsule(const Tensor& tensor, const ExportRequest& request) {
   const Place place = TargetOf(tensor, request);
   const bool in_reach =
@@ -309,7 +236,7 @@ nb::object ToCapsule(const Tensor& tensor, const ExportRequest& request) {
     result = result.HostView();
   }
 
-  const bool writable = TensorAccess::StorageOf(result)->read_only() == ReadOnly::kNo;
+  const bool writable = !interop::IsReadOnly(result);
   const bool versioned = request.max_version && request.max_version->first >= 1;
   if (!writable && !versioned) {
     Raise(PyExc_BufferError,
@@ -322,11 +249,11 @@ nb::object ToCapsule(const Tensor& tensor, const ExportRequest& request) {
     }
   });
   // PyTorch lets go of pinned memory that is not its own while a non_blocking copy still uses it.
-  const bool pinned = is_cuda_pinned_place(TensorAccess::StorageOf(result)->place());
+  const bool pinned = interop::IsInPinnedMemory(result);
   const std::optional<Stream> last_user = pinned ? TorchCopyStream() : consumer;
-  const std::shared_ptr<Timeline> timeline = last_user ? TimelineOf(*last_user) : nullptr;
-  if (!versioned) return MakeCapsule(dlpack::Export<Legacy>(result, timeline));
-  auto* managed = dlpack::Export<Versioned>(result, timeline);
+  const Stream* const stream = last_user ? &*last_user : nullptr;
+  if (!versioned) return MakeCapsule(dlpack::Export<Legacy>(result, stream));
+  auto* managed = dlpack::Export<Versioned>(result, stream);
   if (copies) managed->flags |= dlpack::kCopiedFlag;
   return MakeCapsule(managed);
 }

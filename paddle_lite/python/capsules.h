@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "framework/interop/exchange/dlpack_abi.h"
+#include "framework/interop/exchange/dlpack_convert.h"
 #include "framework/tensor/tensor.h"
 
 namespace paddle_lite::python {
@@ -21,6 +22,9 @@ struct ExportRequest {
 };
 
 nanobind::object ToCapsule(const Tensor& tensor, const ExportRequest& request);
+
+// Null unless it is an unused capsule of our own.
+dlpack::ExportState* ExportIn(nanobind::handle capsule);
 
 struct Imported {
   Tensor tensor;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "framework/tensor/storage/tensor_access.h"
+#include "framework/interop/exchange/shared_tensors.h"
 #include "paddle_lite/python/errors.h"
 
 namespace paddle_lite::python {
@@ -60,11 +60,7 @@ class Indexer {
     Keep(tensor_.rank() - dim_);
     // An empty view keeps the offset, so that an offset never leaves the storage.
     if (std::count(dims_.begin(), dims_.end(), 0) > 0) first_ = 0;
-    const auto width = static_cast<std::int64_t>(SizeOf(tensor_.dtype()));
-    const Tensor view = TensorAccess::Make(TensorAccess::ShareStorage(tensor_),
-                                           TensorAccess::OffsetOf(tensor_) + first_ * width, dims_,
-                                           strides_, tensor_.dtype());
-    return TensorAccess::IsHostView(tensor_) ? view.HostView() : view;
+    return interop::StridedView(tensor_, first_, dims_, strides_);
   }
 
  private:

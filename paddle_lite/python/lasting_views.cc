@@ -4,8 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "framework/tensor/tracking/operand.h"
-#include "framework/tensor/storage/tensor_access.h"
+#include "framework/interop/exchange/shared_tensors.h"
 #include "paddle_lite/python/autograd.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/gil.h"
@@ -19,9 +18,9 @@ struct Origin {
   std::shared_ptr<void> watch;
 };
 
-std::unordered_map<const Storage*, Origin>& Origins() {
-  static constinit std::unordered_map<const Storage*, Origin>* origins = nullptr;
-  if (origins == nullptr) origins = new std::unordered_map<const Storage*, Origin>;
+std::unordered_map<const void*, Origin>& Origins() {
+  static constinit std::unordered_map<const void*, Origin>* origins = nullptr;
+  if (origins == nullptr) origins = new std::unordered_map<const void*, Origin>;
   return *origins;
 }
 
@@ -34,20 +33,17 @@ std::uintptr_t AddressOf(nb::handle theirs) {
 Tensor KeepTrackOf(const Tensor& view, nb::handle theirs) {
   if (view.numel() == 0) return view;
   // The origin goes first, so that it is the storage that lets go of the memory.
-  std::shared_ptr<Storage> storage(TensorAccess::StorageOf(view),
-                                   [owner = TensorAccess::ShareStorage(view)](Storage*) mutable {
-                                     ReleaseWithGil([&] { Origins().extract(owner.get()); });
-                                     owner.reset();
-                                   });
+  Tensor tracked = interop::OnLastView(view, [](const Tensor& last) {
+    ReleaseWithGil([&] { Origins().extract(interop::StorageIdOf(last)); });
+  });
   Origin origin = {nb::borrow(theirs), AddressOf(theirs),
-                   WatchWrites(Operand::Read(view).access().range, theirs)};
-  Origins().emplace(storage.get(), std::move(origin));
-  return TensorAccess::Make(std::move(storage), TensorAccess::OffsetOf(view), view.dims(),
-                            view.strides(), view.dtype());
+                   WatchWrites(interop::BytesReachedBy(view), theirs)};
+  Origins().emplace(interop::StorageIdOf(view), std::move(origin));
+  return tracked;
 }
 
 void RefuseFreed(const Tensor& tensor) {
-  const auto found = Origins().find(TensorAccess::StorageOf(tensor));
+  const auto found = Origins().find(interop::StorageIdOf(tensor));
   if (found == Origins().end()) return;
   const Origin& origin = found->second;
   if (AddressOf(origin.tensor) == origin.address) return;

@@ -4,9 +4,8 @@
 #include <vector>
 
 #include "framework/interop/exchange/dlpack_convert.h"
+#include "framework/interop/exchange/shared_tensors.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/storage/tensor_access.h"
-#include "framework/tensor/tracking/operand.h"
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/capsules.h"
@@ -160,17 +159,11 @@ void BindFacts(nb::class_<Tensor>& tensor) {
           "place", [](const Tensor& self) { return ToString(self.place()); },
           "'cpu', 'pinned' or 'cuda:N'.")
       .def_prop_ro("nbytes", &Tensor::nbytes, "The bytes of the elements.")
-      .def_prop_ro(
-          "read_only",
-          [](const Tensor& self) {
-            return TensorAccess::StorageOf(self)->read_only() != ReadOnly::kNo;
-          },
-          "Whether its owner or an Offloader forbids writing.")
+      .def_prop_ro("read_only", interop::IsReadOnly,
+                   "Whether its owner or an Offloader forbids writing.")
       .def("numel", &Tensor::numel, "The number of elements.")
       .def("is_contiguous", &Tensor::is_contiguous, "Whether it is dense and row-major.")
-      .def(
-          "data_ptr", [](const Tensor& self) { return Address(Operand::Read(self).data); },
-          "The first element's address. It waits for nothing.")
+      .def("data_ptr", interop::AddressOf, "The first element's address. It waits for nothing.")
       .def("__len__", Length)
       .def("__eq__", Compare, "other"_a.none())
       .def("__ne__", Compare, "other"_a.none())

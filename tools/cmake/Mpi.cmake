@@ -17,10 +17,10 @@ if(NOT PADDLE_LITE_HAS_MPI)
   return()
 endif()
 
-paddle_lite_public_headers(paddle_lite/mpi.h)
+paddle_lite_public_headers(framework/distributed/mpi.h paddle_lite/mpi.h)
 
 add_library(paddle_lite_mpi_objects OBJECT
-  framework/distributed/multi_node/mpi_engine.cc paddle_lite/mpi.cc)
+  framework/distributed/multi_node/mpi_engine.cc framework/distributed/multi_node/mpi_group.cc)
 target_include_directories(paddle_lite_mpi_objects PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(paddle_lite_mpi_objects PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_link_libraries(paddle_lite_mpi_objects PUBLIC MPI::MPI_CXX)

@@ -7,7 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(sources arguments.cc autograd.cc call_operands.cc capsules.cc checkpoints.cc current_stream.cc
   errors.cc factories.cc gil.cc groups.cc indexing.cc lasting_views.cc memory.cc module.cc
-  pytorch.cc spellings.cc streams.cc tensor.cc training.cc)
+  pytorch.cc spellings.cc streams.cc tensor.cc torch_consumers.cc training.cc)
 set(folder ${PROJECT_SOURCE_DIR}/paddle_lite/python)
 list(TRANSFORM sources PREPEND ${folder}/)
 nanobind_add_module(_core NB_DOMAIN paddle_lite NB_SUPPRESS_WARNINGS ${sources})

@@ -121,7 +121,7 @@ void OrderForConsumer(const Tensor& tensor, const Stream* stream) {
 }
 
 template <typename Managed>
-Managed* Export(const Tensor& tensor, std::shared_ptr<Timeline> consumer) {
+Managed* Export(const Tensor& tensor, const Stream* consumer) {
   const bool read_only = Operand::Read(tensor).storage->read_only() != ReadOnly::kNo;
   const Operand operand = read_only ? Operand::Read(tensor) : Operand::WriteByHost(tensor);
   Managed managed = {.deleter = Exported<Managed>::Delete};
@@ -133,7 +133,7 @@ Managed* Export(const Tensor& tensor, std::shared_ptr<Timeline> consumer) {
   }
   auto* exported = new Exported<Managed>{managed,
                                          {TensorAccess::WithHold(tensor, Hold::kExport)},
-                                         std::move(consumer),
+                                         consumer != nullptr ? TimelineOf(*consumer) : nullptr,
                                          operand.access()};
   exported->managed.context = exported;
   // Some consumers ignore byte_offset.
@@ -183,14 +183,8 @@ Tensor Import(Managed* managed, void (*release)(Managed*)) {
   return tensor;
 }
 
-void FollowStream(const Tensor& tensor, const Stream& stream) {
-  const Access access = AccessByOwner(tensor);
-  const StreamPoint point = {TimelineOf(stream), TimelineOf(stream)->Now()};
-  TensorAccess::StorageOf(tensor)->uses().Record(point, access);
-}
-
-template Legacy* Export(const Tensor&, std::shared_ptr<Timeline>);
-template Versioned* Export(const Tensor&, std::shared_ptr<Timeline>);
+template Legacy* Export(const Tensor&, const Stream*);
+template Versioned* Export(const Tensor&, const Stream*);
 template ExportState* StateOf(Legacy*);
 template ExportState* StateOf(Versioned*);
 template Tensor Import(Legacy*, void (*)(Legacy*));

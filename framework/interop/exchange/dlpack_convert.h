@@ -20,7 +20,7 @@ void OrderForConsumer(const Tensor& tensor, const Stream* stream);
 
 // The consumer works on `consumer`, if that is not null, until it calls the deleter.
 template <typename Managed>
-Managed* Export(const Tensor& tensor, std::shared_ptr<Timeline> consumer);
+Managed* Export(const Tensor& tensor, const Stream* consumer);
 
 // What an export keeps until the consumer calls the deleter.
 struct ExportState {
@@ -35,8 +35,5 @@ ExportState* StateOf(Managed* managed);
 // `release` is called with `managed` in place of its deleter, and not if Import throws.
 template <typename Managed>
 Tensor Import(Managed* managed, void (*release)(Managed*));
-
-// Makes later use of a device or pinned tensor follow the work that `stream` holds now.
-void FollowStream(const Tensor& tensor, const Stream& stream);
 
 }  // namespace paddle_lite::dlpack

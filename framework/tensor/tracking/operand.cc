@@ -130,12 +130,6 @@ void CheckReadable(const Tensor& tensor) { Operand::Read(tensor); }
 
 void CheckWritable(const Tensor& tensor, std::string_view what) { Operand::Write(tensor, what); }
 
-Access AccessByOwner(const Tensor& tensor) {
-  Access access = Operand::Read(tensor).access();
-  access.write = true;
-  return access;
-}
-
 const Stream& KernelStream(Place place, const std::optional<Stream>& stream) {
   if (!stream || !is_gpu_place(place)) return DefaultStream(place);
   if (stream->place() != place) {

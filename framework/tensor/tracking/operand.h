@@ -68,9 +68,6 @@ class Operand {
 void CheckReadable(const Tensor& tensor);
 void CheckWritable(const Tensor& tensor, std::string_view what = "The tensor");
 
-// What the framework that lent a tensor may do to it, even where we may only read it.
-Access AccessByOwner(const Tensor& tensor);
-
 // The stream that a kernel on `place` runs on: `stream` if given, else the context's. For a host
 // place that is always a host stream. Throws if `stream` is not one of the device's.
 const Stream& KernelStream(Place place, const std::optional<Stream>& stream);

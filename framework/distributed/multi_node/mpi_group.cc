@@ -1,6 +1,5 @@
 // What linking paddle_lite::mpi adds.
-#include "paddle_lite/mpi.h"
-
+#include "framework/distributed/mpi.h"
 #include "framework/distributed/multi_node/mpi_engine.h"
 
 namespace paddle_lite {

@@ -1,0 +1,90 @@
+#include "framework/interop/exchange/shared_tensors.h"
+
+#include <memory>
+#include <utility>
+
+#include "framework/tensor/storage/tensor_access.h"
+#include "framework/tensor/tracking/operand.h"
+#include "platform/streams/stream_access.h"
+
+namespace paddle_lite::interop {
+namespace {
+
+Storage& StorageOf(const Tensor& tensor) { return *TensorAccess::StorageOf(tensor); }
+
+// What the framework that shares a tensor may do to it, even where we may only read it.
+Access AccessByOthers(const Tensor& tensor) {
+  Access access = Operand::Read(tensor).access();
+  access.write = true;
+  return access;
+}
+
+}  // namespace
+
+std::uintptr_t AddressOf(const Tensor& tensor) { return Address(Operand::Read(tensor).data); }
+
+ByteRange BytesReachedBy(const Tensor& tensor) { return Operand::Read(tensor).access().range; }
+
+const void* StorageIdOf(const Tensor& tensor) { return TensorAccess::StorageOf(tensor); }
+
+Tensor StridedView(const Tensor& tensor, std::int64_t first, const Shape& dims,
+                   const Shape& strides) {
+  const auto width = static_cast<std::int64_t>(SizeOf(tensor.dtype()));
+  const Tensor view = TensorAccess::Make(TensorAccess::ShareStorage(tensor),
+                                         TensorAccess::OffsetOf(tensor) + first * width, dims,
+                                         strides, tensor.dtype());
+  return TensorAccess::IsHostView(tensor) ? view.HostView() : view;
+}
+
+Tensor OnLastView(const Tensor& view, std::function<void(Tensor& view)> hook) {
+  std::shared_ptr<Storage> storage(
+      &StorageOf(view), [last = view, hook = std::move(hook)](Storage*) mutable {
+        hook(last);
+        last = Tensor();  // A weak pointer would keep the deleter, and so the storage.
+      });
+  return TensorAccess::Make(std::move(storage), TensorAccess::OffsetOf(view), view.dims(),
+                            view.strides(), view.dtype());
+}
+
+bool IsSharedWithOthers(const Tensor& tensor) {
+  return !StorageOf(tensor).pooled() || StorageOf(tensor).Has(Hold::kExport);
+}
+
+bool IsInPinnedMemory(const Tensor& tensor) {
+  return is_cuda_pinned_place(StorageOf(tensor).place());
+}
+
+bool IsReadOnly(const Tensor& tensor) { return StorageOf(tensor).read_only() != ReadOnly::kNo; }
+
+bool IsReadOnlyByOffloader(const Tensor& tensor) {
+  return StorageOf(tensor).read_only() == ReadOnly::kByOffloader;
+}
+
+void NoteWrittenAnyway(const Tensor& tensor) { StorageOf(tensor).written_anyway() = true; }
+
+void RefuseCapture(const Stream& stream) { TimelineOf(stream)->RefuseCapture(); }
+
+void FollowStream(const Tensor& tensor, const Stream& stream) {
+  const Access access = AccessByOthers(tensor);
+  StorageOf(tensor).uses().Record({TimelineOf(stream), TimelineOf(stream)->Now()}, access);
+}
+
+void HandBackTo(const Tensor& tensor, const Stream& stream) {
+  StorageOf(tensor).uses().Order(TimelineOf(stream), AccessByOthers(tensor));
+}
+
+void HandBackToHost(const Tensor& tensor) {
+  StorageOf(tensor).uses().WaitOnHost(AccessByOthers(tensor));
+}
+
+void ForgetUses(const Tensor& tensor) { StorageOf(tensor).uses().Forget(); }
+
+bool HasUnfinishedUses(const Tensor& tensor) {
+  bool unfinished = false;
+  StorageOf(tensor).uses().ForEachPoint([&](const StreamPoint& point) {
+    if (!point.KnownDone()) unfinished = true;
+  });
+  return unfinished;
+}
+
+}  // namespace paddle_lite::interop
