@@ -37,7 +37,8 @@ void Fill(const Allocation& allocation, const Stream* stream) {
 }
 
 // `stream` is null for a host place.
-inline Allocation FromPool(Place place, std::size_t bytes, const Stream* stream, Effort effort) {
+inline Allocation FromPool(Place place, std::size_t bytes, const Stream* stream,
+                           AllocEffort effort) {
   Pool& pool = PoolOf(place);
   const Timeline* timeline = stream == nullptr ? nullptr : TimelineOf(*stream).get();
   Block* block = bytes == 0 ? nullptr : pool.Allocate(bytes, timeline, effort);
@@ -56,7 +57,7 @@ inline Block* FromThreadCache(Place place, std::size_t bytes) {
 
 [[gnu::noinline]] Allocation AllocUncached(Place place, std::size_t bytes) {
   if (is_gpu_place(place)) return Alloc(place, bytes, DefaultStream(place));
-  return FromPool(place, bytes, nullptr, Effort::kInsist);
+  return FromPool(place, bytes, nullptr, AllocEffort::kInsist);
 }
 
 void Merge(const StreamPoint& use, std::vector<StreamPoint>& uses) {
@@ -75,7 +76,7 @@ void ForgetClosedStreams(std::vector<StreamPoint>& uses) {
   std::vector<StreamPoint> kept;
   for (StreamPoint use : uses) {
     if (use.timeline->closed() && use.IsDone()) continue;
-    use.UseStandIn();
+    use.FallBackToWholeDevice();
     Merge(use, kept);
   }
   kept.reserve(2 * kept.size() + kFewUses);
@@ -109,7 +110,7 @@ Allocation AllocUndeclared(Place place, std::size_t bytes, const Stream* stream)
   if (!is_gpu_place(place)) return Alloc(place, bytes);
   if (stream == nullptr) stream = &DefaultStream(place);
   CheckStreamReaches(*stream, place);
-  return FromPool(place, bytes, stream, Effort::kInsist);
+  return FromPool(place, bytes, stream, AllocEffort::kInsist);
 }
 
 Allocation AllocFrom(Place place, std::size_t bytes,
@@ -118,7 +119,7 @@ Allocation AllocFrom(Place place, std::size_t bytes,
 }
 
 std::optional<Allocation> TryAlloc(Place place, std::size_t bytes) {
-  Allocation allocation = FromPool(place, bytes, nullptr, Effort::kTry);
+  Allocation allocation = FromPool(place, bytes, nullptr, AllocEffort::kTry);
   if (allocation.ptr() == nullptr) return std::nullopt;
   return allocation;
 }

@@ -14,7 +14,7 @@ void ResetPeaks(Place place) { PoolOf(place).ResetPeaks(); }
 
 std::size_t Release(Place place) { return PoolOf(place).Release(); }
 
-void SetLimit(Place place, std::size_t bytes) { PoolOf(place).SetLimit({bytes, kSetByHost}); }
+void SetLimit(Place place, std::size_t bytes) { PoolOf(place).SetLimit({bytes, kSetByCall}); }
 
 void SetOutOfMemoryCallback(Place place, OutOfMemoryCallback callback) {
   PoolOf(place).SetOutOfMemoryCallback(std::move(callback));

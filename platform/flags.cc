@@ -18,12 +18,12 @@
 namespace paddle_lite {
 namespace {
 
-enum class Type { kFraction, kInteger, kBool, kChoice, kPath };
+enum class FlagType { kFraction, kInteger, kBool, kChoice, kPath };
 
-struct Spec {
+struct FlagSpec {
   Flag flag;
   std::string_view name;
-  Type type;
+  FlagType type;
   double default_value;
   std::string_view help;
   double most = 1;
@@ -34,32 +34,34 @@ constexpr double kMostMb = 1 << 30;
 constexpr std::size_t kLongestPath = 4095;
 
 constexpr std::array kTable = {
-    Spec{Flag::kPinnedFraction, "fraction_of_cuda_pinned_memory_to_use", Type::kFraction, 0.5,
-         "Pinned limit: this share of usable memory, split among the ranks on the machine"},
-    Spec{Flag::kPinnedLimitMb, "cuda_pinned_memory_limit_mb", Type::kInteger, 0,
-         "Pinned limit for this process in MiB; overrides the fraction unless 0", kMostMb},
-    Spec{Flag::kPinnedBackend, "pinned_memory_backend", Type::kChoice, 0,
-         "Source of pinned memory; auto is cuda with a GPU, else mlock and then pageable", 0,
-         "auto,cuda,mlock,pageable"},
-    Spec{Flag::kCpuFraction, "fraction_of_cpu_memory_to_use", Type::kFraction, 1,
-         "CPU limit: this share of usable memory"},
-    Spec{Flag::kGpuLimitMb, "gpu_memory_limit_mb", Type::kInteger, 0,
-         "Limit for each device in MiB; 0 is the device's memory", kMostMb},
-    Spec{Flag::kGpuFraction, "fraction_of_gpu_memory_to_use", Type::kFraction, 0,
-         "Share of a device's free memory to reserve at first use; not a limit"},
-    Spec{Flag::kUseSystemAllocator, "use_system_allocator", Type::kBool, 0,
-         "Bypass the pools, for memory checkers; limits still hold"},
-    Spec{Flag::kInitAllocatedMem, "init_allocated_mem", Type::kBool, 0,
-         "Fill fresh blocks with 0xFF bytes, which read as NaN or -1"},
-    Spec{Flag::kCollectiveBackend, "collective_backend", Type::kChoice, 0,
-         "What serves the collectives of new process groups", 0, "auto,symmetric,mpi,nccl"},
-    Spec{Flag::kNumThreads, "paddle_num_threads", Type::kInteger, 0,
-         "CPU threads; 0 follows affinity, the cgroup's quota and the ranks on the machine", 1024},
-    Spec{Flag::kMemoryTraceFile, "memory_trace_file", Type::kPath, 0,
-         "Record every allocation in this file, for pl_replay; empty records nothing"},
+    FlagSpec{Flag::kPinnedFraction, "fraction_of_cuda_pinned_memory_to_use", FlagType::kFraction,
+             0.5,
+             "Pinned limit: this share of usable memory, split among the ranks on the machine"},
+    FlagSpec{Flag::kPinnedLimitMb, "cuda_pinned_memory_limit_mb", FlagType::kInteger, 0,
+             "Pinned limit for this process in MiB; overrides the fraction unless 0", kMostMb},
+    FlagSpec{Flag::kPinnedBackend, "pinned_memory_backend", FlagType::kChoice, 0,
+             "Source of pinned memory; auto is cuda with a GPU, else mlock and then pageable", 0,
+             "auto,cuda,mlock,pageable"},
+    FlagSpec{Flag::kCpuFraction, "fraction_of_cpu_memory_to_use", FlagType::kFraction, 1,
+             "CPU limit: this share of usable memory"},
+    FlagSpec{Flag::kGpuLimitMb, "gpu_memory_limit_mb", FlagType::kInteger, 0,
+             "Limit for each device in MiB; 0 is the device's memory", kMostMb},
+    FlagSpec{Flag::kGpuFraction, "fraction_of_gpu_memory_to_use", FlagType::kFraction, 0,
+             "Share of a device's free memory to reserve at first use; not a limit"},
+    FlagSpec{Flag::kUseSystemAllocator, "use_system_allocator", FlagType::kBool, 0,
+             "Bypass the pools, for memory checkers; limits still hold"},
+    FlagSpec{Flag::kInitAllocatedMem, "init_allocated_mem", FlagType::kBool, 0,
+             "Fill fresh blocks with 0xFF bytes, which read as NaN or -1"},
+    FlagSpec{Flag::kCollectiveBackend, "collective_backend", FlagType::kChoice, 0,
+             "What serves the collectives of new process groups", 0, "auto,symmetric,mpi,nccl"},
+    FlagSpec{Flag::kNumThreads, "paddle_num_threads", FlagType::kInteger, 0,
+             "CPU threads; 0 follows affinity, the cgroup's quota and the ranks on the machine",
+             1024},
+    FlagSpec{Flag::kMemoryTraceFile, "memory_trace_file", FlagType::kPath, 0,
+             "Record every allocation in this file, for pl_replay; empty records nothing"},
 };
 
-static_assert(std::ranges::max(kTable, {}, &Spec::name).name < kFlagVersionName);
+static_assert(std::ranges::max(kTable, {}, &FlagSpec::name).name < kFlagVersionName);
 
 consteval bool FlagsIndexTheTable() {
   for (std::size_t i = 0; i < kTable.size(); ++i) {
@@ -77,41 +79,41 @@ struct Value {
 };
 
 // See Note [Flag mirror].
-struct Mirror {
+struct GflagsMirror {
   FlagVariable variable;
   std::optional<std::string> at_start;  // What stands for the variable or the default.
   std::string written;                  // What the variable holds, unless it has been restored.
 };
 
-struct State {
+struct FlagState {
   std::atomic<double> value{0};
   std::atomic<Source> source{Source::kUnread};
-  std::string* path = nullptr;  // Under ProcessLock::kLeaf. It outlives static destructors.
-  Mirror* mirror = nullptr;     // Under ProcessLock::kConfig.
+  std::string* path = nullptr;     // Under ProcessLock::kLeaf. It outlives static destructors.
+  GflagsMirror* mirror = nullptr;  // Under ProcessLock::kConfig.
 };
 
-constinit std::array<State, kTable.size()> states;
+constinit std::array<FlagState, kTable.size()> states;
 constinit std::atomic<void (*)(Flag)> flag_listener{nullptr};
 // The listener may reach the host's log callback, and that may allocate.
 constinit thread_local bool in_listener = false;
 
-const Spec& SpecOf(Flag flag) { return kTable[static_cast<std::size_t>(flag)]; }
-State& StateOf(Flag flag) { return states[static_cast<std::size_t>(flag)]; }
+const FlagSpec& SpecOf(Flag flag) { return kTable[static_cast<std::size_t>(flag)]; }
+FlagState& StateOf(Flag flag) { return states[static_cast<std::size_t>(flag)]; }
 
 Flag Find(std::string_view name) {
   std::string known;
-  for (const Spec& spec : kTable) {
+  for (const FlagSpec& spec : kTable) {
     if (spec.name == name) return spec.flag;
     known += StrCat(known.empty() ? "" : ", ", spec.name);
   }
   Fail(ErrorCode::kNotFound, "There is no flag ", Quote(name), ". The flags are ", known, ".");
 }
 
-std::string Range(const Spec& spec) {
-  if (spec.type == Type::kFraction) return "a number from 0 to 1";
-  if (spec.type == Type::kBool) return "true or false";
-  if (spec.type == Type::kPath) return "the path of a file, or empty";
-  if (spec.type == Type::kInteger) {
+std::string Range(const FlagSpec& spec) {
+  if (spec.type == FlagType::kFraction) return "a number from 0 to 1";
+  if (spec.type == FlagType::kBool) return "true or false";
+  if (spec.type == FlagType::kPath) return "the path of a file, or empty";
+  if (spec.type == FlagType::kInteger) {
     return StrCat("a whole number from 0 to ", std::llround(spec.most));
   }
   std::string text;
@@ -121,12 +123,12 @@ std::string Range(const Spec& spec) {
   return text;
 }
 
-std::string Format(const Spec& spec, const Value& given) {
-  if (spec.type == Type::kPath) return given.path;
+std::string Format(const FlagSpec& spec, const Value& given) {
+  if (spec.type == FlagType::kPath) return given.path;
   const double value = given.number;
-  if (spec.type == Type::kFraction) return FormatDouble(value);
-  if (spec.type == Type::kBool) return value != 0 ? "true" : "false";
-  if (spec.type == Type::kInteger) return StrCat(std::llround(value));
+  if (spec.type == FlagType::kFraction) return FormatDouble(value);
+  if (spec.type == FlagType::kBool) return value != 0 ? "true" : "false";
+  if (spec.type == FlagType::kInteger) return StrCat(std::llround(value));
   return std::string(Split(spec.choices, ',')[std::llround(value)]);
 }
 
@@ -138,19 +140,19 @@ std::optional<double> PositionIn(std::string_view choices, std::string_view word
 }
 
 // `prefix` is how the user spelled the flag: "--" or "FLAGS_".
-Value Parse(const Spec& spec, std::string_view prefix, std::string_view text) {
+Value Parse(const FlagSpec& spec, std::string_view prefix, std::string_view text) {
   const std::string word = ToLower(Trim(text));
-  if (spec.type == Type::kPath) {
+  if (spec.type == FlagType::kPath) {
     // gflags takes the next option for a value that is missing.
     const bool usable = text.size() <= kLongestPath && text.find('\0') == std::string_view::npos;
     if (usable && !text.starts_with("--")) return {0, std::string(text)};
-  } else if (spec.type == Type::kChoice) {
+  } else if (spec.type == FlagType::kChoice) {
     if (const auto position = PositionIn(spec.choices, word)) return {*position};
-  } else if (spec.type == Type::kBool) {
+  } else if (spec.type == FlagType::kBool) {
     if (PositionIn("true,t,yes,y,on,1", word)) return {1};
     if (PositionIn("false,f,no,n,off,0", word)) return {0};
   } else if (const auto number = ParseNumber<double>(word)) {
-    const bool right_kind = spec.type == Type::kFraction || *number == std::floor(*number);
+    const bool right_kind = spec.type == FlagType::kFraction || *number == std::floor(*number);
     if (right_kind && *number >= 0 && *number <= spec.most) return {std::abs(*number)};
   }
   Fail(ErrorCode::kInvalidArgument, prefix, spec.name, " must be ", Range(spec), ", not ",
@@ -158,16 +160,18 @@ Value Parse(const Spec& spec, std::string_view prefix, std::string_view text) {
 }
 
 // These two need ProcessLock::kLeaf.
-Value Load(const State& state) { return {state.value, state.path == nullptr ? "" : *state.path}; }
+Value Load(const FlagState& state) {
+  return {state.value, state.path == nullptr ? "" : *state.path};
+}
 
-void Store(State& state, const Value& value, Source source) {
+void Store(FlagState& state, const Value& value, Source source) {
   delete std::exchange(state.path, value.path.empty() ? nullptr : new std::string(value.path));
   state.value = value.number;
   state.source = source;
 }
 
 // Null if the variable is unset or empty.
-const char* VariableOf(const Spec& spec) {
+const char* VariableOf(const FlagSpec& spec) {
   const char* text = std::getenv(StrCat("FLAGS_", spec.name).c_str());
   return text != nullptr && *text != '\0' ? text : nullptr;
 }
@@ -193,7 +197,7 @@ struct Setting {
 };
 
 Setting Exchange(Flag flag, const Setting& setting) {
-  State& state = StateOf(flag);
+  FlagState& state = StateOf(flag);
   const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
   Setting old = {Load(state), state.source};
   Store(state, setting.value, setting.source);
@@ -202,14 +206,14 @@ Setting Exchange(Flag flag, const Setting& setting) {
 
 std::string ReadMirror(Flag flag) {
   const FlagVariable& variable = StateOf(flag).mirror->variable;
-  if (SpecOf(flag).type != Type::kBool) return variable.text;
+  if (SpecOf(flag).type != FlagType::kBool) return variable.text;
   return variable.truth ? "true" : "false";
 }
 
 // gflags stores a value that it has passed to SetFlag once more, so `text` is spelled as given.
 void WriteMirror(Flag flag, std::string_view text) {
-  Mirror& mirror = *StateOf(flag).mirror;
-  if (SpecOf(flag).type == Type::kBool) {
+  GflagsMirror& mirror = *StateOf(flag).mirror;
+  if (SpecOf(flag).type == FlagType::kBool) {
     mirror.variable.truth = Parse(SpecOf(flag), "--", text).number != 0;
   } else {
     mirror.variable.text = text;
@@ -233,9 +237,9 @@ std::vector<std::string> ApplyMirrors() {
     refusals.push_back(StrCat("A gflags::FlagSaver could not restore --", SpecOf(flag).name,
                               ", which stays ", Quote(ReadMirror(flag)), ". ", error.what()));
   };
-  for (const Spec& spec : kTable) {
+  for (const FlagSpec& spec : kTable) {
     const Flag flag = spec.flag;
-    const Mirror* mirror = StateOf(flag).mirror;
+    const GflagsMirror* mirror = StateOf(flag).mirror;
     if (mirror == nullptr || ReadMirror(flag) == mirror->written) continue;
     const std::string text = ReadMirror(flag);
     try {
@@ -265,11 +269,11 @@ constinit FlagVersions flag_versions;
 
 FlagVariable& MirrorFlag(std::string_view name) {
   const Flag flag = Find(name);
-  const Spec& spec = SpecOf(flag);
+  const FlagSpec& spec = SpecOf(flag);
   const std::lock_guard lock(ProcessMutex(ProcessLock::kConfig));
-  State& state = StateOf(flag);
+  FlagState& state = StateOf(flag);
   // Reading any other flag now would hide a variable that the host sets before its first use.
-  const bool read = spec.type == Type::kBool || state.source != Source::kUnread;
+  const bool read = spec.type == FlagType::kBool || state.source != Source::kUnread;
   std::string text = Format(spec, {spec.default_value});
   try {
     if (read) {
@@ -280,7 +284,7 @@ FlagVariable& MirrorFlag(std::string_view name) {
   } catch (const Error&) {
     // The first call that needs the flag reports its bad variable.
   }
-  state.mirror = new Mirror;
+  state.mirror = new GflagsMirror;
   WriteMirror(flag, text);
   // A value from SetFlag cannot be read again from the environment.
   if (state.source != Source::kCall) state.mirror->at_start = text;
@@ -300,9 +304,9 @@ void ApplyRestoredFlags() {
 }
 
 double FlagValue(Flag flag) {
-  State& state = StateOf(flag);
+  FlagState& state = StateOf(flag);
   if (state.source == Source::kUnread) {
-    const Spec& spec = SpecOf(flag);
+    const FlagSpec& spec = SpecOf(flag);
     const char* text = VariableOf(spec);
     const bool given = text != nullptr;
     const Value value = given ? Parse(spec, "FLAGS_", text) : Value{spec.default_value};
@@ -354,7 +358,7 @@ std::string GetFlag(std::string_view name) {
 std::vector<FlagInfo> ListFlags() {
   std::vector<FlagInfo> flags;
   flags.reserve(kTable.size());
-  for (const Spec& spec : kTable) {
+  for (const FlagSpec& spec : kTable) {
     flags.push_back({std::string(spec.name), Format(spec, {spec.default_value}), Range(spec),
                      std::string(spec.help)});
   }

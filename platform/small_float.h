@@ -32,18 +32,18 @@ class SmallFloat {
   constexpr operator float() const {  // NOLINT(google-explicit-constructor)
     const std::uint32_t sign = static_cast<std::uint32_t>(bits_ >> kSignBit) << 31;
     const std::uint32_t magnitude = bits_ & kNaN;
-    std::uint32_t wide = magnitude << kDropped;
+    std::uint32_t as_float = magnitude << kDropped;
     if constexpr (kExponent < 8) {
       if (magnitude >= kOverflow) {
-        wide |= kFloatInfinity;
+        as_float |= kFloatInfinity;
       } else if (magnitude >> kMantissa == 0) {
-        wide = std::bit_cast<std::uint32_t>(std::bit_cast<float>(kSubnormalBase + magnitude) -
-                                            std::bit_cast<float>(kSubnormalBase));
+        as_float = std::bit_cast<std::uint32_t>(std::bit_cast<float>(kSubnormalBase + magnitude) -
+                                                std::bit_cast<float>(kSubnormalBase));
       } else {
-        wide += kRebias;
+        as_float += kRebias;
       }
     }
-    return std::bit_cast<float>(sign | wide);
+    return std::bit_cast<float>(sign | as_float);
   }
 
  private:
@@ -72,18 +72,18 @@ class SmallFloat {
       const bool exact = (value & 0x7FF) == 0 || (nearest < 0x1p53 && nearest > -0x1p53);
       return RoundToOdd(exact ? nearest : static_cast<double>((value & ~Number{0x7FF}) | 0x800));
     } else {
-      const auto wide = static_cast<double>(value);
-      const auto nearest = static_cast<float>(wide);
+      const auto exact = static_cast<double>(value);
+      const auto nearest = static_cast<float>(exact);
       const auto bits = std::bit_cast<std::uint32_t>(nearest);
-      if (!(nearest < wide || nearest > wide)) return nearest;
-      const bool went_outwards = (nearest > wide) == (wide > 0);
+      if (!(nearest < exact || nearest > exact)) return nearest;
+      const bool went_outwards = (nearest > exact) == (exact > 0);
       return std::bit_cast<float>((went_outwards ? bits - 1 : bits) | 1);
     }
   }
 
   static constexpr Bits Round(float value) {
-    const auto wide = std::bit_cast<std::uint32_t>(value);
-    const std::uint32_t magnitude = wide & 0x7FFFFFFF;
+    const auto as_float = std::bit_cast<std::uint32_t>(value);
+    const std::uint32_t magnitude = as_float & 0x7FFFFFFF;
     std::uint32_t narrow = kNaN;
     if (kExponent < 8 && magnitude < kRebias + (1U << 23)) {
       narrow = std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) +
@@ -94,7 +94,7 @@ class SmallFloat {
       narrow = (magnitude - kRebias + (1U << (kDropped - 1)) - 1 + odd) >> kDropped;
       if (narrow > kMost) narrow = kMost;
     }
-    return static_cast<Bits>(wide >> 31 << kSignBit | narrow);
+    return static_cast<Bits>(as_float >> 31 << kSignBit | narrow);
   }
 
   Bits bits_;

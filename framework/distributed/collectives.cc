@@ -19,7 +19,7 @@ namespace {
 
 using enum Operation;
 
-struct Request {
+struct CollectiveRequest {
   Operation operation;
   const Tensor& output;
   const Tensor& input;
@@ -31,15 +31,15 @@ struct Request {
   bool in_place() const { return operation != kAllGather && operation != kReduceScatter; }
 };
 
-class Call {
+class CollectiveCall {
  public:
-  Call(const ProcessGroup& handle, const Request& request)
+  CollectiveCall(const ProcessGroup& handle, const CollectiveRequest& request)
       : group_(GroupAccess::Of(handle)), request_(request) {}
 
   void Run() {
     const nvtx::Range range(NameOf(request_.operation));
     RunCollective(
-        group_, request_.operation, {InUse(request_.output), InUse(request_.input)},
+        group_, request_.operation, {TensorsInUse(request_.output), TensorsInUse(request_.input)},
         [&] {
           Check();
           MakeContiguous();
@@ -55,7 +55,7 @@ class Call {
       RunOnHost(group_, collective_, *announcement_);
       const Operand& out = operands_->back();
       if (writes_ && out.storage->failures().ever_marked())
-        out.storage->failures().Remove(out.footprint());
+        out.storage->failures().Remove(out.view_bytes());
     } else {
       RunOnDevice();
     }
@@ -170,7 +170,7 @@ class Call {
         .op = request_.op,
         .root = request_.root,
         .algorithm = all_reduce ? request_.options.algorithm : CollectiveAlgorithm::kAuto};
-    Signature& signature =
+    CallSignature& signature =
         announcement_.emplace(request_.operation, input.dims(), input.dtype(), in.place())
             .signature;
     signature.op = collective_.op;
@@ -199,7 +199,7 @@ class Call {
 
   void RunOnDevice() {
     AgreeAndQueue(group_, *announcement_, *stream_, [&] {
-      Outcome outcome;
+      WorkOutcome outcome;
       RunOnStream(*stream_, *operands_,
                   [&] { outcome = group_.device().transport().Run(collective_, *stream_); });
       FollowOutcome(outcome, *stream_, std::span(*operands_).last(writes_ ? 1 : 0));
@@ -207,7 +207,7 @@ class Call {
   }
 
   Group& group_;
-  const Request& request_;
+  const CollectiveRequest& request_;
   const Stream* stream_ = nullptr;
   int dim_ = 0;
   bool reads_ = true;
@@ -225,32 +225,33 @@ class Call {
 
 }  // namespace distributed
 
-using distributed::Call;
+using distributed::CollectiveCall;
 using distributed::Operation;
 
 void ProcessGroup::AllReduce(const Tensor& tensor, ReduceOp op,
                              const CollectiveOptions& options) const {
-  Call(*this, {Operation::kAllReduce, tensor, tensor, op, 0, options}).Run();
+  CollectiveCall(*this, {Operation::kAllReduce, tensor, tensor, op, 0, options}).Run();
 }
 
 void ProcessGroup::Reduce(const Tensor& tensor, int root, ReduceOp op,
                           const CollectiveOptions& options) const {
-  Call(*this, {Operation::kReduce, tensor, tensor, op, root, options}).Run();
+  CollectiveCall(*this, {Operation::kReduce, tensor, tensor, op, root, options}).Run();
 }
 
 void ProcessGroup::ReduceScatter(const Tensor& output, const Tensor& input, ReduceOp op,
                                  const CollectiveOptions& options) const {
-  Call(*this, {Operation::kReduceScatter, output, input, op, 0, options}).Run();
+  CollectiveCall(*this, {Operation::kReduceScatter, output, input, op, 0, options}).Run();
 }
 
 void ProcessGroup::AllGather(const Tensor& output, const Tensor& input,
                              const CollectiveOptions& options) const {
-  Call(*this, {Operation::kAllGather, output, input, ReduceOp::kSum, 0, options}).Run();
+  CollectiveCall(*this, {Operation::kAllGather, output, input, ReduceOp::kSum, 0, options}).Run();
 }
 
 void ProcessGroup::Broadcast(const Tensor& tensor, int root,
                              const CollectiveOptions& options) const {
-  Call(*this, {Operation::kBroadcast, tensor, tensor, ReduceOp::kSum, root, options}).Run();
+  CollectiveCall(*this, {Operation::kBroadcast, tensor, tensor, ReduceOp::kSum, root, options})
+      .Run();
 }
 
 void ProcessGroup::Barrier() const {

@@ -36,7 +36,7 @@ ProcessGroup ProcessGroup::FromEnvironment(const GroupOptions& options) {
   if (resolved.backend == CollectiveBackend::kCallbacks) {
     Fail(ErrorCode::kInvalidArgument, "The callbacks backend needs ProcessGroup::FromCallbacks.");
   }
-  const Launch launch = ReadLaunch();
+  const LaunchInfo launch = ReadLaunch();
   if (!launch.problem.empty()) Fail(ErrorCode::kInvalidArgument, launch.problem);
   if (!launch.size || launch.spans_machines || resolved.backend == CollectiveBackend::kMpi) {
     return ProcessGroup(distributed::MakeMpiWorld(resolved));
@@ -77,7 +77,7 @@ ProcessGroup ProcessGroup::Subgroup(const std::vector<int>& ranks,
          ". Only they call Subgroup.");
   }
   constexpr distributed::Operation kOperation = distributed::Operation::kSubgroup;
-  const distributed::OnlyCaller only_caller(*group_, kOperation);
+  const distributed::SingleCallerGuard only_caller(*group_, kOperation);
   const std::unique_lock lock = LockGroup(*group_);
   GroupOptions resolved = group_->options();
   try {

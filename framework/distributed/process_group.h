@@ -14,7 +14,7 @@
 namespace paddle_lite {
 
 namespace distributed {
-struct Group;
+class Group;
 }  // namespace distributed
 
 enum class ReduceOp : std::uint8_t { kSum, kAverage, kMin, kMax };

@@ -52,15 +52,15 @@ std::vector<Operand> AllBuffers(const Tensor& own, const PeerBuffers& peers) {
   return operands;
 }
 
-enum class Act : std::uint8_t { kPut, kWait, kBarrier };
+enum class SignalAction : std::uint8_t { kPut, kWait, kBarrier };
 
-Outcome Perform(Act act, PeerBuffers& peers, const PeerBuffers::Signal& signal) {
-  if (act == Act::kPut) return peers.Put(signal);
-  return act == Act::kWait ? peers.Wait(signal) : peers.Barrier(signal);
+WorkOutcome Perform(SignalAction action, PeerBuffers& peers, const PeerBuffers::Signal& signal) {
+  if (action == SignalAction::kPut) return peers.Put(signal);
+  return action == SignalAction::kWait ? peers.Wait(signal) : peers.Barrier(signal);
 }
 
 // Runs a signal or a barrier between this rank's earlier and later use of all the buffers.
-void Signal(const Tensor& own, PeerBuffers& peers, Act act, int rank,
+void Signal(const Tensor& own, PeerBuffers& peers, SignalAction action, int rank,
             const SignalOptions& options) {
   CheckRank(peers, rank);
   if (options.channel < 0 || options.channel >= SymmetricMemory::kChannels) {
@@ -74,12 +74,12 @@ void Signal(const Tensor& own, PeerBuffers& peers, Act act, int rank,
   try {
     peers.local->health().CheckOpen();
     const std::vector<Operand> buffers = AllBuffers(own, peers);
-    Outcome outcome;
+    WorkOutcome outcome;
     RunOnStream(stream, buffers, [&] {
-      outcome = Perform(act, peers, {rank, options.channel, timeout, stream});
+      outcome = Perform(action, peers, {rank, options.channel, timeout, stream});
     });
     // After a wait that gave up, the buffers may lack what the others were to write.
-    const bool waits = act != Act::kPut;
+    const bool waits = action != SignalAction::kPut;
     distributed::FollowOutcome(outcome, stream,
                                std::span(buffers).first(waits ? buffers.size() : 0));
   } catch (const Error&) {
@@ -142,7 +142,7 @@ SymmetricMemory Rendezvous(const Tensor& tensor, const ProcessGroup& handle) {
   // One that has been made already is this rank's matter alone.
   if (peers != nullptr) return SymmetricAccess::Make(tensor, std::move(peers));
   RunCollective(
-      group, distributed::Operation::kRendezvous, {InUse(tensor)},
+      group, distributed::Operation::kRendezvous, {TensorsInUse(tensor)},
       [&] { CheckShareable(tensor, group); }, [&] { peers = Share(*storage, group); });
   return SymmetricAccess::Make(tensor, std::move(peers));
 }
@@ -173,15 +173,15 @@ Tensor SymmetricMemory::Buffer(int rank, const Shape& dims, DType dtype,
 }
 
 void SymmetricMemory::PutSignal(int to, const SignalOptions& options) const {
-  Signal(tensor_, *peers_, Act::kPut, to, options);
+  Signal(tensor_, *peers_, SignalAction::kPut, to, options);
 }
 
 void SymmetricMemory::WaitSignal(int from, const SignalOptions& options) const {
-  Signal(tensor_, *peers_, Act::kWait, from, options);
+  Signal(tensor_, *peers_, SignalAction::kWait, from, options);
 }
 
 void SymmetricMemory::Barrier(const SignalOptions& options) const {
-  Signal(tensor_, *peers_, Act::kBarrier, rank(), options);
+  Signal(tensor_, *peers_, SignalAction::kBarrier, rank(), options);
 }
 
 }  // namespace paddle_lite

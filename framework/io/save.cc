@@ -19,7 +19,7 @@ namespace {
 constexpr std::size_t kWriteBufferBytes = 4 * kMiB;
 
 // What will be written, known to be writable.
-struct Plan {
+struct SavePlan {
   std::string header;
   std::vector<Tensor> tensors;  // In file order.
   std::size_t data_bytes = 0;
@@ -34,8 +34,8 @@ Tensor Writable(const std::string& name, const Tensor& tensor) {
   }
 }
 
-Plan MakePlan(const std::map<std::string, Tensor>& tensors, const io::Metadata& metadata) {
-  Plan plan;
+SavePlan MakePlan(const std::map<std::string, Tensor>& tensors, const io::Metadata& metadata) {
+  SavePlan plan;
   io::FileListing header = {{}, metadata};
   // Wider dtypes first, so that every tensor is aligned for a reader that maps the file.
   for (const std::size_t width : {8, 4, 2, 1}) {
@@ -66,7 +66,7 @@ void ForEachPart(const Tensor& tensor, std::size_t most_bytes,
 
 // Small tensors, strided ones and those on a device gather in a buffer. The rest go straight to the
 // file.
-void WriteData(const Plan& plan, io::AtomicFile& file, const SaveOptions& options) {
+void WriteData(const SavePlan& plan, io::AtomicFile& file, const SaveOptions& options) {
   std::vector<std::byte> buffer(std::min(kWriteBufferBytes, plan.data_bytes));
   std::size_t held = 0;
   std::size_t written = 0;
@@ -108,7 +108,7 @@ void WriteData(const Plan& plan, io::AtomicFile& file, const SaveOptions& option
 
 void SaveSafetensors(const std::string& path, const std::map<std::string, Tensor>& tensors,
                      const SaveOptions& options) {
-  Plan plan;
+  SavePlan plan;
   try {
     if (io::IsIndexName(path)) {
       Fail(ErrorCode::kInvalidArgument,
@@ -118,7 +118,7 @@ void SaveSafetensors(const std::string& path, const std::map<std::string, Tensor
   } catch (const Error& error) {
     FailBecause(error, "Cannot save ", Quote(path), ": ", error.what());
   }
-  const InUse in_use(plan.tensors);
+  const TensorsInUse in_use(plan.tensors);
   io::AtomicFile file(path);
   file.CheckSize(plan.header.size() + plan.data_bytes);
   file.Write(plan.header.data(), plan.header.size());

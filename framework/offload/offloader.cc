@@ -11,30 +11,31 @@
 namespace paddle_lite {
 namespace {
 
-using offload::Member;
+using offload::RegisteredStorage;
 
 struct Request {
   std::optional<Place> to;  // Home, if none.
   bool spill = false;
   const Stream* stream = nullptr;  // Null blocks.
 
-  Place PlaceFor(const Member& member) const { return to.value_or(member.residence().home); }
+  Place PlaceFor(const RegisteredStorage& member) const { return to.value_or(member.state().home); }
   // Whether bytes at `place` do. Spilled ones do, or every cycle would try to pin them again.
-  bool Accepts(const Member& member, Place place) const {
+  bool Accepts(const RegisteredStorage& member, Place place) const {
     return place == PlaceFor(member) ||
-           (spill && is_cpu_place(place) && place != member.residence().home);
+           (spill && is_cpu_place(place) && place != member.state().home);
   }
 };
 
-std::shared_ptr<Storage> Allocate(const Member& member, Place place, const Stream* stream) {
+std::shared_ptr<Storage> Allocate(const RegisteredStorage& member, Place place,
+                                  const Stream* stream) {
   const Shape dims = {static_cast<std::int64_t>(member.storage->size())};
   return TensorAccess::ShareStorage(stream == nullptr ? Empty(dims, DType::kUInt8, place)
                                                       : Empty(dims, DType::kUInt8, place, *stream));
 }
 
-std::shared_ptr<Storage> TargetFor(offload::Registry& registry, const Member& member,
-                                   const Request& request) {
-  const std::shared_ptr<Storage>& spare = member.residence().spare;
+std::shared_ptr<Storage> TargetFor(offload::StorageRegistry& registry,
+                                   const RegisteredStorage& member, const Request& request) {
+  const std::shared_ptr<Storage>& spare = member.state().spare;
   if (spare != nullptr && request.Accepts(member, spare->place())) return spare;
   const Place place = request.PlaceFor(member);
   const std::uint64_t drops = registry.drops();
@@ -55,22 +56,22 @@ std::shared_ptr<Storage> TargetFor(offload::Registry& registry, const Member& me
   return TargetFor(registry, member, {CPUPlace(), false, request.stream});
 }
 
-void Move(offload::Registry& registry, const std::vector<std::string>& kinds,
+void Move(offload::StorageRegistry& registry, const std::vector<std::string>& kinds,
           const Request& request) {
   if (request.to && is_gpu_place(*request.to)) {
     Fail(ErrorCode::kInvalidArgument, "Tensors are offloaded to pinned or cpu, not to ",
          *request.to, ". Reload brings them home.");
   }
-  offload::Moves moves;
-  for (const Member& member : registry.Find(kinds)) {
-    if (request.stream != nullptr) CheckStreamReaches(*request.stream, member.residence().home);
+  offload::MoveBatch moves;
+  for (const RegisteredStorage& member : registry.Find(kinds)) {
+    if (request.stream != nullptr) CheckStreamReaches(*request.stream, member.state().home);
     const Place to = request.PlaceFor(member);
     const auto accepts = [&](Place place) { return request.Accepts(member, place); };
     if (!moves.KeepIf(member, to, accepts)) moves.Claim(member, to);
   }
   // At home the largest go first, before small ones have split the holes that they need. On the
   // host they go last: the pinned pool rounds new chunks up for as long as it has an idle one.
-  std::ranges::stable_sort(moves.all(), {}, [&](const offload::Moves::Move& move) {
+  std::ranges::stable_sort(moves.all(), {}, [&](const offload::MoveBatch::Move& move) {
     const auto size = static_cast<std::int64_t>(move.member.storage->size());
     return request.to ? size : -size;
   });
@@ -81,7 +82,7 @@ void Move(offload::Registry& registry, const std::vector<std::string>& kinds,
 
 }  // namespace
 
-Offloader::Offloader() : registry_(std::make_shared<offload::Registry>()) {}
+Offloader::Offloader() : registry_(std::make_shared<offload::StorageRegistry>()) {}
 
 void Offloader::Add(const std::string& kind, const TensorList& tensors,
                     const KindOptions& options) {

@@ -12,7 +12,7 @@
 namespace paddle_lite {
 
 namespace offload {
-class Registry;
+class StorageRegistry;
 }  // namespace offload
 
 struct KindOptions {
@@ -65,7 +65,7 @@ class PADDLE_LITE_API Offloader {
  private:
   friend class Prefetcher;
 
-  std::shared_ptr<offload::Registry> registry_;
+  std::shared_ptr<offload::StorageRegistry> registry_;
 };
 
 }  // namespace paddle_lite

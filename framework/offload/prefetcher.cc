@@ -17,36 +17,37 @@
 namespace paddle_lite {
 namespace {
 
-using offload::Member;
+using offload::RegisteredStorage;
 
 // That of a device's blocks.
 constexpr std::size_t kAlignment = 256;
 
-struct Seat {
+struct SlotPosition {
   std::size_t layer;
   std::size_t offset;  // In the layer's slot.
 };
 
-struct Part {
-  Member member;
-  Seat seat;
-  std::optional<Seat> next = std::nullopt;  // In the next layer that has the same storage.
+struct LayerPart {
+  RegisteredStorage member;
+  SlotPosition position;
+  std::optional<SlotPosition> next = std::nullopt;  // In the next layer that has the same storage.
 };
 
 struct Layer {
-  std::vector<Part> parts;
+  std::vector<LayerPart> parts;
   std::size_t bytes = 0;
 };
 
-std::vector<Layer> LayOut(offload::Registry& registry, const std::vector<std::string>& kinds) {
+std::vector<Layer> LayOut(offload::StorageRegistry& registry,
+                          const std::vector<std::string>& kinds) {
   std::vector<Layer> layers(kinds.size());
-  std::unordered_map<const Storage*, Seat> later;
+  std::unordered_map<const Storage*, SlotPosition> later;
   for (std::size_t i = layers.size(); i-- > 0;) {
     Layer& layer = layers[i];
-    for (const Member& member : registry.Find({&kinds[i], 1})) {
-      Part& part = layer.parts.emplace_back(Part{member, {i, layer.bytes}});
-      const auto [known, is_new] = later.try_emplace(member.storage.get(), part.seat);
-      if (!is_new) part.next = std::exchange(known->second, part.seat);
+    for (const RegisteredStorage& member : registry.Find({&kinds[i], 1})) {
+      LayerPart& part = layer.parts.emplace_back(LayerPart{member, {i, layer.bytes}});
+      const auto [known, is_new] = later.try_emplace(member.storage.get(), part.position);
+      if (!is_new) part.next = std::exchange(known->second, part.position);
       layer.bytes += RoundUp(member.storage->size(), kAlignment);
     }
   }
@@ -54,24 +55,24 @@ std::vector<Layer> LayOut(offload::Registry& registry, const std::vector<std::st
 }
 
 Place HomeOf(const std::vector<Layer>& layers) {
-  const Member* first = nullptr;
+  const RegisteredStorage* first = nullptr;
   for (const Layer& layer : layers) {
-    for (const Part& part : layer.parts) {
+    for (const LayerPart& part : layer.parts) {
       if (first == nullptr) first = &part.member;
-      if (part.member.residence().home == first->residence().home) continue;
+      if (part.member.state().home == first->state().home) continue;
       Fail(ErrorCode::kInvalidArgument, "A Prefetcher's layers have one home, but ", *first->name,
-           " has ", first->residence().home, " and ", *part.member.name, " has ",
-           part.member.residence().home, ".");
+           " has ", first->state().home, " and ", *part.member.name, " has ",
+           part.member.state().home, ".");
     }
   }
-  return first == nullptr ? CPUPlace() : first->residence().home;
+  return first == nullptr ? CPUPlace() : first->state().home;
 }
 
 }  // namespace
 
 class Prefetcher::Walk {
  public:
-  Walk(std::shared_ptr<offload::Registry> registry, const std::vector<std::string>& kinds,
+  Walk(std::shared_ptr<offload::StorageRegistry> registry, const std::vector<std::string>& kinds,
        std::size_t budget, const PrefetchOptions& options)
       : registry_(std::move(registry)),
         layers_(LayOut(*registry_, kinds)),
@@ -96,12 +97,12 @@ class Prefetcher::Walk {
 
   ~Walk() {
     for (const std::size_t end = std::exchange(end_, 0); begin_ < end; ++begin_) {
-      for (const Part& part : layers_[begin_].parts) {
-        if (part.member.residence().walk != this) continue;
+      for (const LayerPart& part : layers_[begin_].parts) {
+        if (part.member.state().walk != this) continue;
         try {
           Retire({&part, 1});
         } catch (const std::exception& error) {
-          part.member.residence().walk = nullptr;  // It keeps the arena alive.
+          part.member.state().walk = nullptr;  // It keeps the arena alive.
           if (is_gpu_place(home_) && (cuda::IsGone() || cuda::LostToFork())) continue;
           Log(LogLevel::kError, StrCat("A Prefetcher left ", *part.member.name, " on ", home_,
                                        ", where it keeps the whole budget. ", error.what()));
@@ -126,10 +127,10 @@ class Prefetcher::Walk {
   }
 
   void Reset() {
-    std::vector<Part> held;
+    std::vector<LayerPart> held;
     for (std::size_t i = begin_; i < end_; ++i) {
-      for (const auto& [member, seat, next] : layers_[i].parts) {
-        if (!next || next->layer >= end_) held.push_back({member, seat});
+      for (const auto& [member, position, next] : layers_[i].parts) {
+        if (!next || next->layer >= end_) held.push_back({member, position});
       }
     }
     Retire(held);
@@ -138,36 +139,36 @@ class Prefetcher::Walk {
   }
 
  private:
-  std::shared_ptr<Storage> StorageAt(Seat seat, const Member& member) const {
-    std::byte* data = start_ + seat.layer % slots_ * slot_bytes_ + seat.offset;
+  std::shared_ptr<Storage> StorageAt(SlotPosition position, const RegisteredStorage& member) const {
+    std::byte* data = start_ + position.layer % slots_ * slot_bytes_ + position.offset;
     return std::make_shared<Storage>(home_, data, member.storage->size(), [arena = arena_] {});
   }
 
-  void Admit(std::span<const Part> parts) {
-    offload::Moves moves(this);
-    for (const auto& [member, seat, next] : parts) {
-      if (member.residence().walk == this) continue;  // It moves over as the earlier layer leaves.
-      offload::Moves::Move& move = moves.Claim(member, home_);
+  void Admit(std::span<const LayerPart> parts) {
+    offload::MoveBatch moves(this);
+    for (const auto& [member, position, next] : parts) {
+      if (member.state().walk == this) continue;  // It moves over as the earlier layer leaves.
+      offload::MoveBatch::Move& move = moves.Claim(member, home_);
       if (member.at_home()) {
         Fail(ErrorCode::kPreconditionNotMet, "Cannot prefetch ", *member.name, ": it is on ", home_,
              " already. Offload it first, or give Add its home.");
       }
-      move.target = StorageAt(seat, member);
+      move.target = StorageAt(position, member);
     }
     moves.Copy(&stream_);
     moves.Commit();
   }
 
-  void Retire(std::span<const Part> parts) {
-    offload::Moves moves(this);
+  void Retire(std::span<const LayerPart> parts) {
+    offload::MoveBatch moves(this);
     bool moves_over = false;
-    for (const auto& [member, seat, next] : parts) {
+    for (const auto& [member, position, next] : parts) {
       const bool stays = next && next->layer < end_;
-      const auto target = stays ? StorageAt(*next, member) : member.residence().spare;
+      const auto target = stays ? StorageAt(*next, member) : member.state().spare;
       moves.Claim(member, target->place()).target = target;
       moves_over = moves_over || stays;
     }
-    for (const Part& part : parts) {
+    for (const LayerPart& part : parts) {
       Storage& storage = *part.member.storage;
       if (IsHostStream(stream_)) {
         storage.uses().WaitOnHost(offload::AllOf(storage));
@@ -183,7 +184,7 @@ class Prefetcher::Walk {
     }
   }
 
-  const std::shared_ptr<offload::Registry> registry_;
+  const std::shared_ptr<offload::StorageRegistry> registry_;
   const std::vector<Layer> layers_;
   const Place home_;
   const Stream stream_;

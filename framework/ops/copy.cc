@@ -1,8 +1,8 @@
+#include "framework/ops/dispatch/copy_routes.h"
 #include "framework/tensor/factories.h"
+#include "framework/tensor/layout/overlap.h"
 #include "framework/tensor/storage/tensors_in_use.h"
 #include "framework/tensor/tracking/operand.h"
-#include "framework/tensor/layout/overlap.h"
-#include "framework/ops/dispatch/copy_routes.h"
 #include "platform/base/fail.h"
 #include "platform/streams/stream_access.h"
 
@@ -10,7 +10,7 @@ namespace paddle_lite {
 namespace {
 
 void CopyTensor(const Tensor& dst, const Tensor& src, const Stream& stream, bool blocking) {
-  const InUse in_use[] = {InUse(dst), InUse(src)};
+  const TensorsInUse in_use[] = {TensorsInUse(dst), TensorsInUse(src)};
   const Operand to = Operand::Write(dst, "The destination");
   const Operand from = Operand::Read(src);
   if (dst.dims() != src.dims()) {

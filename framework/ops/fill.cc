@@ -18,18 +18,19 @@ namespace {
 
 template <typename T, typename Number>
 bool Fits(Number value) {
-  const auto wide = static_cast<double>(value);
+  const auto as_double = static_cast<double>(value);
   if constexpr (std::is_same_v<T, kernels::Bool>) {
     return true;
   } else if constexpr (std::is_integral_v<T> && std::is_integral_v<Number>) {
     return std::in_range<T>(value);
   } else if constexpr (std::is_integral_v<T>) {
     using Limits = std::numeric_limits<T>;
-    return std::trunc(wide) >= Limits::min() && wide < std::ldexp(1.0, Limits::digits);
+    return std::trunc(as_double) >= Limits::min() && as_double < std::ldexp(1.0, Limits::digits);
   } else if constexpr (std::is_same_v<T, Float8E4M3>) {
-    return !(std::abs(wide) > 464);  // The last value that rounds to 448 without saturating.
+    return !(std::abs(as_double) > 464);  // The last value that rounds to 448 without saturating.
   } else {
-    return std::isinf(kernels::Convert<double>(kernels::Convert<T>(value))) == std::isinf(wide);
+    return std::isinf(kernels::Convert<double>(kernels::Convert<T>(value))) ==
+           std::isinf(as_double);
   }
 }
 

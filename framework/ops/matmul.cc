@@ -5,14 +5,14 @@
 #include <climits>
 #include <utility>
 
-#include "framework/tensor/layout/alignment.h"
-#include "framework/tensor/factories.h"
-#include "framework/tensor/storage/tensors_in_use.h"
 #include "framework/kernels/cpu/gemm.h"
 #include "framework/kernels/cuda/kernels.h"
 #include "framework/ops/matmul_into.h"
-#include "framework/tensor/tracking/operand.h"
+#include "framework/tensor/factories.h"
+#include "framework/tensor/layout/alignment.h"
 #include "framework/tensor/layout/overlap.h"
+#include "framework/tensor/storage/tensors_in_use.h"
+#include "framework/tensor/tracking/operand.h"
 #include "platform/base/fail.h"
 #include "platform/streams/stream_access.h"
 
@@ -110,20 +110,20 @@ std::optional<Gemm::Matrix> AsMatrix(const Tensor& tensor) {
 }
 
 // A batch dimension, with its strides in a, b and c.
-struct Axis {
+struct BatchAxis {
   std::int64_t size = 1;
   std::array<std::int64_t, 3> strides = {};
 };
 
 // One GEMM, and the batch dimensions that are left to loop over.
-struct Plan {
+struct GemmPlan {
   Gemm gemm;
-  std::array<Axis, Shape::kMaxRank> loops = {};
+  std::array<BatchAxis, Shape::kMaxRank> loops = {};
   int loop_count = 0;
 };
 
 // Takes the axis into the GEMM, as more rows or as a longer batch, if the strides allow.
-bool Absorb(const Axis& axis, Gemm& gemm) {
+bool Absorb(const BatchAxis& axis, Gemm& gemm) {
   const auto [a, b, c] = axis.strides;
   if (b == 0 && !gemm.a.transposed && gemm.m * axis.size <= INT_MAX) {
     if (gemm.m == 1 && a >= gemm.k && c >= gemm.n && std::max(a, c) <= INT_MAX) {
@@ -149,11 +149,11 @@ bool Absorb(const Axis& axis, Gemm& gemm) {
 }
 
 // Runs the GEMM at each index of the first `depth` loops.
-void Run(const Plan& plan, int depth, Gemm gemm, const Stream& stream) {
+void Run(const GemmPlan& plan, int depth, Gemm gemm, const Stream& stream) {
   if (depth == 0) {
     return IsHostStream(stream) ? kernels::cpu::Matmul(gemm) : kernels::gpu::Matmul(gemm, stream);
   }
-  const Axis& axis = plan.loops[depth - 1];
+  const BatchAxis& axis = plan.loops[depth - 1];
   const auto width = static_cast<std::int64_t>(SizeOf(gemm.dtype));
   const std::array<std::int64_t, 3> widths = {width, width, gemm.float_result ? 4 : width};
   const std::array pointers = {&gemm.a.data, &gemm.b.data, &gemm.c.data};
@@ -170,11 +170,12 @@ void Multiply(const Tensor& a, const Tensor& b, const Tensor& c, const Stream& s
   if (AsMatrix(c)->transposed) {
     return Multiply(b.Transpose(-2, -1), a.Transpose(-2, -1), c.Transpose(-2, -1), stream);
   }
-  Plan plan = {{a.dtype(), 1, DimFromEnd(c, 2), DimFromEnd(c, 1), DimFromEnd(a, 1), *AsMatrix(a),
-                *AsMatrix(b), *AsMatrix(c), c.dtype() != a.dtype()}};
+  GemmPlan plan = {{a.dtype(), 1, DimFromEnd(c, 2), DimFromEnd(c, 1), DimFromEnd(a, 1),
+                    *AsMatrix(a), *AsMatrix(b), *AsMatrix(c), c.dtype() != a.dtype()}};
   for (int back = 3; back <= c.rank(); ++back) {
-    const Axis axis = {DimFromEnd(c, back),
-                       {StrideFromEnd(a, back), StrideFromEnd(b, back), StrideFromEnd(c, back)}};
+    const BatchAxis axis = {
+        DimFromEnd(c, back),
+        {StrideFromEnd(a, back), StrideFromEnd(b, back), StrideFromEnd(c, back)}};
     if (axis.size > 1 && !Absorb(axis, plan.gemm)) plan.loops[plan.loop_count++] = axis;
   }
   const std::array operands = {Operand::Read(a), Operand::Read(b), Operand::Write(c)};
@@ -196,7 +197,7 @@ Tensor Readable(Tensor tensor, const Stream& stream) {
 }  // namespace
 
 Tensor Matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
-  const InUse in_use[] = {InUse(a), InUse(b), InUse(options.out)};
+  const TensorsInUse in_use[] = {TensorsInUse(a), TensorsInUse(b), TensorsInUse(options.out)};
   CheckOperand(a, "Matmul's a", a);
   CheckOperand(b, "Matmul's b", a);
   const DType dtype = a.dtype();

@@ -21,10 +21,10 @@ void CheckStream(Place place, const Stream* stream) {
 // See Note [Open uses].
 void DeclareOpenUse(const Operand& operand, const Stream& stream) {
   if (operand.storage->failures().ever_marked()) {
-    std::vector<Outcome> outcomes;
-    operand.storage->failures().Collect(operand.footprint(), outcomes);
+    std::vector<WorkOutcome> outcomes;
+    operand.storage->failures().Collect(operand.view_bytes(), outcomes);
     operand.ThrowIfFailed();
-    for (const Outcome& outcome : outcomes) NotePointerTaken(outcome, *TimelineOf(stream));
+    for (const WorkOutcome& outcome : outcomes) NotePointerTaken(outcome, *TimelineOf(stream));
   }
   operand.storage->uses().Order(TimelineOf(stream), operand.access());
   operand.storage->uses().Record({TimelineOf(stream), kOpenTicket}, operand.access());
@@ -43,7 +43,7 @@ Place Tensor::place() const {
 bool Tensor::is_contiguous() const { return IsContiguous(dims_, strides_); }
 
 void* Tensor::Data(std::optional<DType> dtype, bool write, const Stream* stream) const {
-  const Operand operand = write ? Operand::WriteByHost(*this) : Operand::Read(*this);
+  const Operand operand = write ? Operand::WriteByApplication(*this) : Operand::Read(*this);
   if (dtype && *dtype != dtype_) {
     Fail(ErrorCode::kInvalidArgument, "The tensor holds ", dtype_, ", not ", *dtype, ".");
   }
@@ -111,7 +111,7 @@ void* Tensor::MutableData(const Shape& dims, DType dtype, Place place, const Str
   // An operator's output is overwritten. It may also be its input, so the host must know first.
   if (result->storage_->failures().ever_marked()) {
     CheckStream(result->storage_->place(), stream);
-    result->storage_->failures().Remove(Operand::WriteByHost(*result).footprint(),
+    result->storage_->failures().Remove(Operand::WriteByApplication(*result).view_bytes(),
                                         /*only_reported=*/true);
   }
   void* const data = result->Data(dtype, true, stream);

@@ -94,7 +94,7 @@ Tensor Tensor::HostView() const {
          " has no host view. Copy it with To(CPUPlace()).");
   }
   if (host_view_) return *this;
-  Tensor view = TensorAccess::WithHold(*this, Hold::kHostView);
+  Tensor view = TensorAccess::WithMoveBlocker(*this, MoveBlocker::kHostView);
   view.host_view_ = true;
   return view;
 }

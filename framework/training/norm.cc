@@ -41,7 +41,7 @@ const Stream& CheckedStream(std::optional<double> max_norm, Place place,
 void Clip(const NormInputs& inputs, const float* norm, double max_norm, const Stream& stream) {
   if (!IsHostStream(stream)) return kernels::gpu::Clip(inputs.elements, norm, max_norm, stream);
   const double factor = kernels::ClipFactor(*norm, max_norm);
-  if (factor < 1) kernels::cpu::Scale(inputs.members, factor);
+  if (factor < 1) kernels::cpu::Scale(inputs.flat_tensors, factor);
 }
 
 Tensor OnOneRank(std::span<const Tensor> tensors, std::optional<double> max_norm, Place place,
@@ -52,7 +52,7 @@ Tensor OnOneRank(std::span<const Tensor> tensors, std::optional<double> max_norm
   auto* norm = reinterpret_cast<float*>(inputs.operands.emplace_back(Operand::Write(result)).data);
   RunOnStream(stream, inputs.operands, [&] {
     if (IsHostStream(stream)) {
-      *norm = kernels::FinishNorm(kernels::cpu::Norm(inputs.members, options.p), options.p);
+      *norm = kernels::FinishNorm(kernels::cpu::Norm(inputs.flat_tensors, options.p), options.p);
     } else {
       kernels::gpu::Norm(inputs.elements, options.p, norm, stream);
     }
@@ -62,10 +62,10 @@ Tensor OnOneRank(std::span<const Tensor> tensors, std::optional<double> max_norm
 }
 
 // A norm on its way through the groups. Whatever can fail on one rank alone, the constructor does.
-class SharedNorm {
+class NormAcrossGroups {
  public:
-  SharedNorm(std::span<const Tensor> tensors, std::optional<double> max_norm, Place place,
-             const NormOptions& options)
+  NormAcrossGroups(std::span<const Tensor> tensors, std::optional<double> max_norm, Place place,
+                   const NormOptions& options)
       : p_(options.p),
         max_norm_(max_norm),
         stream_(CheckedStream(max_norm, place, options)),
@@ -138,7 +138,7 @@ class SharedNorm {
 
   void Reduce(std::size_t first, std::size_t count, kernels::PartialNorm* part) const {
     if (IsHostStream(stream_)) {
-      *part = kernels::cpu::Norm(std::span(inputs_.members).subspan(first, count), p_);
+      *part = kernels::cpu::Norm(std::span(inputs_.flat_tensors).subspan(first, count), p_);
     } else {
       kernels::gpu::Norm(std::span(inputs_.elements).subspan(first, count), p_, part, stream_);
     }
@@ -167,13 +167,13 @@ Tensor OverGroups(std::span<const Tensor> tensors, std::optional<double> max_nor
       if (!failure) failure = std::current_exception();
     }
   };
-  std::optional<SharedNorm> norm;
+  std::optional<NormAcrossGroups> norm;
   attempt([&] { norm.emplace(tensors, max_norm, place, options); });
   for (const ProcessGroup& group : options.groups) {
     attempt([&] {
       RunCollective(
           GroupAccess::Of(group), distributed::Operation::kGlobalNorm,
-          {InUse(tensors), InUse(options.replicated)},
+          {TensorsInUse(tensors), TensorsInUse(options.replicated)},
           [&] {
             if (failure) std::rethrow_exception(failure);
           },
@@ -194,7 +194,7 @@ Tensor OverGroups(std::span<const Tensor> tensors, std::optional<double> max_nor
 
 Tensor NormAndClip(std::span<const Tensor> tensors, std::optional<double> max_norm, Place place,
                    const NormOptions& options) {
-  const InUse in_use[] = {InUse(tensors), InUse(options.replicated)};
+  const TensorsInUse in_use[] = {TensorsInUse(tensors), TensorsInUse(options.replicated)};
   if (options.groups.empty()) return OnOneRank(tensors, max_norm, place, options);
   return OverGroups(tensors, max_norm, place, options);
 }

@@ -17,8 +17,8 @@ Block* Smaller(Block* a, Block* b) {
   return a == nullptr || (b != nullptr && b->size < a->size) ? b : a;
 }
 
-bool IsFreeIn(const Block* block, const Timeline* lane) {
-  return block != nullptr && block->tree != nullptr && block->ready.timeline.get() == lane;
+bool IsFreeIn(const Block* block, const Timeline* stream) {
+  return block != nullptr && block->tree != nullptr && block->ready.timeline.get() == stream;
 }
 
 bool CanMerge(const Block* block, const Block* neighbour) {
@@ -49,17 +49,18 @@ inline void BuddyAllocator::Recycle(Block* block) {
   block->link = std::exchange(spare_records_, block);
 }
 
-inline Block* BuddyAllocator::BestFit(const Lane& lane, std::size_t size, bool anywhere) const {
+inline Block* BuddyAllocator::BestFit(const FreeLists& lists, std::size_t size,
+                                      bool anywhere) const {
   const bool small = IsSmall(size);
-  if (one_range_ && !small && !anywhere) return lane.large.BestFit(size);
-  Block* idle = lane.idle.BestFit(size);
+  if (one_range_ && !small && !anywhere) return lists.large.BestFit(size);
+  Block* idle = lists.idle.BestFit(size);
   if (mixed_ || anywhere) {
-    return Smaller(Smaller(lane.small.BestFit(size), lane.large.BestFit(size)), idle);
+    return Smaller(Smaller(lists.small.BestFit(size), lists.large.BestFit(size)), idle);
   }
   const std::size_t slack = std::min(size * kMostSlack, std::max(2 * size, size + most_stranded_));
   const std::size_t most = small ? kHugePage : std::max(kSharedChunk, slack);
   if (idle != nullptr && idle->size > most) idle = nullptr;
-  return Smaller((small ? lane.small : lane.large).BestFit(size), idle);
+  return Smaller((small ? lists.small : lists.large).BestFit(size), idle);
 }
 
 inline bool BuddyAllocator::IsWholeChunk(const Block* block) const {
@@ -67,9 +68,9 @@ inline bool BuddyAllocator::IsWholeChunk(const Block* block) const {
 }
 
 inline void BuddyAllocator::Insert(Block* block) {
-  Lane& lane = block->ready.timeline == nullptr ? clean_ : LaneOf(block->ready.timeline);
-  FreeTree& split = block->in_small_chunk ? lane.small : lane.large;
-  FreeTree& tree = IsWholeChunk(block) ? lane.idle : split;
+  FreeLists& lists = block->ready.timeline == nullptr ? clean_ : ListsOf(block->ready.timeline);
+  FreeTree& split = block->in_small_chunk ? lists.small : lists.large;
+  FreeTree& tree = IsWholeChunk(block) ? lists.idle : split;
   tree.Insert(block);
 }
 
@@ -104,9 +105,9 @@ inline void BuddyAllocator::AbsorbNext(Block* block) {
 Block* BuddyAllocator::Allocate(std::size_t size, const Timeline* stream, bool anywhere) {
   Block* block = BestFit(clean_, size, anywhere);
   if (stream != nullptr) {
-    ReserveLanes();
-    for (const Lane& lane : lanes_) {
-      if (lane.timeline.get() == stream) block = Smaller(BestFit(lane, size, anywhere), block);
+    ReserveLists();
+    for (const FreeLists& lists : stream_lists_) {
+      if (lists.timeline.get() == stream) block = Smaller(BestFit(lists, size, anywhere), block);
     }
   }
   if (block == nullptr) return nullptr;
@@ -138,9 +139,9 @@ bool BuddyAllocator::Coalesce(std::size_t size, const Timeline* stream) {
   };
   Block* first = nullptr;
   std::size_t best = SIZE_MAX;
-  for (const Lane& lane : lanes_) {
-    if (lane.timeline.get() != stream) continue;
-    lane.ForEach([&](Block* block) {
+  for (const FreeLists& lists : stream_lists_) {
+    if (lists.timeline.get() != stream) continue;
+    lists.ForEach([&](Block* block) {
       if (usable(block->prev) && usable(block->prev->prev)) return;  // Not the first of its run.
       Block* start = usable(block->prev) ? block->prev : block;
       std::size_t total = 0;
@@ -211,23 +212,23 @@ std::size_t BuddyAllocator::FreeBytesBefore(const std::byte* address) const {
 
 std::vector<StreamPoint> BuddyAllocator::Outstanding() const {
   std::vector<StreamPoint> points;
-  for (const Lane& lane : lanes_) {
+  for (const FreeLists& lists : stream_lists_) {
     std::vector<Ticket> tickets;
-    lane.ForEach([&](const Block* block) { tickets.push_back(block->ready.ticket); });
+    lists.ForEach([&](const Block* block) { tickets.push_back(block->ready.ticket); });
     std::sort(tickets.begin(), tickets.end());
     tickets.erase(std::unique(tickets.begin(), tickets.end()), tickets.end());
-    for (const Ticket ticket : tickets) points.push_back({lane.timeline, ticket});
+    for (const Ticket ticket : tickets) points.push_back({lists.timeline, ticket});
   }
   return points;
 }
 
 std::vector<std::shared_ptr<Timeline>> BuddyAllocator::Settle() {
-  ReserveLanes();
+  ReserveLists();
   std::vector<std::shared_ptr<Timeline>> closed;
-  closed.reserve(lanes_.size());
+  closed.reserve(stream_lists_.size());
   std::vector<Block*> done;
-  for (const Lane& lane : lanes_) {
-    lane.ForEach([&](Block* block) {
+  for (const FreeLists& lists : stream_lists_) {
+    lists.ForEach([&](Block* block) {
       if (block->ready.KnownDone()) done.push_back(block);
     });
   }
@@ -237,9 +238,9 @@ std::vector<std::shared_ptr<Timeline>> BuddyAllocator::Settle() {
     block->ready = {};
     Free(block);
   }
-  lanes_.remove_if([&](const Lane& lane) {
-    if (!lane.small.empty() || !lane.large.empty() || !lane.idle.empty()) return false;
-    closed.push_back(lane.timeline);
+  stream_lists_.remove_if([&](const FreeLists& lists) {
+    if (!lists.small.empty() || !lists.large.empty() || !lists.idle.empty()) return false;
+    closed.push_back(lists.timeline);
     return true;
   });
   return closed;
@@ -249,7 +250,7 @@ std::size_t BuddyAllocator::LargestFreeBlock() const {
   std::size_t largest = 0;
   const auto visit = [&](const Block* block) { largest = std::max(largest, block->size); };
   clean_.ForEach(visit);
-  for (const Lane& lane : lanes_) lane.ForEach(visit);
+  for (const FreeLists& lists : stream_lists_) lists.ForEach(visit);
   return largest;
 }
 
@@ -273,35 +274,35 @@ std::vector<Region> BuddyAllocator::Survey(FunctionRef<void(const Block*)> visit
 
 bool BuddyAllocator::CheckInvariants(std::size_t free_bytes) const {
   bool sound = true;
-  const auto check = [&](const Lane& lane) {
-    lane.ForEach([&](const Block* block) {
+  const auto check = [&](const FreeLists& lists) {
+    lists.ForEach([&](const Block* block) {
       const Block* next = block->next;
       free_bytes -= block->size;
-      sound = sound && block->size > 0 && block->ready.timeline == lane.timeline &&
+      sound = sound && block->size > 0 && block->ready.timeline == lists.timeline &&
               block->tree->BestFit(block->size)->size == block->size && !CanMerge(block, next) &&
               (block->prev == nullptr || block->prev->end() == block->ptr) &&
               (next == nullptr || next->prev == block);
     });
   };
   check(clean_);
-  for (const Lane& lane : lanes_) check(lane);
+  for (const FreeLists& lists : stream_lists_) check(lists);
   return sound && free_bytes == 0;
 }
 
-BuddyAllocator::Lane& BuddyAllocator::LaneOf(const std::shared_ptr<Timeline>& timeline) {
-  for (Lane& lane : lanes_) {
-    if (lane.timeline == timeline) return lane;
+BuddyAllocator::FreeLists& BuddyAllocator::ListsOf(const std::shared_ptr<Timeline>& timeline) {
+  for (FreeLists& lists : stream_lists_) {
+    if (lists.timeline == timeline) return lists;
   }
-  if (spare_lanes_.empty()) spare_lanes_.emplace_back();
-  lanes_.splice(lanes_.end(), spare_lanes_, spare_lanes_.begin());
-  lanes_.back().timeline = timeline;
-  return lanes_.back();
+  if (spare_lists_.empty()) spare_lists_.emplace_back();
+  stream_lists_.splice(stream_lists_.end(), spare_lists_, spare_lists_.begin());
+  stream_lists_.back().timeline = timeline;
+  return stream_lists_.back();
 }
 
-bool BuddyAllocator::HasLaneFor(const Timeline* stream) const {
-  return stream == nullptr || spare_lanes_.size() > 1 ||
-         std::any_of(lanes_.begin(), lanes_.end(),
-                     [&](const Lane& lane) { return lane.timeline.get() == stream; });
+bool BuddyAllocator::HasListsFor(const Timeline* stream) const {
+  return stream == nullptr || spare_lists_.size() > 1 ||
+         std::any_of(stream_lists_.begin(), stream_lists_.end(),
+                     [&](const FreeLists& lists) { return lists.timeline.get() == stream; });
 }
 
 void BuddyAllocator::ReserveRecords() {

@@ -16,9 +16,10 @@ namespace paddle_lite::memory {
 // Splits chunks into blocks, best fit, and merges free neighbours. It is only bookkeeping: it takes
 // no lock and calls neither the system nor CUDA.
 //
-// Note [Lanes]: a block freed while a stream may still touch it joins that stream's lane. Only the
-// same stream may have it again, which needs no event, until Settle moves it to the clean lane.
-// Blocks of different lanes do not merge, or one small free would tie a whole chunk to its stream.
+// Note [Stream lists]: a block freed while a stream may still touch it joins that stream's free
+// lists. Only the same stream may have it again, which needs no event, until Settle moves it to the
+// clean lists. Blocks of different streams do not merge, or one small free would tie a whole chunk
+// to its stream.
 class BuddyAllocator {
  public:
   // Small and large blocks keep to chunks of their own, or one small block would pin a large chunk
@@ -41,15 +42,15 @@ class BuddyAllocator {
   // Joins a run of clean blocks and blocks of `stream` into one of at least `size`, if there is
   // one.
   bool Coalesce(std::size_t size, const Timeline* stream);
-  // Its `ready` picks the lane. It allocates nothing if there is a lane for it.
+  // Its `ready` picks the lists. It allocates nothing if that stream has some.
   void Free(Block* block);
-  // Whether the stream has a lane, or can have a spare one. That leaves one spare, so that one
-  // stream, whose blocks the caller frees without asking, always has a lane.
-  bool HasLaneFor(const Timeline* stream) const;
-  void ReserveLanes() {
-    while (spare_lanes_.size() < kSpareLanes) spare_lanes_.emplace_back();
+  // Whether the stream has lists, or can have spare ones. That leaves one spare, so that one
+  // stream, whose blocks the caller frees without asking, always has lists.
+  bool HasListsFor(const Timeline* stream) const;
+  void ReserveLists() {
+    while (spare_lists_.size() < kSpareLists) spare_lists_.emplace_back();
   }
-  std::size_t lane_count() const { return lanes_.size(); }
+  std::size_t stream_count() const { return stream_lists_.size(); }
 
   // `size` is that of the block that the chunk is for.
   void AddChunk(Region chunk, std::size_t size);
@@ -59,10 +60,10 @@ class BuddyAllocator {
   // The size of the free block that ends at `address`, if a chunk there would extend it.
   std::size_t FreeBytesBefore(const std::byte* address) const;
 
-  // The distinct points that the lanes' blocks wait for.
+  // The distinct points that the streams' blocks wait for.
   std::vector<StreamPoint> Outstanding() const;
-  // Cleans the blocks whose points are known to be done. Returns the timelines of the lanes that
-  // it closed, since dropping one may call CUDA.
+  // Cleans the blocks whose points are known to be done. Returns the timelines whose lists it
+  // emptied, since dropping one may call CUDA.
   std::vector<std::shared_ptr<Timeline>> Settle();
 
   std::size_t LargestFreeBlock() const;
@@ -75,7 +76,7 @@ class BuddyAllocator {
   static constexpr std::size_t kSharedChunk = 16 * kMiB;
 
  private:
-  struct Lane {
+  struct FreeLists {
     std::shared_ptr<Timeline> timeline;
     FreeTree small;
     FreeTree large;
@@ -89,10 +90,10 @@ class BuddyAllocator {
 
   static constexpr std::size_t kSlab = 64;  // Records are made this many at a time.
   // For streams that free their first block between one allocation and the next.
-  static constexpr std::size_t kSpareLanes = 8;
+  static constexpr std::size_t kSpareLists = 8;
 
-  Block* BestFit(const Lane& lane, std::size_t size, bool anywhere) const;
-  Lane& LaneOf(const std::shared_ptr<Timeline>& timeline);
+  Block* BestFit(const FreeLists& lists, std::size_t size, bool anywhere) const;
+  FreeLists& ListsOf(const std::shared_ptr<Timeline>& timeline);
   bool IsWholeChunk(const Block* block) const;
   void Insert(Block* block);
   // Keeps the first `size` bytes in `block` and returns the rest. Neither is in a tree.
@@ -109,9 +110,9 @@ class BuddyAllocator {
   const bool one_range_;
   bool mixed_ = false;
   std::size_t most_stranded_ = SIZE_MAX / 2;
-  Lane clean_;
-  std::list<Lane> lanes_;
-  std::list<Lane> spare_lanes_;
+  FreeLists clean_;
+  std::list<FreeLists> stream_lists_;
+  std::list<FreeLists> spare_lists_;
   Block fence_;  // Follows the last block of the range, and is never free.
   Block* spare_records_ = nullptr;
   std::deque<std::unique_ptr<Block[]>> record_slabs_;

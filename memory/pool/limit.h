@@ -13,10 +13,10 @@ struct Limit {
   std::string origin;  // Completes "The limit is ...".
 };
 
-inline constexpr const char* kSetByHost = "set by memory::SetLimit";
+inline constexpr const char* kSetByCall = "set by memory::SetLimit";
 
 // The limit that the flags give `place` on `machine`.
-Limit LimitFromFlags(Place place, const Machine& machine);
+Limit LimitFromFlags(Place place, const MachineResources& machine);
 
 // Calls NoteLocalRanks, and lowers the pinned limit to this rank's share unless SetLimit set it. If
 // live blocks hold more than that share, the limit falls to what they hold.

@@ -30,24 +30,24 @@ inline bool Pool::IsCacheStream(const Timeline* stream) const {
   return stream == nullptr || stream == home_.load(std::memory_order_relaxed);
 }
 
-Block* Pool::AllocateWatched(std::size_t bytes, const Timeline* stream, Effort effort) {
+Block* Pool::AllocateWatched(std::size_t bytes, const Timeline* stream, AllocEffort effort) {
   return Record(bytes, effort, [&] {
     return poisons_ ? AllocateGuarded(bytes, effort) : AllocateRounded(bytes, stream, effort);
   });
 }
 
-Block* Pool::AllocateGuarded(std::size_t bytes, Effort effort) {
+Block* Pool::AllocateGuarded(std::size_t bytes, AllocEffort effort) {
   // A gap after the block, where that does not change what fits the limit or how chunks are used.
   constexpr std::size_t kGap = 64;
   const bool gap = bytes <= kLargestCached - kGap && !direct_;
-  Block* block = gap ? AllocateRounded(bytes + kGap, nullptr, Effort::kTry) : nullptr;
+  Block* block = gap ? AllocateRounded(bytes + kGap, nullptr, AllocEffort::kTry) : nullptr;
   if (block == nullptr) block = AllocateRounded(bytes, nullptr, effort);
   if (block != nullptr) Unpoison({block->ptr, bytes});
   return block;
 }
 
 [[gnu::flatten]] Block* Pool::AllocateRounded(std::size_t bytes, const Timeline* stream,
-                                              Effort effort) {
+                                              AllocEffort effort) {
   if (stream != nullptr && home_.load(std::memory_order_relaxed) == nullptr) [[unlikely]] {
     home_ = system_->is_model() ? stream : TimelineOf(DefaultStream(place_)).get();
   }
@@ -82,8 +82,8 @@ Block* Pool::AllocateGuarded(std::size_t bytes, Effort effort) {
 
 Block* Pool::AllocateFrom(std::size_t bytes, const std::shared_ptr<SystemAllocator>& source) {
   const Request request = {bytes, std::min(bytes, kAboveAnyLimit), nullptr, &source,
-                           Effort::kInsist};
-  Block* block = Record(bytes, Effort::kInsist, [&] { return AllocateSlowly(request); });
+                           AllocEffort::kInsist};
+  Block* block = Record(bytes, AllocEffort::kInsist, [&] { return AllocateSlowly(request); });
   if (poisons_) Unpoison({block->ptr, bytes});
   return block;
 }
@@ -125,17 +125,17 @@ void Pool::Free(Block* block) noexcept {
     handed_out_ -= overflow_.bytes();
     if (full->Push(block)) return;
   }
-  if (block->ready.timeline != nullptr) return FreeIntoLane(block);
+  if (block->ready.timeline != nullptr) return FreeForStream(block);
   handed_out_ -= block->size;
   buddy_.Free(block);
 }
 
-void Pool::FreeIntoLane(Block* block) {
-  if (!buddy_.HasLaneFor(block->ready.timeline.get())) return Postpone(block);
-  const std::size_t lanes = buddy_.lane_count();
+void Pool::FreeForStream(Block* block) {
+  if (!buddy_.HasListsFor(block->ready.timeline.get())) return Postpone(block);
+  const std::size_t streams = buddy_.stream_count();
   handed_out_ -= block->size;
   buddy_.Free(block);
-  if (buddy_.lane_count() > lanes) CountUnsettled();
+  if (buddy_.stream_count() > streams) CountUnsettled();
 }
 
 void Pool::Postpone(Block* block) {
@@ -171,7 +171,7 @@ void Pool::HandOut(Block* block) {
 
 bool Pool::FoldUses(Block* block) const {
   for (StreamPoint& use : block->uses) {
-    use.UseStandIn();
+    use.FallBackToWholeDevice();
     use.ticket = use.timeline->Resolve(use.ticket);
   }
   std::erase_if(block->uses, [](const StreamPoint& use) { return use.KnownDone(); });

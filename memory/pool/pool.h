@@ -19,7 +19,7 @@
 namespace paddle_lite::memory {
 
 // How far an allocation goes once the pool is full.
-enum class Effort {
+enum class AllocEffort {
   kTry,     // It returns null rather than give chunks back, wait for a stream or ask the host.
   kInsist,  // It does all those, and then throws.
 };
@@ -36,7 +36,7 @@ class Pool {
   Place place() const { return place_; }
 
   // A block of at least `bytes`, which is not 0. `stream` is null for a host place.
-  Block* Allocate(std::size_t bytes, const Timeline* stream, Effort effort) {
+  Block* Allocate(std::size_t bytes, const Timeline* stream, AllocEffort effort) {
     return watched_.load(std::memory_order_relaxed) ? AllocateWatched(bytes, stream, effort)
                                                     : AllocateRounded(bytes, stream, effort);
   }
@@ -77,22 +77,22 @@ class Pool {
     std::size_t size;   // Rounded.
     const Timeline* stream;
     const std::shared_ptr<SystemAllocator>* direct;  // Its source, if it bypasses the pool.
-    Effort effort;
+    AllocEffort effort;
     bool refused_by_system = false;
     std::uint8_t cached_class = Block::kUncached;  // Set if a cached block would do.
   };
 
   // pool.cc: the common paths.
-  Block* AllocateRounded(std::size_t bytes, const Timeline* stream, Effort effort);
-  Block* AllocateWatched(std::size_t bytes, const Timeline* stream, Effort effort);
-  Block* AllocateGuarded(std::size_t bytes, Effort effort);
+  Block* AllocateRounded(std::size_t bytes, const Timeline* stream, AllocEffort effort);
+  Block* AllocateWatched(std::size_t bytes, const Timeline* stream, AllocEffort effort);
+  Block* AllocateGuarded(std::size_t bytes, AllocEffort effort);
   Block* TakeFree(const Request& request, bool anywhere = false);
   void HandOut(Block* block);
   // Moves a block's one use, if it has one, to `ready`. False if the block has to wait.
   bool FoldUses(Block* block) const;
   // These need lock_.
   void TakeBack(Block* list);
-  void FreeIntoLane(Block* block);
+  void FreeForStream(Block* block);
   void Postpone(Block* block);
   void CountUnsettled();
   std::size_t AllocatedBytes() const;
@@ -114,13 +114,13 @@ class Pool {
   void DrainCaches();
   void ResumeCaches();
   void Reclaim();
-  void SettleLanes();
+  void SettleStreams();
   std::vector<StreamPoint> Outstanding();
-  std::size_t Footprint(const Request& request) const;
+  std::size_t SystemBytesFor(const Request& request) const;
   std::string ExplainFailure(const Request& request);
 
   // pool_recording.cc.
-  Block* Record(std::size_t bytes, Effort effort, FunctionRef<Block*()> allocate);
+  Block* Record(std::size_t bytes, AllocEffort effort, FunctionRef<Block*()> allocate);
   void Introduce();
 
   const Place place_;
@@ -140,8 +140,8 @@ class Pool {
   alignas(64) SpinLock lock_;
   std::size_t handed_out_ = 0;  // Live and cached blocks.
   std::size_t most_handed_out_ = 0;
-  // Each pending free and each lane holds on to a stream's timeline. A pool that has room would
-  // never ask whether those are done, so it also does when they have doubled, plus this many.
+  // Each pending free and each stream's free lists hold on to a timeline. A pool that has room
+  // would never ask whether those are done, so it also does when they have doubled, plus this many.
   static constexpr std::size_t kUnsettledBetweenReclaims = 16;
   std::size_t frees_until_reclaim_ = kUnsettledBetweenReclaims;
   BuddyAllocator buddy_;

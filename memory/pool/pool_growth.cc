@@ -47,7 +47,7 @@ class InsideCallback {
 };
 
 // Waits for pending frees, but not for ever while other threads keep adding to them.
-class Patience {
+class BoundedWait {
  public:
   // Waits for one more. False, with the lock still held, if there is nothing to wait for.
   bool Wait(std::unique_lock<std::mutex>& lock,
@@ -77,7 +77,7 @@ Block* Pool::AllocateSlowly(Request request) {
   }
   for (int calls_left = InsideCallback::Of(this) ? 0 : kMostFruitlessCalls;;) {
     Block* block = AllocateOrWait(request);
-    if (block != nullptr || request.effort == Effort::kTry) return block;
+    if (block != nullptr || request.effort == AllocEffort::kTry) return block;
     std::unique_lock lock(slow_mutex_);
     const std::shared_ptr<const OutOfMemoryCallback> callback = callback_;
     if (callback == nullptr || calls_left == 0) {
@@ -96,15 +96,16 @@ Block* Pool::AllocateSlowly(Request request) {
 }
 
 Block* Pool::AllocateOrWait(Request& request) {
-  Patience patience;
+  BoundedWait bounded_wait;
   std::unique_lock lock(slow_mutex_);
   request.refused_by_system = false;
   while (request.size <= stats_.limit) {
     if (Block* block = AllocateWithoutWaiting(request)) return block;
     // No stream can make room that live blocks take.
-    if (request.effort == Effort::kTry || GetStats().allocated + request.size > stats_.limit) break;
-    if (pending_.HasNew() && patience.Retry()) continue;
-    if (!patience.Wait(lock, [&] { return Outstanding(); })) break;
+    if (request.effort == AllocEffort::kTry || GetStats().allocated + request.size > stats_.limit)
+      break;
+    if (pending_.HasNew() && bounded_wait.Retry()) continue;
+    if (!bounded_wait.Wait(lock, [&] { return Outstanding(); })) break;
   }
   return nullptr;
 }
@@ -148,7 +149,7 @@ Block* Pool::Grow(Request& request, bool make_room) {
       request.refused_by_system = bytes <= room;
       if (!make_room) return nullptr;
       // cudaFree may wait for the device.
-      const bool may_release = request.effort == Effort::kInsist;
+      const bool may_release = request.effort == AllocEffort::kInsist;
       if (may_release && request.refused_by_system && FreePostponed(place_)) continue;
       if (may_release && ReleaseIdle(bytes <= room ? bytes : bytes - room) > 0) continue;
       if (bytes == size.least) return nullptr;
@@ -196,7 +197,7 @@ Block* Pool::Grow(Request& request, bool make_room) {
 
 Pool::ChunkSize Pool::ChunkSizeFor(const Request& request) {
   const std::size_t granule = SystemFor(request).granule();
-  const std::size_t least = Footprint(request);
+  const std::size_t least = SystemBytesFor(request);
   if (request.direct) return {least, least};
 
   const Region headroom = system_->Headroom();
@@ -218,7 +219,7 @@ Pool::ChunkSize Pool::ChunkSizeFor(const Request& request) {
   if (size.wanted > least) return size;
 
   const std::size_t ample = kAmpleFactor * most_needed + kAmpleMargin;
-  if (!small && request.effort == Effort::kInsist && stats_.reserved + least > ample &&
+  if (!small && request.effort == AllocEffort::kInsist && stats_.reserved + least > ample &&
       !IsWaitingForRanks()) {  // See Note [Frees and ranks].
     size.surplus = stats_.reserved + least - ample;
   }
@@ -290,7 +291,7 @@ void Pool::Reclaim() {
   pending_.Poll([&](Block* block) {
     if (is_gpu_place(place_)) {
       const std::lock_guard lock(lock_);
-      buddy_.ReserveLanes();  // Throws before the block has changed.
+      buddy_.ReserveLists();  // Throws before the block has changed.
     }
     if (!FoldUses(block)) return false;
     if (block->direct) {
@@ -302,17 +303,17 @@ void Pool::Reclaim() {
     }
     return true;
   });
-  if (is_gpu_place(place_)) SettleLanes();
+  if (is_gpu_place(place_)) SettleStreams();
   const std::lock_guard lock(lock_);
-  frees_until_reclaim_ = pending_.outstanding() + buddy_.lane_count() + kUnsettledBetweenReclaims;
+  frees_until_reclaim_ = pending_.outstanding() + buddy_.stream_count() + kUnsettledBetweenReclaims;
   wants_reclaim_ = false;
 }
 
-void Pool::SettleLanes() {
+void Pool::SettleStreams() {
   std::unique_lock lock(lock_);
   const std::vector<StreamPoint> points = buddy_.Outstanding();
   lock.unlock();
-  const Timeline* busy = nullptr;  // Each lane's points are in order.
+  const Timeline* busy = nullptr;  // Each stream's points are in order.
   for (const StreamPoint& point : points) {
     if (point.timeline.get() != busy && !point.IsDone()) busy = point.timeline.get();
   }
@@ -354,7 +355,7 @@ std::size_t Pool::Release() {
 
 void Pool::SetLimit(Limit limit) {
   if (lost_to_fork_) return;
-  Patience patience;
+  BoundedWait bounded_wait;
   std::unique_lock slow(slow_mutex_);
   while (stats_.reserved > limit.bytes) {
     const std::size_t allocated = GetStats().allocated;
@@ -362,7 +363,7 @@ void Pool::SetLimit(Limit limit) {
       DrainCaches();
       Reclaim();
       ReleaseIdle(stats_.reserved - std::min(stats_.reserved, limit.bytes));
-      if (stats_.reserved <= limit.bytes || patience.Wait(slow, [&] { return Outstanding(); }))
+      if (stats_.reserved <= limit.bytes || bounded_wait.Wait(slow, [&] { return Outstanding(); }))
         continue;
     }
     Fail(ErrorCode::kPreconditionNotMet, "Cannot limit ", place_, " to ", FormatBytes(limit.bytes),
@@ -379,7 +380,7 @@ void Pool::SetLimit(Limit limit) {
   buddy_.set_most_stranded(limit.bytes / kStrandedShareOfLimit);
 }
 
-std::size_t Pool::Footprint(const Request& request) const {
+std::size_t Pool::SystemBytesFor(const Request& request) const {
   return RoundUp(request.size, SystemFor(request).granule());
 }
 
@@ -394,8 +395,8 @@ std::string Pool::ExplainFailure(const Request& request) {
     cause = SystemFor(request).ExplainRefusal();
   } else if (request.bytes > stats_.limit) {
     cause = "That is more than the whole limit.";
-  } else if (Footprint(request) > stats_.limit) {
-    cause = StrCat("It rounds up to ", Footprint(request), " bytes, past the whole limit of ",
+  } else if (SystemBytesFor(request) > stats_.limit) {
+    cause = StrCat("It rounds up to ", SystemBytesFor(request), " bytes, past the whole limit of ",
                    stats_.limit, ".");
   } else if (request.size <= unused) {
     cause = StrCat("The pool is fragmented: ", FormatBytes(unused),

@@ -7,7 +7,7 @@
 
 namespace paddle_lite::memory {
 
-Block* Pool::Record(std::size_t bytes, Effort effort, FunctionRef<Block*()> allocate) {
+Block* Pool::Record(std::size_t bytes, AllocEffort effort, FunctionRef<Block*()> allocate) {
   if (!recorded_ || lost_to_fork_) return allocate();
   if (!recorder::IsOn()) {
     ApplyDebugFlags();  // The file has failed.
@@ -17,7 +17,7 @@ Block* Pool::Record(std::size_t bytes, Effort effort, FunctionRef<Block*()> allo
   try {
     Block* block = allocate();
     if (block != nullptr) {
-      recorder::Allocated(place_, {block->ptr, block->size}, bytes, effort == Effort::kTry);
+      recorder::Allocated(place_, {block->ptr, block->size}, bytes, effort == AllocEffort::kTry);
     }
     return block;
   } catch (const Error& error) {

@@ -20,18 +20,19 @@ void ForEachPool(const Visit& visit) {
 }
 
 // A limit from SetLimit that a flag has replaced, for a gflags::FlagSaver to bring back.
-struct Replaced {
+struct ReplacedLimit {
   std::size_t bytes;
   std::int64_t flag_version;  // The last under which it held. See Note [Flag mirror].
 };
-constinit std::array<std::optional<Replaced>, kPoolSlots> replaced = {};
+constinit std::array<std::optional<ReplacedLimit>, kPoolSlots> replaced = {};
 
 Limit LimitAfterFlagChange(Place place, const Limit& before) {
-  std::optional<Replaced>& hosts = replaced[SlotOf(place)];
+  std::optional<ReplacedLimit>& by_call = replaced[SlotOf(place)];
   if (FlagsWereRestored()) {
-    if (hosts && flag_versions.mirrored <= hosts->flag_version) return {hosts->bytes, kSetByHost};
-  } else if (before.origin == kSetByHost) {
-    hosts = {before.bytes, flag_versions.applied};
+    if (by_call && flag_versions.mirrored <= by_call->flag_version)
+      return {by_call->bytes, kSetByCall};
+  } else if (before.origin == kSetByCall) {
+    by_call = {before.bytes, flag_versions.applied};
   }
   return LimitFromFlags(place, ThisMachine());
 }
@@ -89,7 +90,7 @@ constinit std::array<std::atomic<Pool*>, kPoolSlots> pools = {};
 void ShareMachine(int ranks, int own_cores) {
   constexpr Place kPinned = CUDAPinnedPlace();
   const std::lock_guard lock(ProcessMutex(ProcessLock::kConfig));
-  const Machine before = ThisMachine();
+  const MachineResources before = ThisMachine();
   NoteLocalRanks(ranks, own_cores);
   Pool* pool = pools[SlotOf(kPinned)];
   if (pool == nullptr || ThisMachine().local_ranks == before.local_ranks) return;

@@ -47,11 +47,11 @@ void ThreadCache::Flush(FunctionRef<void(Block*)> take) {
   Leave();
 }
 
-void ThreadCache::HandOver(ThreadCache& heir, FunctionRef<void(Block*)> take) {
+void ThreadCache::HandOver(ThreadCache& successor, FunctionRef<void(Block*)> take) {
   if (Enter()) {
-    heir.Empty(take);
-    heads_.swap(heir.heads_);
-    heir.bytes_.store(bytes(), std::memory_order_relaxed);
+    successor.Empty(take);
+    heads_.swap(successor.heads_);
+    successor.bytes_.store(bytes(), std::memory_order_relaxed);
     bytes_.store(0, std::memory_order_relaxed);
   }
   Leave();

@@ -80,8 +80,8 @@ class alignas(64) ThreadCache {
 
   // For the owner: empties the cache, unless it is paused. `take` gets linked lists of blocks.
   void Flush(FunctionRef<void(Block*)> take);
-  // The same, but the blocks move to `heir`, and `take` gets those that were there.
-  void HandOver(ThreadCache& heir, FunctionRef<void(Block*)> take);
+  // The same, but the blocks move to `successor`, and `take` gets those that were there.
+  void HandOver(ThreadCache& successor, FunctionRef<void(Block*)> take);
   // For the owner: lets a later thread have the cache, with what is in it.
   void Disown() { owned_.store(false, std::memory_order_release); }
 

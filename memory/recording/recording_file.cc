@@ -29,7 +29,7 @@ std::string PathForThisRank(const std::string& path) {
   if (result.empty() || error == std::errc::is_a_directory) {
     FailWithErrno(error.value(), "Cannot record allocations to " + Quote(path));
   }
-  const Launch launch = ReadLaunch();
+  const LaunchInfo launch = ReadLaunch();
   if (launch.size != 1) result = TaggedPath(result, "rank", launch.rank);
   // A restart must not replace the recording of the failure that caused it.
   return launch.restarts > 0 ? TaggedPath(result, "restart", launch.restarts) : result;

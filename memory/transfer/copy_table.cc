@@ -45,31 +45,31 @@ void CopyInHostFunction(const Transfer& t, const Stream& stream) {
   std::ignore = owned.release();
 }
 
-std::optional<Stage> StageFor(const Transfer& t, const Stream& stream) {
+std::optional<StagingBuffer> StagingFor(const Transfer& t, const Stream& stream) {
   const std::size_t slots = t.bytes < kLeastStaged ? 1 : 2;
-  return Stage::TryMake(slots, std::min(kSlotBytes, DivideUp(t.bytes, slots)), stream);
+  return StagingBuffer::TryMake(slots, std::min(kSlotBytes, DivideUp(t.bytes, slots)), stream);
 }
 
 void StagedUpload(const Transfer& t, const Stream& stream) {
-  auto stage = t.blocking && t.bytes < kLeastStaged ? std::nullopt : StageFor(t, stream);
-  if (!stage) return DirectAndWait(t, stream);
-  const std::size_t step = stage->slot_bytes();
+  auto staging = t.blocking && t.bytes < kLeastStaged ? std::nullopt : StagingFor(t, stream);
+  if (!staging) return DirectAndWait(t, stream);
+  const std::size_t step = staging->slot_bytes();
   for (std::size_t i = 0; i * step < t.bytes; ++i) {
     const std::size_t size = std::min(step, t.bytes - i * step);
-    HostCopy(stage->Acquire(i), t.src + i * step, size);
-    stage->Upload(i, t.dst_place, t.dst + i * step, size);
+    HostCopy(staging->Acquire(i), t.src + i * step, size);
+    staging->Upload(i, t.dst_place, t.dst + i * step, size);
   }
 }
 
 void StagedDownload(const Transfer& t, const Stream& stream) {
-  auto stage = t.bytes < kLeastStaged ? std::nullopt : StageFor(t, stream);
-  if (!stage) return DirectAndWait(t, stream);
-  const std::size_t step = stage->slot_bytes();
+  auto staging = t.bytes < kLeastStaged ? std::nullopt : StagingFor(t, stream);
+  if (!staging) return DirectAndWait(t, stream);
+  const std::size_t step = staging->slot_bytes();
   const std::size_t pieces = DivideUp(t.bytes, step);
   const auto size = [&](std::size_t i) { return std::min(step, t.bytes - i * step); };
   for (std::size_t i = 0; i <= pieces; ++i) {
-    if (i < pieces) stage->Download(i, t.src_place, t.src + i * step, size(i));
-    if (i > 0) HostCopy(t.dst + (i - 1) * step, stage->Acquire(i - 1), size(i - 1));
+    if (i < pieces) staging->Download(i, t.src_place, t.src + i * step, size(i));
+    if (i > 0) HostCopy(t.dst + (i - 1) * step, staging->Acquire(i - 1), size(i - 1));
   }
 }
 

@@ -15,15 +15,15 @@ struct Transfer;
 // Equal slots of pinned memory through which a transfer passes, so that the host fills or empties
 // one while `stream` copies another. It counts against the pinned limit, and is freed in the
 // stream's order. Different threads may work on different slots.
-class Stage {
+class StagingBuffer {
  public:
   // Slots of `slot_bytes`, or smaller ones if the pinned pool is tight, or nothing if it has no
   // room. It neither waits for room nor asks the out-of-memory callback.
-  static std::optional<Stage> TryMake(std::size_t slots, std::size_t slot_bytes,
-                                      const Stream& stream);
+  static std::optional<StagingBuffer> TryMake(std::size_t slots, std::size_t slot_bytes,
+                                              const Stream& stream);
 
-  Stage(Stage&&) = default;
-  ~Stage();
+  StagingBuffer(StagingBuffer&&) = default;
+  ~StagingBuffer();
 
   std::size_t slots() const { return busy_until_.size(); }
   std::size_t slot_bytes() const { return slot_bytes_; }
@@ -36,7 +36,7 @@ class Stage {
   void Download(std::size_t slot, Place src_place, const void* src, std::size_t bytes);
 
  private:
-  Stage(Allocation memory, std::size_t slots, std::size_t slot_bytes, const Stream& stream);
+  StagingBuffer(Allocation memory, std::size_t slots, std::size_t slot_bytes, const Stream& stream);
   void Queue(std::size_t slot, const Transfer& transfer);
   std::byte* Memory(std::size_t slot) const;
 

@@ -27,7 +27,7 @@ bool IsRefusal(const std::exception& failure) {
 
 }  // namespace
 
-Tensor Call::Take(const Tensor& tensor, Use use) {
+Tensor CallOperands::Take(const Tensor& tensor, Use use) {
   RefuseFreed(tensor);
   if (use == Use::kWrite) written_.push_back(interop::BytesReachedBy(tensor));
 
@@ -37,7 +37,7 @@ Tensor Call::Take(const Tensor& tensor, Use use) {
   return tensor;
 }
 
-Tensor Call::Take(TensorArg tensor, Use use) {
+Tensor CallOperands::Take(TensorArg tensor, Use use) {
   if (nb::isinstance<Tensor>(tensor.object)) {
     return Take(nb::cast<const Tensor&>(tensor.object), use);
   }
@@ -52,7 +52,7 @@ Tensor Call::Take(TensorArg tensor, Use use) {
   return imported.tensor;
 }
 
-std::vector<Tensor> Call::Take(TensorsArg tensors, Use use) {
+std::vector<Tensor> CallOperands::Take(TensorsArg tensors, Use use) {
   const nb::handle object = tensors.object;
   if (!PyList_Check(object.ptr()) && nb::hasattr(object, "__dlpack__")) {
     return {Take(TensorArg{object}, use)};
@@ -68,7 +68,7 @@ std::vector<Tensor> Call::Take(TensorsArg tensors, Use use) {
   return taken;
 }
 
-void Call::Share(const Tensor& tensor, Kind kind, const dlpack::ExchangeApi* api) {
+void CallOperands::Share(const Tensor& tensor, Kind kind, const dlpack::ExchangeApi* api) {
   const Place place = tensor.place();
   if (!shared_.empty() && shared_.back().api == api && shared_.back().current.place() == place) {
     return shared_.push_back({tensor, kind, api, shared_.back().current});
@@ -78,7 +78,7 @@ void Call::Share(const Tensor& tensor, Kind kind, const dlpack::ExchangeApi* api
   shared_.push_back({tensor, kind, api, current});
 }
 
-OptionalStream Call::stream(Place place) const {
+OptionalStream CallOperands::stream(Place place) const {
   if (named_) return named_;
   const auto found = std::find_if(shared_.begin(), shared_.end(), [&](const Shared& shared) {
     return shared.current.place() == place;
@@ -86,11 +86,11 @@ OptionalStream Call::stream(Place place) const {
   return found == shared_.end() ? OptionalStream() : found->current;
 }
 
-void Call::FollowOwners() const {
+void CallOperands::FollowOwners() const {
   for (const Shared& shared : shared_) interop::FollowStream(shared.tensor, shared.current);
 }
 
-void Call::HandBack() const {
+void CallOperands::HandBack() const {
   for (const Shared& shared : shared_) {
     // Whoever names a stream for our own tensors wants the work to overlap.
     if (shared.kind == Kind::kOurs && named_) continue;
@@ -105,7 +105,7 @@ void Call::HandBack() const {
   }
 }
 
-void Call::RunInOrder(FunctionRef<void()> work) const {
+void CallOperands::RunInOrder(FunctionRef<void()> work) const {
   WithoutGil([&] {
     FollowOwners();
     try {
@@ -118,7 +118,7 @@ void Call::RunInOrder(FunctionRef<void()> work) const {
   });
 }
 
-void Call::Run(FunctionRef<void()> work) {
+void CallOperands::Run(FunctionRef<void()> work) {
   try {
     RunInOrder(work);
   } catch (const std::exception& failure) {

@@ -16,10 +16,10 @@
 namespace paddle_lite::python {
 
 // It needs the GIL, but for stream().
-class Call {
+class CallOperands {
  public:
   // `stream` is the one that the caller named.
-  explicit Call(const OptionalStream& stream = {}) : named_(stream) {}
+  explicit CallOperands(const OptionalStream& stream = {}) : named_(stream) {}
 
   enum class Use : std::uint8_t { kRead, kWrite };
 

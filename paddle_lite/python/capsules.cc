@@ -221,7 +221,7 @@ nb::object ToCapsule(const Tensor& tensor, const ExportRequest& request) {
   const std::optional<Stream> consumer = ConsumerStream(place, request.stream);
   WatchTorchImports();
 
-  Call call;
+  CallOperands call;
   Tensor result = call.Take(tensor);
   if (copies) {
     call.Run([&] {

@@ -101,7 +101,7 @@ std::map<std::string, Tensor> Load(PathArg path, PlaceArg place, std::optional<D
 }
 
 void Save(NamedTensorsArg tensors, PathArg path, MetadataArg metadata, ProgressArg progress) {
-  Call call;
+  CallOperands call;
   std::map<std::string, Tensor> taken;
   ForEachItem(tensors.object, "tensors", [&](const std::string& name, nb::handle tensor) {
     try {

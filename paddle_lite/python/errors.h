@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "platform/error.h"
 #include "platform/base/text.h"
+#include "platform/error.h"
 
 namespace paddle_lite::python {
 
@@ -23,8 +23,8 @@ template <typename... Parts>
 }
 
 // Calls `call`, for which an Error with `code` means an exception of `type`.
-template <typename Call>
-decltype(auto) Raising(ErrorCode code, PyObject* type, const Call& call) {
+template <typename Function>
+decltype(auto) Raising(ErrorCode code, PyObject* type, const Function& call) {
   try {
     return call();
   } catch (const Error& error) {

@@ -68,7 +68,7 @@ void BindFactories(nb::module_& module) {
   module.def(
       "pin_empty_like",
       [](TensorArg other) {
-        const Tensor like = Call().Take(other);
+        const Tensor like = CallOperands().Take(other);
         return Allocate(like.dims(), like.dtype(), CUDAPinnedPlace());
       },
       "other"_a, "pin_empty with the shape and the dtype of `other`.");

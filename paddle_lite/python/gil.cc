@@ -18,18 +18,18 @@ void OrPark(FunctionRef<void()> call) noexcept {
   }
 }
 
-// A thread's stay in the library. Stays nest, since a callback may call it again.
-struct Stay {
+// A thread's time in the library without the GIL. These nest, since a callback may call it again.
+struct ReleasedGil {
   void Lock() const {
     OrPark([&] { PyEval_RestoreThread(state); });
   }
 
-  Stay* outer;
+  ReleasedGil* outer;
   PyThreadState* state;
   std::exception_ptr raised = nullptr;
 };
 
-thread_local Stay* current = nullptr;
+thread_local ReleasedGil* current = nullptr;
 
 std::exception_ptr Attempt(FunctionRef<void()> work) {
   try {
@@ -43,28 +43,28 @@ std::exception_ptr Attempt(FunctionRef<void()> work) {
 }  // namespace
 
 void WithoutGil(FunctionRef<void()> work) {
-  Stay stay = {current, PyEval_SaveThread()};
-  current = &stay;
+  ReleasedGil released = {current, PyEval_SaveThread()};
+  current = &released;
   std::exception_ptr failure;
   OrPark([&] { failure = Attempt(work); });
-  current = stay.outer;
-  stay.Lock();
-  if (stay.raised) std::rethrow_exception(stay.raised);
+  current = released.outer;
+  released.Lock();
+  if (released.raised) std::rethrow_exception(released.raised);
   if (failure) std::rethrow_exception(failure);
 }
 
 void WithGil(FunctionRef<void()> work) {
-  Stay& stay = *current;
+  ReleasedGil& released = *current;
   std::string what;
   ErrorCode code = ErrorCode::kExternal;
-  stay.Lock();
+  released.Lock();
   OrPark([&] {
     try {
       work();
     } catch (const nb::python_error& error) {
       what = nb::repr(error.value()).c_str();
       if (error.matches(PyExc_TimeoutError)) code = ErrorCode::kExecutionTimeout;
-      if (!stay.raised) stay.raised = std::current_exception();
+      if (!released.raised) released.raised = std::current_exception();
     } catch (const std::exception& error) {
       what = error.what();
     }

@@ -97,7 +97,7 @@ GroupCallbacks CallbacksOf(nb::handle engine) {
               }};
 }
 
-struct Operands {
+struct CollectiveArguments {
   Tensor output;
   Tensor input;
   ReduceOp op = ReduceOp::kSum;
@@ -106,7 +106,7 @@ struct Operands {
 };
 
 // Null where the call has none.
-struct Arguments {
+struct GivenArguments {
   PyObject* output = nullptr;
   PyObject* input = nullptr;
   PyObject* op = nullptr;
@@ -116,21 +116,21 @@ struct Arguments {
   bool to_root = false;  // Whether the root's output is written, or those of the others.
 };
 
-void CallCollective(const ProcessGroup& group, FunctionRef<void(Arguments&)> read,
-                    FunctionRef<void(const Operands&)> collective) {
-  Call call;
-  Operands taken;
+void CallCollective(const ProcessGroup& group, FunctionRef<void(GivenArguments&)> read,
+                    FunctionRef<void(const CollectiveArguments&)> collective) {
+  CallOperands call;
+  CollectiveArguments taken;
   ConvertOrRefuse({&group, 1}, [&] {
-    Arguments given;
+    GivenArguments given;
     read(given);
-    call = Call(ToStream(given.stream));
+    call = CallOperands(ToStream(given.stream));
     if (given.op != nullptr)
       taken.op = Choose(given.op, "a reduction", distributed::kReduceOpNames);
     if (given.dim != nullptr) taken.options.dim = ToInt(given.dim, "dim");
     if (given.root != nullptr) taken.root = ToInt(given.root, "root");
     const bool writes = given.root == nullptr || (group.rank() == taken.root) == given.to_root;
-    taken.output =
-        call.Take(TensorArg{given.output}, writes ? Call::Use::kWrite : Call::Use::kRead);
+    taken.output = call.Take(TensorArg{given.output},
+                             writes ? CallOperands::Use::kWrite : CallOperands::Use::kRead);
     if (given.input != nullptr) taken.input = call.Take(TensorArg{given.input});
     taken.options.stream = call.stream(taken.output.place());
   });
@@ -138,50 +138,54 @@ void CallCollective(const ProcessGroup& group, FunctionRef<void(Arguments&)> rea
 }
 
 void AllReduce(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
-  const auto read = [&](Arguments& x) {
+  const auto read = [&](GivenArguments& x) {
     ReadArguments(args, keywords, "O|O$O:all_reduce", {"tensor", "op", "stream"}, x.output, x.op,
                   x.stream);
   };
-  CallCollective(self, read, [&](const Operands& x) { self.AllReduce(x.output, x.op, x.options); });
+  CallCollective(self, read,
+                 [&](const CollectiveArguments& x) { self.AllReduce(x.output, x.op, x.options); });
 }
 
 void Reduce(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
-  const auto read = [&](Arguments& x) {
+  const auto read = [&](GivenArguments& x) {
     x.to_root = true;
     ReadArguments(args, keywords, "OO|O$O:reduce", {"tensor", "root", "op", "stream"}, x.output,
                   x.root, x.op, x.stream);
   };
-  CallCollective(self, read,
-                 [&](const Operands& x) { self.Reduce(x.output, x.root, x.op, x.options); });
+  CallCollective(self, read, [&](const CollectiveArguments& x) {
+    self.Reduce(x.output, x.root, x.op, x.options);
+  });
 }
 
 void ReduceScatter(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
-  const auto read = [&](Arguments& x) {
+  const auto read = [&](GivenArguments& x) {
     ReadArguments(args, keywords, "OO|O$OO:reduce_scatter",
                   {"output", "input", "op", "dim", "stream"}, x.output, x.input, x.op, x.dim,
                   x.stream);
   };
-  CallCollective(self, read, [&](const Operands& x) {
+  CallCollective(self, read, [&](const CollectiveArguments& x) {
     self.ReduceScatter(x.output, x.input, x.op, x.options);
   });
 }
 
 void AllGather(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
-  const auto read = [&](Arguments& x) {
+  const auto read = [&](GivenArguments& x) {
     ReadArguments(args, keywords, "OO|$OO:all_gather", {"output", "input", "dim", "stream"},
                   x.output, x.input, x.dim, x.stream);
   };
-  CallCollective(self, read,
-                 [&](const Operands& x) { self.AllGather(x.output, x.input, x.options); });
+  CallCollective(self, read, [&](const CollectiveArguments& x) {
+    self.AllGather(x.output, x.input, x.options);
+  });
 }
 
 void Broadcast(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
-  const auto read = [&](Arguments& x) {
+  const auto read = [&](GivenArguments& x) {
     ReadArguments(args, keywords, "OO|$O:broadcast", {"tensor", "root", "stream"}, x.output, x.root,
                   x.stream);
   };
-  CallCollective(self, read,
-                 [&](const Operands& x) { self.Broadcast(x.output, x.root, x.options); });
+  CallCollective(self, read, [&](const CollectiveArguments& x) {
+    self.Broadcast(x.output, x.root, x.options);
+  });
 }
 
 void BarrierAfter(const ProcessGroup& group, FunctionRef<void()> read) {
@@ -254,7 +258,7 @@ bool MayHaveSiblings() {
 
 ProcessGroup FromEnvironment(double timeout, BackendArg backend) {
   const GroupOptions options = Options(timeout, backend);
-  const Launch launch = ReadLaunch();
+  const LaunchInfo launch = ReadLaunch();
   const int launched = launch.problem.empty() ? launch.size.value_or(1) : 1;
   const std::optional<int> torch_size = TorchWorldSize();
   if (torch_size > launched) {

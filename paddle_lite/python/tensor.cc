@@ -45,15 +45,15 @@ Tensor To(const Tensor& self, std::optional<PlaceArg> place, std::optional<DType
           const OptionalStream& stream) {
   const Place where = place ? ToDestination(*place) : self.place();
   const DType type = dtype ? ToDType(*dtype) : self.dtype();
-  Call call(stream);
+  CallOperands call(stream);
   call.Take(self);
   return call.Result(
       [&] { return stream ? self.ToAsync(where, type, *stream) : self.To(where, type); });
 }
 
 SelfResult CopyFrom(Self self, TensorArg source, const OptionalStream& stream) {
-  Call call(stream);
-  const Tensor to = call.Take(*self.p, Call::Use::kWrite);
+  CallOperands call(stream);
+  const Tensor to = call.Take(*self.p, CallOperands::Use::kWrite);
   const Tensor from = call.Take(source);
   call.Run([&] {
     if (stream) {
@@ -67,8 +67,8 @@ SelfResult CopyFrom(Self self, TensorArg source, const OptionalStream& stream) {
 
 SelfResult Fill(Self self, ScalarArg value, const OptionalStream& stream) {
   const Scalar scalar = ToScalar(value);
-  Call call(stream);
-  const Tensor tensor = call.Take(*self.p, Call::Use::kWrite);
+  CallOperands call(stream);
+  const Tensor tensor = call.Take(*self.p, CallOperands::Use::kWrite);
   Raising(ErrorCode::kOutOfRange, PyExc_OverflowError,
           [&] { call.Run([&] { tensor.Fill(scalar, call.stream(tensor.place())); }); });
   return nb::borrow<SelfResult>(self.h);
@@ -76,7 +76,7 @@ SelfResult Fill(Self self, ScalarArg value, const OptionalStream& stream) {
 
 template <Tensor (Tensor::*kKernel)(const OptionalStream&) const>
 Tensor RunKernel(const Tensor& self, const OptionalStream& stream) {
-  Call call(stream);
+  CallOperands call(stream);
   call.Take(self);
   return call.Result([&] { return (self.*kKernel)(call.stream(self.place())); });
 }
@@ -92,7 +92,7 @@ nb::object Nest(const T*& next, std::span<const std::int64_t> dims) {
 template <typename T>
 nb::object ListOf(const Tensor& self, const Shape& dims) {
   const auto values = std::make_unique<T[]>(self.numel());
-  Call call;
+  CallOperands call;
   call.Take(self);
   call.Run([&] { Wrap(values.get(), self.dims(), DTypeOf<T>(), CPUPlace()).CopyFrom(self); });
   const T* next = values.get();

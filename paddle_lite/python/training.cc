@@ -51,7 +51,7 @@ Tensor Norm(const nb::args& args, const nb::kwargs& keywords,
   const bool has_groups = groups && nb::try_cast(groups, options.groups);
   if (!has_groups) options.groups = StrayGroups(args, keywords);
 
-  Call call;
+  CallOperands call;
   std::vector<Tensor> taken;
   Place where = CPUPlace();
   std::optional<double> max_norm;
@@ -62,11 +62,11 @@ Tensor Norm(const nb::args& args, const nb::kwargs& keywords,
       Raise(PyExc_TypeError, "groups must be a sequence of ProcessGroups, not ",
             nb::repr(groups).c_str(), ".");
     }
-    call = Call(ToStream(given.stream));
+    call = CallOperands(ToStream(given.stream));
     if (given.max_norm != nullptr) max_norm = ToFloat(given.max_norm, "max_norm");
     if (given.p != nullptr) options.p = ToFloat(given.p, "p");
     where = ToPlace({given.place});
-    const Call::Use use = max_norm ? Call::Use::kWrite : Call::Use::kRead;
+    const CallOperands::Use use = max_norm ? CallOperands::Use::kWrite : CallOperands::Use::kRead;
     taken = call.Take(TensorsArg{given.tensors}, use);
     if (given.replicated != nullptr)
       options.replicated = call.Take(TensorsArg{given.replicated}, use);
@@ -148,7 +148,7 @@ void BindOffloader(nb::module_& module) {
              std::optional<PlaceArg> home) {
             const KindOptions options = {read_only,
                                          home ? std::optional(ToPlace(*home)) : std::nullopt};
-            const std::vector<Tensor> taken = Call().Take(tensors);
+            const std::vector<Tensor> taken = CallOperands().Take(tensors);
             WithoutGil([&] { self.Add(kind, taken, options); });
           },
           "kind"_a, "tensors"_a, nb::kw_only(), "read_only"_a = false, "home"_a = nb::none(),

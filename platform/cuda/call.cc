@@ -5,9 +5,9 @@
 
 #include <atomic>
 
-#include "platform/cuda/runtime.h"
 #include "platform/base/fail.h"
 #include "platform/base/log.h"
+#include "platform/cuda/runtime.h"
 
 namespace paddle_lite::cuda {
 namespace {
@@ -36,8 +36,8 @@ bool IsSticky(cudaError_t status) {
 }
 
 // For a call that puts the caller's state back, and is harmless to repeat.
-template <typename Call>
-cudaError_t TryTwice(const Call& call) {
+template <typename Function>
+cudaError_t TryTwice(const Function& call) {
   if (call() == cudaSuccess) return cudaSuccess;
   const cudaError_t status = call();
   cudaGetLastError();

@@ -141,7 +141,7 @@ std::optional<int> Number(const char* name) {
 }
 
 // The same, but a number that is missing or out of range becomes the launch's problem.
-std::optional<int> RequireNumber(const char* name, int least, int most, Launch& launch) {
+std::optional<int> RequireNumber(const char* name, int least, int most, LaunchInfo& launch) {
   const std::optional<int> number = Number(name);
   if (number && *number >= least && *number <= most) return number;
   if (launch.problem.empty()) {
@@ -245,7 +245,7 @@ bool IsPartOfThisRank(pid_t process, const Launcher& launcher) {
                              [&](const char* name) { return !IsSet(name) || matches(name); });
 }
 
-void NameJob(const Launcher& launcher, Launch& launch) {
+void NameJob(const Launcher& launcher, LaunchInfo& launch) {
   launch.job = launcher.name;
   if (launcher.job[0] == nullptr || IsSet(launcher.job_is_process_if)) {
     const pid_t process = LauncherProcess();
@@ -262,8 +262,8 @@ void NameJob(const Launcher& launcher, Launch& launch) {
 
 }  // namespace
 
-Launch ReadLaunch() {
-  Launch launch;
+LaunchInfo ReadLaunch() {
+  LaunchInfo launch;
   launch.restarts = std::max(0, Number("TORCHELASTIC_RESTART_COUNT").value_or(0));
   const Launcher* launcher = InnermostLauncher();
   if (launcher != nullptr) {
@@ -286,7 +286,7 @@ Launch ReadLaunch() {
 }
 
 int CountLocalRanks() {
-  const Launch launch = ReadLaunch();
+  const LaunchInfo launch = ReadLaunch();
   if (launch.size != 1 && launch.local_size) return *launch.local_size;
   for (const Launcher& launcher : kLaunchers) {
     for (const char* name : launcher.local_size) {

@@ -9,7 +9,7 @@
 namespace paddle_lite {
 
 // The defaults describe a process that runs alone.
-struct Launch {
+struct LaunchInfo {
   std::string launcher;  // For messages. Empty if no launcher gave this process a rank.
   int rank = 0;
   std::optional<int> size = 1;    // Some launchers tell it only to MPI.
@@ -23,10 +23,10 @@ struct Launch {
 };
 
 // Reads the environment as it is now.
-Launch ReadLaunch();
+LaunchInfo ReadLaunch();
 
-// The count of ranks that share this machine's memory and cores. Unlike Launch::local_size it may
-// come from an outer launcher. It warns of a malformed count.
+// The count of ranks that share this machine's memory and cores. Unlike LaunchInfo::local_size it
+// may come from an outer launcher. It warns of a malformed count.
 int CountLocalRanks();
 
 // The process that started this machine's ranks, or else this one's parent.

@@ -105,7 +105,7 @@ int CountCores(std::initializer_list<pid_t> processes) {
 }
 
 // The ranks divide a quota whatever their affinity.
-int WithinQuota(int own_cores, const Machine& machine) {
+int WithinQuota(int own_cores, const MachineResources& machine) {
   return std::max(1, std::min(own_cores, machine.cgroup_cores / machine.local_ranks));
 }
 
@@ -115,11 +115,11 @@ constinit std::atomic<int> noted_own_cores{0};
 
 }  // namespace
 
-Machine ReadMachine(const std::string& root) {
-  Machine machine = {.ram = ReadRam(root),
-                     .cgroup_memory = ReadCgroupMemory(root),
-                     .cgroup_cores = ReadCgroupCores(root),
-                     .local_ranks = CountLocalRanks()};
+MachineResources ReadMachine(const std::string& root) {
+  MachineResources machine = {.ram = ReadRam(root),
+                              .cgroup_memory = ReadCgroupMemory(root),
+                              .cgroup_cores = ReadCgroupCores(root),
+                              .local_ranks = CountLocalRanks()};
   machine.cores = std::min(CountCores({0}), machine.cgroup_cores);
   // The ranks divide the launcher's cores. If it binds them, it has done that already.
   const int share = CountCores({0, LauncherProcess()}) / machine.local_ranks;
@@ -127,9 +127,10 @@ Machine ReadMachine(const std::string& root) {
   return machine;
 }
 
-Machine ThisMachine() {
-  static constinit Lazy<Machine> first_reading;
-  Machine machine = first_reading.Get([] { return new Machine(ReadMachine("")); });
+MachineResources ThisMachine() {
+  static constinit Lazy<MachineResources> first_reading;
+  MachineResources machine =
+      first_reading.Get([] { return new MachineResources(ReadMachine("")); });
   if (const int ranks = noted_ranks; ranks > 0) {
     machine.local_ranks = ranks;
     machine.own_cores = WithinQuota(noted_own_cores, machine);
@@ -143,7 +144,7 @@ void NoteLocalRanks(int ranks, int own_cores) {
   noted_ranks = ranks;
 }
 
-std::string DescribeUsableMemory(const Machine& machine) {
+std::string DescribeUsableMemory(const MachineResources& machine) {
   return StrCat(machine.cgroup_memory < machine.ram ? "this container's " : "this machine's ",
                 FormatBytes(machine.usable_memory()));
 }

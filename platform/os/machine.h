@@ -10,7 +10,7 @@
 namespace paddle_lite {
 
 // What this process may use of the machine.
-struct Machine {
+struct MachineResources {
   std::size_t ram = 0;
   std::size_t cgroup_memory = SIZE_MAX;  // The least limit of the cgroup and its ancestors.
   int cgroup_cores = INT_MAX;            // The same for the CPU quota, rounded up.
@@ -22,17 +22,17 @@ struct Machine {
 };
 
 // Reads /proc and /sys below `root`, and the launchers' variables. What cannot be read is no limit.
-Machine ReadMachine(const std::string& root);
+MachineResources ReadMachine(const std::string& root);
 
 // ReadMachine of the real root, read once, with what NoteLocalRanks has added since.
-Machine ThisMachine();
+MachineResources ThisMachine();
 
 // Tells what a group has found: this machine has `ranks`, and this one's share of its affinity mask
 // is `own_cores`. It is ignored if more ranks are known. Needs ProcessLock::kConfig.
 void NoteLocalRanks(int ranks, int own_cores);
 
 // "this container's 8 GiB" or "this machine's 64 GiB".
-std::string DescribeUsableMemory(const Machine& machine);
+std::string DescribeUsableMemory(const MachineResources& machine);
 
 std::size_t PageSize();
 

@@ -20,9 +20,9 @@
 namespace paddle_lite {
 namespace {
 
-class Job {
+class ParallelJob {
  public:
-  Job(std::size_t count, FunctionRef<void(std::size_t)> task) : count_(count), task_(task) {
+  ParallelJob(std::size_t count, FunctionRef<void(std::size_t)> task) : count_(count), task_(task) {
     fegetmode(&mode_);
   }
 
@@ -63,22 +63,22 @@ bool SpinUntil(Condition condition) {
 }
 
 // Detached threads, started as jobs need them.
-class Workers {
+class WorkerThreads {
  public:
   int fork_depth() const { return fork_depth_; }
 
   // Does `job` with up to `helpers` workers.
-  void Run(Job& job, int helpers) {
+  void Run(ParallelJob& job, int helpers) {
     if (taken_.exchange(true, std::memory_order_acquire)) return job.Work();
     while (started_ < helpers && Start()) ++started_;
     {
       const std::lock_guard lock(mutex_);
       job_ = &job;
-      seats_ = helpers;
+      wanted_ = helpers;
     }
     offered_.notify_all();
     job.Work();
-    seats_ = 0;
+    wanted_ = 0;
     if (!SpinUntil([&] { return working_ == 0; })) {
       std::unique_lock lock(mutex_);
       finished_.wait(lock, [&] { return working_ == 0; });
@@ -89,7 +89,7 @@ class Workers {
  private:
   bool Start() {
     pthread_t thread{};
-    const auto serve = [](void* self) -> void* { static_cast<Workers*>(self)->Serve(); };
+    const auto serve = [](void* self) -> void* { static_cast<WorkerThreads*>(self)->Serve(); };
     if (StartThread(thread, serve, this) != 0) return false;
     pthread_detach(thread);
     return true;
@@ -97,16 +97,16 @@ class Workers {
 
   [[noreturn]] void Serve() {
     for (;;) {
-      if (!SpinUntil([&] { return seats_ > 0; })) {
+      if (!SpinUntil([&] { return wanted_ > 0; })) {
         std::unique_lock lock(mutex_);
-        offered_.wait(lock, [&] { return seats_ > 0; });
+        offered_.wait(lock, [&] { return wanted_ > 0; });
       }
-      // Counted before taking a seat, so Run cannot see no seats and no workers in between.
+      // Counted first, so that Run cannot see in between that none is wanted and none is working.
       ++working_;
-      int seats = seats_;
-      while (seats > 0 && !seats_.compare_exchange_weak(seats, seats - 1)) {
+      int wanted = wanted_;
+      while (wanted > 0 && !wanted_.compare_exchange_weak(wanted, wanted - 1)) {
       }
-      if (seats > 0) {
+      if (wanted > 0) {
         job_->AdoptCallersMode();
         job_->Work();
       }
@@ -120,8 +120,8 @@ class Workers {
   const int fork_depth_ = ForkDepth();
   std::atomic<bool> taken_{false};
   int started_ = 0;
-  Job* job_ = nullptr;
-  std::atomic<int> seats_{0};
+  ParallelJob* job_ = nullptr;
+  std::atomic<int> wanted_{0};  // The workers that may still join the job.
   std::atomic<int> working_{0};
   std::mutex mutex_;
   std::condition_variable offered_;
@@ -130,11 +130,11 @@ class Workers {
 
 // A forked child has none of its parent's threads, so it starts a set of its own. Null if there
 // is no memory for that, since nothing may throw on CUDA's thread.
-Workers* GetWorkers() {
-  static constinit std::atomic<Workers*> current{nullptr};
-  Workers* workers = current;
+WorkerThreads* GetWorkers() {
+  static constinit std::atomic<WorkerThreads*> current{nullptr};
+  WorkerThreads* workers = current;
   if (workers != nullptr && workers->fork_depth() == ForkDepth()) return workers;
-  std::unique_ptr<Workers> made(new (std::nothrow) Workers);
+  std::unique_ptr<WorkerThreads> made(new (std::nothrow) WorkerThreads);
   if (made == nullptr) return nullptr;
   return current.compare_exchange_strong(workers, made.get()) ? made.release() : workers;
 }
@@ -155,8 +155,8 @@ int ThreadCount() {
 void ParallelFor(std::size_t count, FunctionRef<void(std::size_t)> task) {
   if (count == 1) return task(0);
   const auto threads = static_cast<int>(std::min<std::size_t>(count, ThreadsInForce()));
-  Job job(count, task);
-  if (Workers* workers = threads > 1 ? GetWorkers() : nullptr) {
+  ParallelJob job(count, task);
+  if (WorkerThreads* workers = threads > 1 ? GetWorkers() : nullptr) {
     workers->Run(job, threads - 1);
   } else {
     job.Work();

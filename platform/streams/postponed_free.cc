@@ -12,20 +12,20 @@ namespace paddle_lite {
 namespace {
 
 // It does not keep its stream alive.
-struct Wait {
+struct RankWait {
   std::weak_ptr<Timeline> timeline;
   const Timeline* identity;
   Ticket ticket;
 };
 
 // The last wait of each stream, under ProcessLock::kLeaf.
-std::vector<Wait>& Waits() {
-  static constinit Lazy<std::vector<Wait>> lazy;
-  return lazy.Get([] { return new std::vector<Wait>; });
+std::vector<RankWait>& Waits() {
+  static constinit Lazy<std::vector<RankWait>> lazy;
+  return lazy.Get([] { return new std::vector<RankWait>; });
 }
 
-std::vector<Wait> CopyWaits() {
-  const std::vector<Wait>& waits = Waits();
+std::vector<RankWait> CopyWaits() {
+  const std::vector<RankWait>& waits = Waits();
   const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
   return waits;
 }
@@ -36,9 +36,9 @@ constinit AtomicStack<PostponedFree, &PostponedFree::next_> PostponedFree::postp
 
 void NoteWaitForRanks(const Stream& stream) {
   const std::shared_ptr<Timeline>& timeline = TimelineOf(stream);
-  std::vector<Wait>& waits = Waits();
+  std::vector<RankWait>& waits = Waits();
   const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
-  std::erase_if(waits, [&](const Wait& wait) {
+  std::erase_if(waits, [&](const RankWait& wait) {
     return wait.identity == timeline.get() || wait.timeline.expired();
   });
   waits.push_back({timeline, timeline.get(), timeline->Now()});
@@ -46,7 +46,7 @@ void NoteWaitForRanks(const Stream& stream) {
 
 bool IsWaitingForRanks() noexcept {
   try {
-    return std::ranges::any_of(CopyWaits(), [](const Wait& wait) {
+    return std::ranges::any_of(CopyWaits(), [](const RankWait& wait) {
       const std::shared_ptr<Timeline> timeline = wait.timeline.lock();
       return timeline != nullptr && !timeline->IsDone(wait.ticket);
     });

@@ -218,17 +218,17 @@ void Timeline::CloseOwned() {
   closed_ = true;
 }
 
-std::shared_ptr<Timeline> Timeline::StandIn(Ticket ticket) const noexcept {
+std::shared_ptr<Timeline> Timeline::WholeDeviceTimeline(Ticket ticket) const noexcept {
   const bool unknowable =
       given_back() && Resolve(ticket) > std::max<Ticket>(covered_at_close_, completed_);
   return unknowable && borrowed_timelines > kMostBorrowedKeptApart ? whole_device_ : nullptr;
 }
 
-void StreamPoint::UseStandIn() noexcept {
-  std::shared_ptr<Timeline> stand_in = timeline->StandIn(ticket);
-  if (stand_in == nullptr) return;
-  if (ticket != kOpenTicket) ticket = stand_in->Now();
-  timeline = std::move(stand_in);
+void StreamPoint::FallBackToWholeDevice() noexcept {
+  std::shared_ptr<Timeline> whole_device = timeline->WholeDeviceTimeline(ticket);
+  if (whole_device == nullptr) return;
+  if (ticket != kOpenTicket) ticket = whole_device->Now();
+  timeline = std::move(whole_device);
 }
 
 const Timeline::Marker* Timeline::FindMarker(Ticket ticket) const {

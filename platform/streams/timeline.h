@@ -68,7 +68,7 @@ class Timeline {
 
   // Null, or one timeline to stand for all those that only a wait for the whole device can settle,
   // if that is so of `ticket` and too many are remembered already.
-  std::shared_ptr<Timeline> StandIn(Ticket ticket) const noexcept;
+  std::shared_ptr<Timeline> WholeDeviceTimeline(Ticket ticket) const noexcept;
 
  protected:
   // For pl_replay's model of a stream, which has no device to ask.
@@ -123,7 +123,7 @@ struct StreamPoint {
     if (timeline != nullptr) timeline->Wait(ticket);
   }
   // Lets go of the timeline if it has a stand-in.
-  void UseStandIn() noexcept;
+  void FallBackToWholeDevice() noexcept;
 };
 
 }  // namespace paddle_lite

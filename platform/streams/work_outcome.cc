@@ -16,8 +16,8 @@ struct ThreadOutcomes {
   ThreadOutcomes();
   ~ThreadOutcomes();
 
-  std::vector<Outcome> queued;
-  std::vector<Outcome> by_pointer;
+  std::vector<WorkOutcome> queued;
+  std::vector<WorkOutcome> by_pointer;
 };
 
 // Null until the thread has noted something, and again while it ends.
@@ -31,35 +31,35 @@ ThreadOutcomes* StartThisThread() {
   return this_thread;
 }
 
-void ForgetSucceeded(std::vector<Outcome>& outcomes, bool poll) {
-  std::erase_if(outcomes, [&](const Outcome& outcome) { return outcome.HasSucceeded(poll); });
+void ForgetSucceeded(std::vector<WorkOutcome>& outcomes, bool poll) {
+  std::erase_if(outcomes, [&](const WorkOutcome& outcome) { return outcome.HasSucceeded(poll); });
 }
 
-void ThrowIfAnyFailed(std::vector<Outcome>& outcomes) {
+void ThrowIfAnyFailed(std::vector<WorkOutcome>& outcomes) {
   ForgetSucceeded(outcomes, /*poll=*/false);
-  const auto failed = std::ranges::find_if(outcomes, &Outcome::HasFailed);
-  if (failed != outcomes.end()) Outcome(*failed).Throw();
+  const auto failed = std::ranges::find_if(outcomes, &WorkOutcome::HasFailed);
+  if (failed != outcomes.end()) WorkOutcome(*failed).Throw();
 }
 
 }  // namespace
 
-Outcome Outcome::OfLast(std::shared_ptr<FailureSource> source, std::uint64_t number,
-                        const std::shared_ptr<Timeline>& timeline) {
+WorkOutcome WorkOutcome::OfLast(std::shared_ptr<FailureSource> source, std::uint64_t number,
+                                const std::shared_ptr<Timeline>& timeline) {
   return {std::move(source), number, timeline, timeline->Now()};
 }
 
-bool Outcome::HasSucceeded(bool poll) const {
+bool WorkOutcome::HasSucceeded(bool poll) const {
   const StreamPoint end = {timeline.lock(), ticket};
   return (poll ? end.IsDone() : end.KnownDone()) && !HasFailed();
 }
 
-bool Outcome::Implies(const Outcome& other) const {
+bool WorkOutcome::Implies(const WorkOutcome& other) const {
   const bool same_stream =
       !timeline.owner_before(other.timeline) && !other.timeline.owner_before(timeline);
   return source == other.source && same_stream && number >= other.number;
 }
 
-void Outcome::Throw(std::string_view before, std::string_view after) const {
+void WorkOutcome::Throw(std::string_view before, std::string_view after) const {
   const Error why = source->Why();
   const Error error(why.code(), StrCat(before, why.what(), after));
   source->set_reported();
@@ -67,19 +67,19 @@ void Outcome::Throw(std::string_view before, std::string_view after) const {
   throw Error(error);
 }
 
-void AddOutcome(std::vector<Outcome>& outcomes, const Outcome& outcome) {
-  if (std::ranges::any_of(outcomes, [&](const Outcome& old) { return old.Implies(outcome); })) {
+void AddOutcome(std::vector<WorkOutcome>& outcomes, const WorkOutcome& outcome) {
+  if (std::ranges::any_of(outcomes, [&](const WorkOutcome& old) { return old.Implies(outcome); })) {
     return;
   }
   outcomes.reserve(outcomes.size() + 1);
-  std::erase_if(outcomes, [&](const Outcome& old) { return outcome.Implies(old); });
+  std::erase_if(outcomes, [&](const WorkOutcome& old) { return outcome.Implies(old); });
   outcomes.push_back(outcome);
   ForgetSucceeded(outcomes, outcomes.size() > kMostUnpolled);
 }
 
-void StreamOutcomes::Add(const Outcome& outcome) {
+void StreamOutcomes::Add(const WorkOutcome& outcome) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(outcomes_, [](const Outcome& old) { return old.source->reported(); });
+  std::erase_if(outcomes_, [](const WorkOutcome& old) { return old.source->reported(); });
   AddOutcome(outcomes_, outcome);
   any_ = true;
 }
@@ -87,26 +87,28 @@ void StreamOutcomes::Add(const Outcome& outcome) {
 void StreamOutcomes::ThrowIfUnreported() {
   if (!any_) return;
   const std::lock_guard lock(mutex_);
-  std::erase_if(outcomes_, [](const Outcome& outcome) { return outcome.source->reported(); });
+  std::erase_if(outcomes_, [](const WorkOutcome& outcome) { return outcome.source->reported(); });
   ThrowIfAnyFailed(outcomes_);
   any_ = !outcomes_.empty();
 }
 
-void NoteQueued(const Outcome& outcome, Timeline& stream) {
+void NoteQueued(const WorkOutcome& outcome, Timeline& stream) {
   if (ThreadOutcomes* mine = StartThisThread()) AddOutcome(mine->queued, outcome);
   stream.outcomes().Add(outcome);
 }
 
-void NotePointerTaken(const Outcome& outcome, Timeline& stream) {
+void NotePointerTaken(const WorkOutcome& outcome, Timeline& stream) {
   if (ThreadOutcomes* mine = StartThisThread()) AddOutcome(mine->by_pointer, outcome);
   stream.outcomes().Add(outcome);
 }
 
 void NoteGroupFailureSeen(std::string_view group) {
   if (this_thread == nullptr) return;
-  const auto of_group = [&](const Outcome& outcome) { return outcome.source->group() == group; };
-  for (std::vector<Outcome>* outcomes : {&this_thread->queued, &this_thread->by_pointer}) {
-    for (const Outcome& outcome : *outcomes) {
+  const auto of_group = [&](const WorkOutcome& outcome) {
+    return outcome.source->group() == group;
+  };
+  for (std::vector<WorkOutcome>* outcomes : {&this_thread->queued, &this_thread->by_pointer}) {
+    for (const WorkOutcome& outcome : *outcomes) {
       if (of_group(outcome)) outcome.source->set_reported();
     }
     std::erase_if(*outcomes, of_group);

@@ -1,8 +1,8 @@
 // Failures of queued work that CUDA does not know of, such as a kernel that gave up on a rank.
 //
-// Note [Outcomes]: such work has an Outcome, which tensors carry along with its results (see
-// framework/tensor/tracking/failure_marks.h). Where results flow through the host's own kernels we cannot follow
-// them, so these throw too, each once:
+// Note [Outcomes]: such work has an WorkOutcome, which tensors carry along with its results (see
+// framework/tensor/tracking/failure_marks.h). Where results flow through the host's own kernels we
+// cannot follow them, so these throw too, each once:
 // - the next wait for any stream or event by a thread that queued the work;
 // - the next such wait, or wait to read, by a thread that took a pointer to the results;
 // - the next wait for the stream of either, by any thread, if no thread has heard of the failure.
@@ -47,16 +47,16 @@ class FailureSource {
 };
 
 // Of one piece. Work that cannot fail in this way has none, and no source.
-struct Outcome {
+struct WorkOutcome {
   // Of the last work queued on `timeline`, which the source's owner keeps until that has ended.
-  static Outcome OfLast(std::shared_ptr<FailureSource> source, std::uint64_t number,
-                        const std::shared_ptr<Timeline>& timeline);
+  static WorkOutcome OfLast(std::shared_ptr<FailureSource> source, std::uint64_t number,
+                            const std::shared_ptr<Timeline>& timeline);
 
   bool HasFailed() const { return source->HasFailed(number); }
   // Whether it is known to have ended well. Only with `poll` does it ask CUDA.
   bool HasSucceeded(bool poll = false) const;
   // Whether this one fails whenever `other` does.
-  bool Implies(const Outcome& other) const;
+  bool Implies(const WorkOutcome& other) const;
   // For one that has failed. `before` and `after` go around the cause.
   [[noreturn]] void Throw(std::string_view before = "", std::string_view after = "") const;
 
@@ -67,25 +67,25 @@ struct Outcome {
 };
 
 // Adds `outcome`, and drops those that have succeeded or that another implies.
-void AddOutcome(std::vector<Outcome>& outcomes, const Outcome& outcome);
+void AddOutcome(std::vector<WorkOutcome>& outcomes, const WorkOutcome& outcome);
 
 // Those that a stream's work depends on. Thread-safe.
 class StreamOutcomes {
  public:
-  void Add(const Outcome& outcome);
+  void Add(const WorkOutcome& outcome);
   // Throws a failure that nobody has heard of.
   void ThrowIfUnreported();
 
  private:
   std::atomic<bool> any_ = false;
   std::mutex mutex_;
-  std::vector<Outcome> outcomes_;
+  std::vector<WorkOutcome> outcomes_;
 };
 
 // This thread has queued the work on `stream`.
-void NoteQueued(const Outcome& outcome, Timeline& stream);
+void NoteQueued(const WorkOutcome& outcome, Timeline& stream);
 // This thread has taken a pointer to the work's results, for use on `stream`.
-void NotePointerTaken(const Outcome& outcome, Timeline& stream);
+void NotePointerTaken(const WorkOutcome& outcome, Timeline& stream);
 // This thread is getting an error that says that `group` is closed.
 void NoteGroupFailureSeen(std::string_view group);
 

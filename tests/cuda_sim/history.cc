@@ -12,11 +12,11 @@ bool Precedes(const Work& earlier, const Work& work, const Clock& after) {
 }  // namespace
 
 const History::Entry* History::FindRace(const Work& work, const Clock& after, Access access) const {
-  for (const auto& [stream, lane] : lanes_) {
-    if (Precedes(*lane.last, work, after)) continue;
+  for (const auto& [stream, history] : histories_) {
+    if (Precedes(*history.last, work, after)) continue;
     for (const Access::Kind kind : {Access::kWrite, Access::kRead}) {
       if (kind == Access::kRead && access.kind == Access::kRead) continue;
-      const Spans& spans = lane.spans[kind];
+      const Spans& spans = history.spans[kind];
       for (auto at = spans.upper_bound(access.range.begin);
            at != spans.end() && at->second.begin < access.range.end(); ++at) {
         if (!Precedes(*at->second.entry.work, work, after)) return &at->second.entry;
@@ -27,9 +27,9 @@ const History::Entry* History::FindRace(const Work& work, const Clock& after, Ac
 }
 
 void History::Add(const std::shared_ptr<const Work>& work, Access access) {
-  Lane& lane = lanes_[work->actor.stream];
-  lane.last = work;
-  Spans& spans = lane.spans[access.kind];
+  ActorHistory& history = histories_[work->actor.stream];
+  history.last = work;
+  Spans& spans = history.spans[access.kind];
   const Range range = access.range;
   auto at = spans.upper_bound(range.begin);
   if (at != spans.end() && at->second.begin < range.begin) {
@@ -41,13 +41,14 @@ void History::Add(const std::shared_ptr<const Work>& work, Access access) {
 }
 
 void History::Trim(std::uint64_t horizon) {
-  std::erase_if(lanes_, [=](const auto& lane) { return lane.second.last->seen < horizon; });
-  for (auto& [stream, lane] : lanes_) {
-    if (lane.spans[0].size() + lane.spans[1].size() <= lane.sweep_size) continue;
-    lane.sweep_size = 0;
-    for (Spans& spans : lane.spans) {
+  std::erase_if(histories_,
+                [=](const auto& history) { return history.second.last->seen < horizon; });
+  for (auto& [stream, history] : histories_) {
+    if (history.spans[0].size() + history.spans[1].size() <= history.sweep_size) continue;
+    history.sweep_size = 0;
+    for (Spans& spans : history.spans) {
       std::erase_if(spans, [=](const auto& at) { return at.second.entry.work->seen < horizon; });
-      lane.sweep_size += 2 * spans.size();
+      history.sweep_size += 2 * spans.size();
     }
   }
 }

@@ -65,13 +65,13 @@ class History {
   };
   using Spans = std::map<std::uintptr_t, Span>;  // Disjoint, by end address.
 
-  struct Lane {
+  struct ActorHistory {
     std::shared_ptr<const Work> last;
     std::array<Spans, 2> spans;  // By kind of access.
     std::size_t sweep_size = 0;
   };
 
-  std::map<StreamId, Lane> lanes_;
+  std::map<StreamId, ActorHistory> histories_;
 };
 
 }  // namespace cuda_sim

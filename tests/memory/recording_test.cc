@@ -28,14 +28,14 @@ std::string Contents(const std::string& path) {
 }
 
 // The state that a file's lines lead to on one place. Each must make sense after those before it.
-struct Books {
+struct ReplayedState {
   struct Entry {
     std::size_t size = 0;
     std::size_t bytes = 0;
     std::string label;
   };
 
-  Books(const std::string& path, Place place) {
+  ReplayedState(const std::string& path, Place place) {
     std::ifstream file(path);
     std::string line;
     std::getline(file, line);
@@ -121,27 +121,27 @@ TEST_P(RecorderOn, BalancesWithThePoolThoughItStartsLateAndThreadsRace) {
   other.join();
   direct.pop_back();
   memory::SetLimit(place, 200 * kMiB);
-  const Books books(path, place);
+  const ReplayedState state(path, place);
   const memory::Stats stats = memory::GetStats(place);
-  EXPECT_EQ(books.allocated, stats.allocated);
-  EXPECT_EQ(books.reserved, stats.reserved);
-  EXPECT_EQ(books.limit, 200 * kMiB);
-  EXPECT_EQ(books.counts.at("alloc"), 800 + 20 + 2);
-  EXPECT_EQ(books.counts.at("release"), 4);
-  EXPECT_EQ(books.Of(direct[0]).label, "(before the recording)");
-  for (const memory::Allocation& block : theirs) EXPECT_EQ(books.Of(block).bytes, block.size());
+  EXPECT_EQ(state.allocated, stats.allocated);
+  EXPECT_EQ(state.reserved, stats.reserved);
+  EXPECT_EQ(state.limit, 200 * kMiB);
+  EXPECT_EQ(state.counts.at("alloc"), 800 + 20 + 2);
+  EXPECT_EQ(state.counts.at("release"), 4);
+  EXPECT_EQ(state.Of(direct[0]).label, "(before the recording)");
+  for (const memory::Allocation& block : theirs) EXPECT_EQ(state.Of(block).bytes, block.size());
 
   SetFlag(kFlag, "");
   mine.clear();
-  EXPECT_TRUE(Books(path, place).ended);
-  EXPECT_EQ(Books(path, place).allocated, books.allocated);
+  EXPECT_TRUE(ReplayedState(path, place).ended);
+  EXPECT_EQ(ReplayedState(path, place).allocated, state.allocated);
 }
 
 TEST_F(Recorder, LabelsNestStayOnTheirThreadAndCannotForgeLines) {
   SetFlag(kFlag, path_);
   const auto label_now = [&] {
     const memory::Allocation block = memory::Alloc(kCpu, 1);
-    return Books(path_, kCpu).Of(block).label;
+    return ReplayedState(path_, kCpu).Of(block).label;
   };
   {
     const memory::Scope outer("forward");
@@ -164,7 +164,7 @@ TEST_F(Recorder, AScopeMayBeginBeforeTheFirstPool) {
     setenv("FLAGS_memory_trace_file", path.c_str(), 1);
     const memory::Scope scope("weights");
     const memory::Allocation block = memory::Alloc(kCpu, 1);
-    EXPECT_EQ(Books(path, kCpu).Of(block).label, "weights");
+    EXPECT_EQ(ReplayedState(path, kCpu).Of(block).label, "weights");
   });
 }
 
@@ -181,10 +181,10 @@ TEST_F(Recorder, AKilledChildLeavesAFileOfItsOwnWithItsLastFailure) {
   }
   waitpid(child, nullptr, 0);
   EXPECT_EQ(Contents(path_), before);
-  const Books books(Named(StrCat("job.pid", child, ".trace")), kCpu);
-  EXPECT_EQ(books.allocated, 3 * kMiB);
-  EXPECT_TRUE(books.failure.starts_with("6291456 Out of memory on cpu")) << books.failure;
-  EXPECT_FALSE(books.ended);
+  const ReplayedState state(Named(StrCat("job.pid", child, ".trace")), kCpu);
+  EXPECT_EQ(state.allocated, 3 * kMiB);
+  EXPECT_TRUE(state.failure.starts_with("6291456 Out of memory on cpu")) << state.failure;
+  EXPECT_FALSE(state.ended);
 }
 
 TEST_F(Recorder, RanksRestartsAndOtherProcessesKeepApart) {
@@ -195,7 +195,7 @@ TEST_F(Recorder, RanksRestartsAndOtherProcessesKeepApart) {
       SetFlag(kFlag, path);
       memory::Alloc(kCpu, 1);
       SetFlag(kFlag, "");
-      return Books(folder.path() + "/" + name, kCpu).counts["alloc"] == 1;
+      return ReplayedState(folder.path() + "/" + name, kCpu).counts["alloc"] == 1;
     };
     const int other = open(path.c_str(), O_RDONLY);
     flock(other, LOCK_EX);
@@ -253,7 +253,7 @@ TEST_F(Recorder, AFullDiskStopsTheRecordingButNotTheJob) {
     EXPECT_EQ(warnings,
               StrCat("Cannot record allocations to '", path,
                      "': No space left on device. The recording stops here; the job goes on.\n"));
-    EXPECT_EQ(Books(path, kCpu).counts["free"], 200);
+    EXPECT_EQ(ReplayedState(path, kCpu).counts["free"], 200);
 
     const rlimit limit = {4096, RLIM_INFINITY};
     SetFlag(kFlag, path + "2");

@@ -13,7 +13,7 @@ constexpr const char* kV2Mount = "30 24 0:26 / /sys/fs/cgroup rw shared:4 - cgro
 class FakeMachine : public testing::Test {
  protected:
   FakeMachine() { root_.Write("proc/meminfo", "MemTotal:       67108864 kB\nMemFree: 1 kB\n"); }
-  Machine Read() const { return ReadMachine(root_.path()); }
+  MachineResources Read() const { return ReadMachine(root_.path()); }
 
   TempFolder root_;
 };
@@ -60,7 +60,7 @@ TEST_F(FakeMachine, ReadsVersionOneAsAContainerMountsIt) {
   EXPECT_EQ(Read().cores, 1);
 }
 
-TEST(Machine, EightRanksShareTheFraction) {
+TEST(MachineResources, EightRanksShareTheFraction) {
   InFreshProcess([] {
     const TempFolder root;
     root.Write("proc/meminfo", "MemTotal: 67108864 kB\n");

@@ -38,16 +38,18 @@ cuda::StreamRef RefOf(const Stream& stream) {
 
 }  // namespace
 
-Actor::Actor(std::uint64_t seed) : random_(seed) {}
+ProgramThread::ProgramThread(std::uint64_t seed) : random_(seed) {}
 
-void Actor::Run(int operations) {
-  static constexpr std::pair<void (Actor::*)(), int> kWeights[] = {
-      {&Actor::Create, 8},   {&Actor::WrapOwnMemory, 3}, {&Actor::MakeView, 6},
-      {&Actor::Drop, 8},     {&Actor::Convert, 10},      {&Actor::Copy, 20},
-      {&Actor::Clone, 4},    {&Actor::Fill, 8},          {&Actor::Norm, 2},
-      {&Actor::Multiply, 2}, {&Actor::OwnFill, 5},       {&Actor::OwnCopy, 5},
-      {&Actor::Read, 6},     {&Actor::WriteOnHost, 6},   {&Actor::UseStreams, 4},
-      {&Actor::SteerPool, 3}};  // They add up to 100.
+void ProgramThread::Run(int operations) {
+  static constexpr std::pair<void (ProgramThread::*)(), int> kWeights[] = {
+      {&ProgramThread::Create, 8},     {&ProgramThread::WrapOwnMemory, 3},
+      {&ProgramThread::MakeView, 6},   {&ProgramThread::Drop, 8},
+      {&ProgramThread::Convert, 10},   {&ProgramThread::Copy, 20},
+      {&ProgramThread::Clone, 4},      {&ProgramThread::Fill, 8},
+      {&ProgramThread::Norm, 2},       {&ProgramThread::Multiply, 2},
+      {&ProgramThread::OwnFill, 5},    {&ProgramThread::OwnCopy, 5},
+      {&ProgramThread::Read, 6},       {&ProgramThread::WriteOnHost, 6},
+      {&ProgramThread::UseStreams, 4}, {&ProgramThread::SteerPool, 3}};  // They add up to 100.
   for (; operations > 0; --operations) {
     const auto* choice = kWeights;
     for (int draw = Below(100); draw >= choice->second; ++choice) draw -= choice->second;
@@ -61,12 +63,12 @@ void Actor::Run(int operations) {
   }
 }
 
-void Actor::CheckAll() {
+void ProgramThread::CheckAll() {
   for (const Modelled& view : views) Check(view);
   for (const Modelled& product : products_) Check(product);
 }
 
-void Actor::Inherit(Actor& other) {
+void ProgramThread::Inherit(ProgramThread& other) {
   for (Modelled& view : std::exchange(other.views, {})) {
     view.read_only = false;
     views.push_back(view);
@@ -74,25 +76,27 @@ void Actor::Inherit(Actor& other) {
   for (const Modelled& product : std::exchange(other.products_, {})) products_.push_back(product);
 }
 
-Place Actor::AnyPlace() {
+Place ProgramThread::AnyPlace() {
   if (OneIn(2)) return OneIn(3) ? Place(CPUPlace()) : CUDAPinnedPlace();
   return CUDAPlace(OneIn(3) ? 1 % CUDADeviceCount() : 0);
 }
 
-DType Actor::AnyDType() {
+DType ProgramThread::AnyDType() {
   static constexpr std::array kOthers = {DType::kFloat16, DType::kFloat64, DType::kInt32,
                                          DType::kUInt8};
   return OneIn(3) ? kOthers[Below(kOthers.size())] : DType::kFloat32;
 }
 
-std::vector<float> Actor::AnyValues(std::int64_t count) {
+std::vector<float> ProgramThread::AnyValues(std::int64_t count) {
   std::vector<float> values(count);
   for (float& value : values) value = static_cast<float>(Below(kValues));
   return values;
 }
 
-Lane Actor::NewLane(Place place) {
-  const auto holding = [&](const Stream& stream) { return Lane{place, [=] { return stream; }}; };
+StreamSource ProgramThread::NewLane(Place place) {
+  const auto holding = [&](const Stream& stream) {
+    return StreamSource{place, [=] { return stream; }};
+  };
   const int kind = Below(8);
   if (kind < 3) return holding(Stream(place));
   if (kind < 5) return holding(DeviceContextPool::Instance().Get(place).stream());
@@ -113,28 +117,28 @@ Lane Actor::NewLane(Place place) {
   return {place, [=] { return Stream::Borrow(place, lent->ref.handle); }};
 }
 
-Stream Actor::StreamOn(Place place) {
+Stream ProgramThread::StreamOn(Place place) {
   if (!is_gpu_place(place)) return Stream(place);
-  std::vector<const Lane*> there;
-  for (const Lane& lane : lanes) {
-    if (lane.place == place) there.push_back(&lane);
+  std::vector<const StreamSource*> there;
+  for (const StreamSource& source : lanes) {
+    if (source.place == place) there.push_back(&source);
   }
   if (there.size() < 2) return lanes.emplace_back(NewLane(place)).get();
   return there[Below(there.size())]->get();
 }
 
-Stream Actor::StreamForCopy(Place a, Place b) {
+Stream ProgramThread::StreamForCopy(Place a, Place b) {
   const Place other = AnyPlace();
   if (!is_gpu_place(a) && !is_gpu_place(b)) return StreamOn(other);
   if (is_gpu_place(other) && OneIn(3)) return StreamOn(other);
   return StreamOn(!is_gpu_place(b) || (is_gpu_place(a) && OneIn(2)) ? a : b);
 }
 
-std::optional<Stream> Actor::MaybeStreamOn(Place place) {
+std::optional<Stream> ProgramThread::MaybeStreamOn(Place place) {
   return OneIn(5) ? std::nullopt : std::optional(StreamOn(place));
 }
 
-Modelled Actor::Pick(bool write, const std::function<bool(const Tensor&)>& suits) {
+Modelled ProgramThread::Pick(bool write, const std::function<bool(const Tensor&)>& suits) {
   for (;; Create()) {
     std::vector<const Modelled*> fit;
     for (const Modelled& view : views) {
@@ -145,7 +149,7 @@ Modelled Actor::Pick(bool write, const std::function<bool(const Tensor&)>& suits
 }
 
 // A random part of `view`, of at most the given size.
-Modelled Actor::Crop(const Modelled& view, int rows, int columns) {
+Modelled ProgramThread::Crop(const Modelled& view, int rows, int columns) {
   const auto crop = [&](const Modelled& whole, int size, int dim) {
     size = std::min(size, whole.size(dim));
     const int begin = Below(whole.size(dim) - size + 1);
@@ -154,17 +158,17 @@ Modelled Actor::Crop(const Modelled& view, int rows, int columns) {
   return crop(crop(view, rows, 0), columns, 1);
 }
 
-void Actor::Keep(const Modelled& view) {
+void ProgramThread::Keep(const Modelled& view) {
   if (views.size() >= kMostViews) Drop();
   views.push_back(view);
 }
 
-void Actor::Check(const Modelled& view) {
+void ProgramThread::Check(const Modelled& view) {
   const bool direct = !OnDevice(view.tensor()) && !OneIn(4);
   view.Check(direct ? view.ReadOnHost() : ToVector<float>(view.tensor()));
 }
 
-void Actor::Create() {
+void ProgramThread::Create() {
   const Place place = AnyPlace();
   const DType dtype = AnyDType();
   // Few sizes, so that a freed block is soon wanted again.
@@ -181,7 +185,7 @@ void Actor::Create() {
   Keep(full);
 }
 
-void Actor::WrapOwnMemory() {
+void ProgramThread::WrapOwnMemory() {
   const Place place = AnyPlace();
   constexpr std::size_t kBytes = sizeof(float) * kLongestSide * kLongestSide;
   void* data = is_gpu_place(place)   ? cuda::Malloc(place.device(), kBytes)
@@ -204,7 +208,7 @@ void Actor::WrapOwnMemory() {
   Keep(wrapped);
 }
 
-void Actor::MakeView() {
+void ProgramThread::MakeView() {
   const Modelled view = Pick(false);
   if (OneIn(3)) return Keep(view.Transpose());
   if (OneIn(4)) return Keep(ForKernel(view));
@@ -212,11 +216,11 @@ void Actor::MakeView() {
   Keep(Crop(view, rows, 1 + Below(2 * kLongestSide)));
 }
 
-void Actor::Drop() {
+void ProgramThread::Drop() {
   if (!views.empty()) views.erase(views.begin() + Below(views.size()));
 }
 
-void Actor::Convert() {
+void ProgramThread::Convert() {
   const Modelled source = Pick(false);
   const Tensor& from = source.tensor();
   const Place place = AnyPlace();
@@ -227,7 +231,7 @@ void Actor::Convert() {
                 source.Values()));
 }
 
-void Actor::Copy() {
+void ProgramThread::Copy() {
   Modelled to = Pick(true);
   const Modelled from = Crop(Pick(false), to.size(0), to.size(1));
   to = Crop(to, from.size(0), from.size(1));
@@ -240,12 +244,12 @@ void Actor::Copy() {
   to.Set(from.Values());
 }
 
-void Actor::Clone() {
+void ProgramThread::Clone() {
   const Modelled source = Pick(false);
   Keep(Modelled(source.tensor().Clone(MaybeStreamOn(source.tensor().place())), source.Values()));
 }
 
-void Actor::Fill() {
+void ProgramThread::Fill() {
   const Modelled view = Pick(true);
   const int value = Below(kValues);
   view.tensor().Fill(value, MaybeStreamOn(view.tensor().place()));
@@ -253,7 +257,7 @@ void Actor::Fill() {
 }
 
 // The largest magnitude is exact, and so is clipping to 0.
-void Actor::Norm() {
+void ProgramThread::Norm() {
   const bool clip = OneIn(2);
   const Modelled first = ForKernel(Pick(clip, [](auto& t) { return IsFloating(t.dtype()); }));
   const Place place = first.tensor().place();
@@ -281,7 +285,7 @@ void Actor::Norm() {
   Keep(Modelled(norm.Reshape({1, 1}), {largest}));
 }
 
-void Actor::Multiply() {
+void ProgramThread::Multiply() {
   const Modelled view = Pick(false, [](const Tensor& tensor) {
     return tensor.dtype() == DType::kFloat32 && !is_cuda_pinned_place(tensor.place());
   });
@@ -299,7 +303,7 @@ void Actor::Multiply() {
   products_.emplace_back(Matmul(tensor, tensor.Transpose(0, 1), options), expected);
 }
 
-void Actor::OwnFill() {
+void ProgramThread::OwnFill() {
   Modelled view = Pick(true, OnDevice);
   const Stream stream = StreamOn(view.tensor().place());
   std::optional<Modelled> beside;
@@ -321,7 +325,7 @@ void Actor::OwnFill() {
 }
 
 // Copies a row to or from a device with the host's own calls, into a new tensor.
-void Actor::OwnCopy() {
+void ProgramThread::OwnCopy() {
   const Modelled from = Crop(Pick(false), 1, kLongestSide);
   const Tensor& source = from.tensor();
   if (is_cpu_place(source.place())) return;
@@ -339,14 +343,14 @@ void Actor::OwnCopy() {
   Keep(Modelled(result, from.Values()));
 }
 
-void Actor::Read() { Check(Pick(false)); }
+void ProgramThread::Read() { Check(Pick(false)); }
 
-void Actor::WriteOnHost() {
+void ProgramThread::WriteOnHost() {
   const Modelled view = Pick(true, [](const Tensor& tensor) { return !OnDevice(tensor); });
   view.WriteOnHost(AnyValues(view.tensor().numel()));
 }
 
-void Actor::UseStreams() {
+void ProgramThread::UseStreams() {
   const Place place = AnyPlace();
   if (OneIn(2) && !lanes.empty()) {
     lanes.erase(lanes.begin() + Below(lanes.size()));
@@ -357,7 +361,7 @@ void Actor::UseStreams() {
   }
 }
 
-void Actor::SteerPool() {
+void ProgramThread::SteerPool() {
   const Place place = AnyPlace();
   if (OneIn(3)) {
     memory::Release(place);

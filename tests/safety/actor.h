@@ -12,27 +12,27 @@
 namespace paddle_lite::test {
 
 // Gives the same stream each time, though it may borrow it anew.
-struct Lane {
+struct StreamSource {
   Place place;
   std::function<Stream()> get;
 };
 
 // One thread of a random program. It orders nothing itself: that is the library's job.
-class Actor {
+class ProgramThread {
  public:
-  explicit Actor(std::uint64_t seed);
+  explicit ProgramThread(std::uint64_t seed);
 
   // Does random operations. Throws std::logic_error if a tensor differs from its model.
   void Run(int operations);
   // Checks every tensor that it holds.
   void CheckAll();
   // Takes over the tensors of an actor whose thread has ended.
-  void Inherit(Actor& other);
+  void Inherit(ProgramThread& other);
 
   int Below(std::size_t bound) { return static_cast<int>(random_() % bound); }
 
   std::vector<Modelled> views;
-  std::vector<Lane> lanes;
+  std::vector<StreamSource> lanes;
 
  private:
   // Choices. Each makes what it needs if there is nothing to choose from.
@@ -40,7 +40,7 @@ class Actor {
   Place AnyPlace();
   DType AnyDType();
   std::vector<float> AnyValues(std::int64_t count);
-  Lane NewLane(Place place);
+  StreamSource NewLane(Place place);
   Stream StreamOn(Place place);
   Stream StreamForCopy(Place a, Place b);
   std::optional<Stream> MaybeStreamOn(Place place);

@@ -19,7 +19,7 @@ int FromEnvironment(const char* name, int otherwise) {
 }
 
 // Each storage goes to one thread, or to all for reading, or to all in disjoint slices.
-void ShareOut(Actor& owner, std::vector<Actor>& actors) {
+void ShareOut(ProgramThread& owner, std::vector<ProgramThread>& actors) {
   std::map<const void*, int> fates;
   const int count = static_cast<int>(actors.size());
   for (Modelled& view : std::exchange(owner.views, {})) {
@@ -29,7 +29,7 @@ void ShareOut(Actor& owner, std::vector<Actor>& actors) {
       actors[fate].views.push_back(view);
     } else if (fate < count + 2) {
       view.read_only = true;
-      for (Actor& actor : actors) actor.views.push_back(view);
+      for (ProgramThread& actor : actors) actor.views.push_back(view);
     } else if (first) {
       const int dim = fate - count - 2;
       for (int i = 0; i < count; ++i) {
@@ -39,7 +39,7 @@ void ShareOut(Actor& owner, std::vector<Actor>& actors) {
       }
     }
   }
-  for (Actor& actor : actors) actor.lanes = owner.lanes;
+  for (ProgramThread& actor : actors) actor.lanes = owner.lanes;
 }
 
 void LiftLimits() {
@@ -48,19 +48,19 @@ void LiftLimits() {
   }
 }
 
-void RunThreads(Actor& owner) {
-  std::vector<Actor> actors;
+void RunThreads(ProgramThread& owner) {
+  std::vector<ProgramThread> actors;
   for (int i = 2 + owner.Below(2); i > 0; --i) actors.emplace_back(owner.Below(1 << 30));
   ShareOut(owner, actors);
   std::vector<std::thread> threads;
   threads.reserve(actors.size());
-  for (Actor& actor : actors) threads.emplace_back([&] { EXPECT_NO_THROW(actor.Run(20)); });
+  for (ProgramThread& actor : actors) threads.emplace_back([&] { EXPECT_NO_THROW(actor.Run(20)); });
   for (std::thread& thread : threads) thread.join();
-  for (Actor& actor : actors) owner.Inherit(actor);
+  for (ProgramThread& actor : actors) owner.Inherit(actor);
 }
 
 void RunProgram(int seed) {
-  Actor owner(seed);
+  ProgramThread owner(seed);
   SetFlag("use_system_allocator", owner.Below(8) == 0 ? "true" : "false");
   SetFlag("init_allocated_mem", owner.Below(8) == 0 ? "true" : "false");
   LiftLimits();

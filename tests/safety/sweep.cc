@@ -37,7 +37,7 @@ std::atomic<int> errors_logged = 0;
 bool IsCudaCall(const std::string& call) { return call == "*" || call.starts_with("cu"); }
 
 // What the process holds of CUDA's.
-struct Holdings {
+struct CudaResources {
   std::size_t bytes = cuda_sim::DeviceBytes(0) + cuda_sim::DeviceBytes(1) + cuda_sim::PinnedBytes();
   std::int64_t streams = cuda_sim::LiveStreams();
   std::int64_t events = cuda_sim::LiveEvents();
@@ -74,7 +74,7 @@ void EmptyPools() {
 }
 
 // The contexts' streams last for good, and each keeps one spare event once it has had any.
-Holdings Settle() {
+CudaResources Settle() {
   FinishAllWork();
   EmptyPools();
   for (const Place place : {kGpu0, kGpu1}) {
@@ -101,7 +101,7 @@ void CheckThreadState(const Fault& fault) {
 }
 
 // Only the failure of the very call that gives something back may leak it, and not silently.
-void CheckLeaks(const Holdings& before, const Holdings& after, const Fault& fault,
+void CheckLeaks(const CudaResources& before, const CudaResources& after, const Fault& fault,
                 const std::string& failed) {
   const auto check = [&](const char* what, bool leaked, bool excused) {
     if (!leaked) return;
@@ -114,7 +114,7 @@ void CheckLeaks(const Holdings& before, const Holdings& after, const Fault& faul
 }
 
 // `before` is what Settle would return now.
-Outcome RunOnce(Scenario scenario, const Fault& fault, int nth, Holdings& before) {
+Outcome RunOnce(Scenario scenario, const Fault& fault, int nth, CudaResources& before) {
   alarm(kDeadlockSeconds);
   errors_logged = 0;
   if (cuda_sim::IsLoaded()) cudaSetDevice(1);  // The scenarios work mostly on the other.
@@ -139,7 +139,7 @@ Outcome RunOnce(Scenario scenario, const Fault& fault, int nth, Holdings& before
   if (may_leak) __lsan_enable();
 
   CheckThreadState(fault);
-  EXPECT_NO_THROW(const Holdings after = Settle();
+  EXPECT_NO_THROW(const CudaResources after = Settle();
                   CheckLeaks(std::exchange(before, after), after, fault, failed));
   alarm(0);
   if (!testing::Test::HasFailure()) {
@@ -154,7 +154,7 @@ Outcome RunInChild(Scenario scenario, const Fault& fault, int nth) {
   std::fflush(nullptr);
   const pid_t child = fork();
   if (child == 0) {
-    Holdings contexts;
+    CudaResources contexts;
     if (cuda_sim::IsLoaded()) contexts.streams = contexts.events = 2;
     const Outcome outcome = RunOnce(scenario, fault, nth, contexts);
     const testing::TestResult& result =
@@ -215,7 +215,7 @@ void Trial::Do(const std::function<void()>& action) {
 bool Trial::DeviceIsLost() const { return fault_.sticky && !cuda_sim::LastFault().empty(); }
 
 void Sweep(Scenario scenario, const std::vector<Fault>& faults) {
-  Holdings holdings = Settle();
+  CudaResources holdings = Settle();
   FailEachInTurn(
       faults, [&](const Fault& fault, int nth) { return RunOnce(scenario, fault, nth, holdings); });
 }

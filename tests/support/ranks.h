@@ -32,14 +32,14 @@ void OnRanks(World world, const std::function<void(const ProcessGroup& group)>& 
 // The same, for a body that makes its own group.
 void OnProcesses(World world, const std::function<void(int rank)>& body);
 
-// The two halves of those. IfRank runs `body` and exits if this process is a rank, and JudgeRanks
+// The two halves of those. IfRank runs `body` and exits if this process is a rank, and RunRanks
 // starts the ranks and waits for them.
 void IfRank(const std::function<void(int rank)>& body);
-struct Verdict {
+struct RanksResult {
   std::string failures;
   std::string skipped;
 };
-Verdict JudgeRanks(World world, std::chrono::milliseconds patience);
+RanksResult RunRanks(World world, std::chrono::milliseconds timeout);
 
 // The CPU, or a device for this rank. Devices are shared if there are too few.
 Place PlaceOfRank(PlaceKind kind, const ProcessGroup& group);

@@ -3,18 +3,18 @@
 
 #include "memory/pool/limit.h"
 #include "memory/system/system_allocator.h"
-#include "platform/cuda/runtime.h"
 #include "platform/base/log.h"
-#include "platform/os/parallel.h"
 #include "platform/base/simd.h"
 #include "platform/base/text.h"
+#include "platform/cuda/runtime.h"
+#include "platform/os/parallel.h"
 #include "tools/commands/command.h"
 
 namespace paddle_lite::tools {
 namespace {
 
 void Run() {
-  const Machine& machine = ThisMachine();
+  const MachineResources& machine = ThisMachine();
   const std::string backend = memory::PinnedBackendName();
   nlohmann::ordered_json report = {
       {"usable_memory", machine.usable_memory()},

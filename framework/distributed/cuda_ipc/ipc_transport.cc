@@ -47,24 +47,24 @@ class IpcTransport final : public DeviceTransport {
     }
   }
 
-  Outcome Run(const Collective& call, const Stream& stream) override {
+  WorkOutcome Run(const Collective& call, const Stream& stream) override {
     if (!last_.KnownDone()) TimelineOf(stream)->WaitFor(*last_.timeline, last_.ticket);
     try {
       RunRounds(call, stream);
     } catch (...) {
-      Note(call, stream);
+      KeepMemoryAlive(call, stream);
       throw;
     }
-    Note(call, stream);
-    return last_meeting_;
+    KeepMemoryAlive(call, stream);
+    return last_barrier_;
   }
 
  private:
   // The work queued so far uses memory that no tensor tracks for it.
-  void Note(const Collective& call, const Stream& stream) {
+  void KeepMemoryAlive(const Collective& call, const Stream& stream) {
     last_ = {TimelineOf(stream), TimelineOf(stream)->Now()};
-    pads_.Outlast(stream);
-    if (call.peers != nullptr) static_cast<DevicePeers*>(call.peers)->pads.Outlast(stream);
+    pads_.WaitForAtEnd(stream);
+    if (call.peers != nullptr) static_cast<DevicePeers*>(call.peers)->pads.WaitForAtEnd(stream);
   }
 
   void RunRounds(const Collective& call, const Stream& stream) {
@@ -98,8 +98,8 @@ class IpcTransport final : public DeviceTransport {
 
   std::size_t StagedPart() const { return kStagingBytes / ranks_ / kSliceUnit * kSliceUnit; }
 
-  void Meet(const Round& round) {
-    last_meeting_ = pads_.BarrierIn(round.call.operation, round.stream);
+  void Barrier(const Round& round) {
+    last_barrier_ = pads_.BarrierIn(round.call.operation, round.stream);
   }
 
   static void Copy(const Round& round, std::byte* to, const std::byte* from) {
@@ -108,9 +108,9 @@ class IpcTransport final : public DeviceTransport {
   }
 
   // After this, every rank's input can be read. One that is symmetric is there already.
-  void Offer(const Round& round) {
+  void ExposeInput(const Round& round) {
     Copy(round, round.inputs[rank_], round.in());
-    Meet(round);
+    Barrier(round);
   }
 
   static void Reduce(const Round& round, std::byte* out, std::size_t offset, std::size_t bytes) {
@@ -124,9 +124,9 @@ class IpcTransport final : public DeviceTransport {
   void OneShot(const Round& round) {
     // A symmetric input must stay as it is until the others have read it.
     std::byte* result = round.staged() ? round.out() : staging_[rank_];
-    Offer(round);
+    ExposeInput(round);
     Reduce(round, result, 0, round.bytes);
-    Meet(round);
+    Barrier(round);
     Copy(round, round.out(), result);
   }
 
@@ -139,17 +139,17 @@ class IpcTransport final : public DeviceTransport {
           {round.out() + begin, round.inputs[rank] + begin, std::min(slice, round.bytes - begin)});
     }
     const std::size_t own = slices[rank_].to - round.out();
-    Offer(round);
+    ExposeInput(round);
     Reduce(round, round.inputs[rank_] + own, own, slices[rank_].bytes);
-    Meet(round);
+    Barrier(round);
     CopyPieces(slices, round.stream);
-    Meet(round);
+    Barrier(round);
   }
 
   void ReduceToRoot(const Round& round) {
-    Offer(round);
+    ExposeInput(round);
     if (rank_ == round.call.root) Reduce(round, round.out(), 0, round.bytes);
-    Meet(round);
+    Barrier(round);
   }
 
   void ReduceScatter(const Round& round) {
@@ -160,9 +160,9 @@ class IpcTransport final : public DeviceTransport {
                      round.bytes};
     }
     CopyPieces(parts, round.stream);
-    Meet(round);
+    Barrier(round);
     Reduce(round, round.out(), rank_ * stride, round.bytes);
-    Meet(round);
+    Barrier(round);
   }
 
   void AllGather(const Round& round) {
@@ -170,20 +170,20 @@ class IpcTransport final : public DeviceTransport {
     for (int rank = 0; rank < ranks_; ++rank) {
       parts[rank] = {round.out() + rank * round.whole(), round.inputs[rank], round.bytes};
     }
-    Offer(round);
+    ExposeInput(round);
     CopyPieces(parts, round.stream);
-    Meet(round);
+    Barrier(round);
   }
 
   void Broadcast(const Round& round) {
     const int root = round.call.root;
     if (rank_ == root) {
-      Offer(round);
+      ExposeInput(round);
     } else {
-      Meet(round);
+      Barrier(round);
     }
     if (rank_ != root) Copy(round, round.out(), round.inputs[root]);
-    Meet(round);
+    Barrier(round);
   }
 
   const int rank_;
@@ -192,8 +192,8 @@ class IpcTransport final : public DeviceTransport {
   std::vector<std::shared_ptr<Storage>> mappings_;
   std::vector<std::byte*> staging_;  // By rank.
   StreamPoint last_;
-  Outcome last_meeting_;  // It fails if an earlier one did.
-  SignalPads pads_;       // Last, so that it waits for the work before the staging goes.
+  WorkOutcome last_barrier_;  // It fails if an earlier one did.
+  SignalPads pads_;           // Last, so that it waits for the work before the staging goes.
 };
 
 }  // namespace

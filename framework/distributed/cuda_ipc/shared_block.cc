@@ -19,46 +19,46 @@ namespace {
 using kernels::gpu::kMaxRanks;
 
 // What a rank tells the others about its block.
-struct Offer {
+struct BlockHandle {
   cuda::IpcHandle handle;
   std::size_t offset;
   pid_t process;
 };
 
-// Beside each lent block, in shared memory: which ranks are done with it.
-using Returns = std::array<std::atomic<bool>, kMaxRanks>;
+// Beside each exported block, in shared memory: which ranks are done with it.
+using ClosedByRank = std::array<std::atomic<bool>, kMaxRanks>;
 
 // This rank's right to map another's block.
-struct Borrowing final : PostponedFree {
-  Borrowing(SharedSegment segment, int own_rank, int own_device)
-      : returns(std::move(segment)), rank(own_rank), device(own_device) {}
-  ~Borrowing() override {
-    if (cuda::IsGone()) return;  // The end of the process that has the mapping returns it.
+struct BlockImport final : PostponedFree {
+  BlockImport(SharedSegment segment, int own_rank, int own_device)
+      : closed_by(std::move(segment)), rank(own_rank), device(own_device) {}
+  ~BlockImport() override {
+    if (cuda::IsGone()) return;  // The end of the process that has the mapping closes it.
     if (base != nullptr) cuda::CloseImport(device, base);
-    returns.As<Returns>()[rank] = true;
+    closed_by.As<ClosedByRank>()[rank] = true;
   }
 
-  const SharedSegment returns;
+  const SharedSegment closed_by;
   const int rank;
   const int device;
   void* base = nullptr;
 };
 
-struct Loan {
+struct BlockExport {
   // A rank that has dropped the group may still hold a view, so only the end of its process counts.
   bool IsOver() const {
     for (std::size_t rank = 0; rank < processes.size(); ++rank) {
-      if (returns.As<Returns>()[rank]) continue;
+      if (closed_by.As<ClosedByRank>()[rank]) continue;
       if (kill(processes[rank], 0) == 0 || errno != ESRCH) return false;
     }
     return true;
   }
 
-  SharedSegment returns;
+  SharedSegment closed_by;
   std::vector<pid_t> processes;
 };
 
-void Postpone(Borrowing* borrowing) { PostponedFree::Add(std::unique_ptr<Borrowing>(borrowing)); }
+void Postpone(BlockImport* imported) { PostponedFree::Add(std::unique_ptr<BlockImport>(imported)); }
 
 }  // namespace
 
@@ -68,11 +68,13 @@ struct SharedBlock::Memory final : PostponedFree {
     if (base != nullptr) cuda::Free(device, base);
   }
 
-  bool IsInUse() const noexcept override { return !std::ranges::all_of(loans, &Loan::IsOver); }
+  bool IsInUse() const noexcept override {
+    return !std::ranges::all_of(exports, &BlockExport::IsOver);
+  }
 
   const int device;
   void* base = nullptr;
-  std::vector<std::shared_ptr<const Loan>> loans;
+  std::vector<std::shared_ptr<const BlockExport>> exports;
 };
 
 SharedBlock::SharedBlock(int device) : memory_(std::make_unique<Memory>(device)) {}
@@ -106,39 +108,39 @@ std::byte* SharedBlock::data() const { return static_cast<std::byte*>(memory_->b
 std::vector<std::shared_ptr<Storage>> SharedBlock::Share(LocalRanks& local, std::byte* start,
                                                          std::size_t bytes) {
   const int device = memory_->device;
-  Offer mine = {{}, static_cast<std::size_t>(start - data()), getpid()};
+  BlockHandle mine = {{}, static_cast<std::size_t>(start - data()), getpid()};
   local.FailTogether([&] { mine.handle = cuda::Export(device, data()); });
 
-  std::vector<SharedSegment> segments = ShareSegments(local, sizeof(Returns));
-  const auto loan = std::make_shared<Loan>(Loan{std::move(segments[local.rank()]), {}});
-  loan->returns.As<Returns>()[local.rank()] = true;
-  std::vector<std::shared_ptr<Borrowing>> borrowings(local.size());
+  std::vector<SharedSegment> segments = ShareSegments(local, sizeof(ClosedByRank));
+  const auto exported =
+      std::make_shared<BlockExport>(BlockExport{std::move(segments[local.rank()]), {}});
+  exported->closed_by.As<ClosedByRank>()[local.rank()] = true;
+  std::vector<std::shared_ptr<BlockImport>> imports(local.size());
   for (int rank = 0; rank < local.size(); ++rank) {
     if (rank == local.rank()) continue;
-    borrowings[rank].reset(new Borrowing(std::move(segments[rank]), local.rank(), device),
-                           Postpone);
+    imports[rank].reset(new BlockImport(std::move(segments[rank]), local.rank(), device), Postpone);
   }
 
-  std::vector<Offer> offers;
+  std::vector<BlockHandle> handles;
   for (const SocketMessage& message : local.Exchange(BytesOf(mine))) {
-    offers.push_back(message.As<Offer>());
-    loan->processes.push_back(offers.back().process);
+    handles.push_back(message.As<BlockHandle>());
+    exported->processes.push_back(handles.back().process);
   }
   {
     const std::lock_guard lock(mutex_);
-    std::erase_if(memory_->loans, [](const auto& earlier) { return earlier->IsOver(); });
-    memory_->loans.push_back(loan);
+    std::erase_if(memory_->exports, [](const auto& earlier) { return earlier->IsOver(); });
+    memory_->exports.push_back(exported);
   }
 
   std::vector<std::shared_ptr<Storage>> storages(local.size());
   local.FailTogether([&] {
     for (int rank = 0; rank < local.size(); ++rank) {
-      std::shared_ptr<Borrowing> borrowing = borrowings[rank];
-      if (borrowing == nullptr) continue;
-      borrowing->base = cuda::Import(device, offers[rank].handle);
-      std::byte* theirs = static_cast<std::byte*>(borrowing->base) + offers[rank].offset;
+      std::shared_ptr<BlockImport> imported = imports[rank];
+      if (imported == nullptr) continue;
+      imported->base = cuda::Import(device, handles[rank].handle);
+      std::byte* theirs = static_cast<std::byte*>(imported->base) + handles[rank].offset;
       storages[rank] = std::make_shared<Storage>(CUDAPlace(device), theirs, bytes,
-                                                 [borrowing]() mutable { borrowing.reset(); });
+                                                 [imported]() mutable { imported.reset(); });
     }
   });
   return storages;

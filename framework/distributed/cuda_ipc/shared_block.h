@@ -25,8 +25,8 @@ class SharedBlock {
 
   std::byte* data() const;
 
-  // Collective. Lends `bytes` at `start`, which lie in this block, and returns what the others
-  // lent, by rank and null for this one. If a rank fails, all throw.
+  // Collective. Exports `bytes` at `start`, which lie in this block, and returns what the others
+  // exported, by rank and null for this one. If a rank fails, all throw.
   std::vector<std::shared_ptr<Storage>> Share(LocalRanks& local, std::byte* start,
                                               std::size_t bytes);
 

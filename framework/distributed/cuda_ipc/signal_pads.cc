@@ -40,7 +40,7 @@ SignalPads::~SignalPads() {
 }
 
 // Puts and waits need no order among streams: each number can only follow the one before.
-Outcome SignalPads::Put(const PeerBuffers::Signal& signal) {
+WorkOutcome SignalPads::Put(const PeerBuffers::Signal& signal) {
   SignalPlan plan = watchdog_->Plan(SignalKind::kPut, signal.channel, signal.timeout);
   Pad& theirs = *pads_[signal.rank];
   plan.steps[signal.rank] = {&theirs.taken[signal.channel][local_->rank()],
@@ -51,7 +51,7 @@ Outcome SignalPads::Put(const PeerBuffers::Signal& signal) {
   return Queue(plan, puts, signal.stream);
 }
 
-Outcome SignalPads::Wait(const PeerBuffers::Signal& signal) {
+WorkOutcome SignalPads::Wait(const PeerBuffers::Signal& signal) {
   SignalPlan plan = watchdog_->Plan(SignalKind::kWait, signal.channel, signal.timeout);
   Pad& own = *pads_[local_->rank()];
   plan.steps[signal.rank] = {&own.put[signal.channel][signal.rank],
@@ -62,18 +62,18 @@ Outcome SignalPads::Wait(const PeerBuffers::Signal& signal) {
   return Queue(plan, waits, signal.stream);
 }
 
-Outcome SignalPads::Barrier(const PeerBuffers::Signal& signal) {
+WorkOutcome SignalPads::Barrier(const PeerBuffers::Signal& signal) {
   return Meet(watchdog_->Plan(SignalKind::kBarrier, signal.channel, signal.timeout), signal.channel,
               signal.stream);
 }
 
-Outcome SignalPads::BarrierIn(Operation operation, const Stream& stream) {
+WorkOutcome SignalPads::BarrierIn(Operation operation, const Stream& stream) {
   return Meet(
       watchdog_->Plan(SignalKind::kCollective, static_cast<int>(operation), local_->timeout()), 0,
       stream);
 }
 
-Outcome SignalPads::Meet(SignalPlan plan, int channel, const Stream& stream) {
+WorkOutcome SignalPads::Meet(SignalPlan plan, int channel, const Stream& stream) {
   const int self = local_->rank();
   for (int rank = 0; rank < local_->size(); ++rank) {
     if (rank == self) continue;
@@ -84,20 +84,20 @@ Outcome SignalPads::Meet(SignalPlan plan, int channel, const Stream& stream) {
   const std::lock_guard lock(mutex_);
   StreamPoint& last = channels_[channel].last_barrier;
   if (!last.KnownDone()) timeline->WaitFor(*last.timeline, last.ticket);
-  Outcome outcome = Queue(plan, channels_[channel].barriers, stream);
+  WorkOutcome outcome = Queue(plan, channels_[channel].barriers, stream);
   last = {timeline, timeline->Now()};
   return outcome;
 }
 
-Outcome SignalPads::Queue(SignalPlan& plan, std::uint32_t& count, const Stream& stream) {
+WorkOutcome SignalPads::Queue(SignalPlan& plan, std::uint32_t& count, const Stream& stream) {
   plan.value = count + 1;
   kernels::gpu::Signal(plan, stream);
   ++count;
-  Outlast(stream);
+  WaitForAtEnd(stream);
   return watchdog_->OutcomeOf(plan, stream);
 }
 
-void SignalPads::Outlast(const Stream& stream) {
+void SignalPads::WaitForAtEnd(const Stream& stream) {
   const std::shared_ptr<Timeline>& timeline = TimelineOf(stream);
   const std::lock_guard lock(mutex_);
   std::erase_if(in_flight_, [&](const StreamPoint& point) {

@@ -22,17 +22,17 @@ class SignalPads {
  public:
   // Collective. If a rank fails, all throw.
   SignalPads(const std::shared_ptr<LocalRanks>& local, int device);
-  // Waits for the kernels, which their timeouts bound, and for the work given to Outlast.
+  // Waits for the kernels, which their timeouts bound, and for the work given to WaitForAtEnd.
   ~SignalPads();
 
-  Outcome Put(const PeerBuffers::Signal& signal);
-  Outcome Wait(const PeerBuffers::Signal& signal);
-  Outcome Barrier(const PeerBuffers::Signal& signal);
+  WorkOutcome Put(const PeerBuffers::Signal& signal);
+  WorkOutcome Wait(const PeerBuffers::Signal& signal);
+  WorkOutcome Barrier(const PeerBuffers::Signal& signal);
   // A barrier on channel 0 that is a step of `operation`.
-  Outcome BarrierIn(Operation operation, const Stream& stream);
+  WorkOutcome BarrierIn(Operation operation, const Stream& stream);
 
   // Makes the destructor wait for the work that `stream` has now.
-  void Outlast(const Stream& stream);
+  void WaitForAtEnd(const Stream& stream);
 
  private:
   // By channel, and then by the other rank.
@@ -50,9 +50,9 @@ class SignalPads {
     StreamPoint last_barrier;
   };
 
-  Outcome Meet(kernels::gpu::SignalPlan plan, int channel, const Stream& stream);
+  WorkOutcome Meet(kernels::gpu::SignalPlan plan, int channel, const Stream& stream);
   // Queues `plan` with the value after `count`, and counts it. Needs mutex_.
-  Outcome Queue(kernels::gpu::SignalPlan& plan, std::uint32_t& count, const Stream& stream);
+  WorkOutcome Queue(kernels::gpu::SignalPlan& plan, std::uint32_t& count, const Stream& stream);
 
   const std::shared_ptr<LocalRanks> local_;
   std::shared_ptr<Watchdog> watchdog_;
@@ -70,9 +70,9 @@ class DevicePeers final : public PeerBuffers {
  public:
   DevicePeers(const std::shared_ptr<LocalRanks>& ranks, int device) : pads(ranks, device) {}
 
-  Outcome Put(const Signal& signal) override { return pads.Put(signal); }
-  Outcome Wait(const Signal& signal) override { return pads.Wait(signal); }
-  Outcome Barrier(const Signal& signal) override { return pads.Barrier(signal); }
+  WorkOutcome Put(const Signal& signal) override { return pads.Put(signal); }
+  WorkOutcome Wait(const Signal& signal) override { return pads.Wait(signal); }
+  WorkOutcome Barrier(const Signal& signal) override { return pads.Barrier(signal); }
 
   SignalPads pads;
 };

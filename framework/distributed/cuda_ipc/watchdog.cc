@@ -21,7 +21,7 @@ namespace {
 
 using kernels::gpu::SignalStatus;
 
-constexpr std::chrono::milliseconds kPatrolInterval(20);
+constexpr std::chrono::milliseconds kWatchInterval(20);
 
 // A label's fields, above the kernel's own byte. The kind is stored plus one, so no label is zero.
 constexpr int kKindShift = 8;
@@ -151,21 +151,21 @@ Watchdog::Watchdog(std::shared_ptr<LocalRanks> local, int device)
     static_cast<Watchdog*>(self)->Watch();
     return nullptr;
   };
-  const int status = StartThread(patrol_->thread, run, this);
+  const int status = StartThread(watcher_->thread, run, this);
   if (status != 0) FailWithErrno(status, "Cannot start the thread that watches the device");
 }
 
 Watchdog::~Watchdog() {
   if (cuda::LostToFork()) {
-    std::ignore = patrol_.release();
+    std::ignore = watcher_.release();
     return;
   }
   {
-    const std::lock_guard lock(patrol_->mutex);
-    patrol_->done = true;
+    const std::lock_guard lock(watcher_->mutex);
+    watcher_->done = true;
   }
-  patrol_->wake.notify_one();
-  pthread_join(patrol_->thread, nullptr);
+  watcher_->wake.notify_one();
+  pthread_join(watcher_->thread, nullptr);
   PostponedFree::Add(std::move(mapping_));
 }
 
@@ -183,16 +183,16 @@ kernels::gpu::SignalPlan Watchdog::Plan(SignalKind kind, int channel,
   return plan;
 }
 
-Outcome Watchdog::OutcomeOf(const kernels::gpu::SignalPlan& plan, const Stream& stream) const {
-  return Outcome::OfLast(failures_, plan.number, TimelineOf(stream));
+WorkOutcome Watchdog::OutcomeOf(const kernels::gpu::SignalPlan& plan, const Stream& stream) const {
+  return WorkOutcome::OfLast(failures_, plan.number, TimelineOf(stream));
 }
 
 void Watchdog::Watch() {
-  Patrol& patrol = *patrol_;
-  std::unique_lock lock(patrol.mutex);
+  WatchThread& watcher = *watcher_;
+  std::unique_lock lock(watcher.mutex);
   WaitTimer running;
   for (bool done = false; !done;) {
-    done = patrol.wake.wait_for(lock, kPatrolInterval, [&] { return patrol.done; });
+    done = watcher.wake.wait_for(lock, kWatchInterval, [&] { return watcher.done; });
     std::atomic_ref(status_->host_time_ns).store(running.Elapsed().count());
     const bool closed =
         CloseIfKernelFailed(*local_, *status_) || ErrorIfClosed(*local_).has_value();

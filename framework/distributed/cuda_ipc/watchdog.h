@@ -22,7 +22,7 @@ enum class SignalKind : std::uint8_t { kPut, kWait, kBarrier, kCollective };
 // could block behind the kernel that it has to stop.
 class Watchdog {
  public:
-  // The one that the mesh's kernels on `device` share.
+  // The one that the local ranks' kernels on `device` share.
   static std::shared_ptr<Watchdog> Of(const std::shared_ptr<LocalRanks>& local, int device);
 
   Watchdog(std::shared_ptr<LocalRanks> local, int device);
@@ -33,11 +33,11 @@ class Watchdog {
   // kCollective, `channel` is the Operation.
   kernels::gpu::SignalPlan Plan(SignalKind kind, int channel, std::chrono::milliseconds timeout);
   // Of the kernel that was just queued on `stream` with `plan`.
-  Outcome OutcomeOf(const kernels::gpu::SignalPlan& plan, const Stream& stream) const;
+  WorkOutcome OutcomeOf(const kernels::gpu::SignalPlan& plan, const Stream& stream) const;
 
  private:
   // A forked child can neither join the thread nor destroy what it waits on.
-  struct Patrol {
+  struct WatchThread {
     std::mutex mutex;
     std::condition_variable wake;
     bool done = false;
@@ -53,7 +53,7 @@ class Watchdog {
   const std::shared_ptr<Failures> failures_;
   kernels::gpu::SignalStatus* const status_;
   std::unique_ptr<DeviceMapping> mapping_;
-  std::unique_ptr<Patrol> patrol_ = std::make_unique<Patrol>();
+  std::unique_ptr<WatchThread> watcher_ = std::make_unique<WatchThread>();
   std::atomic<std::uint64_t> plans_ = 0;
 };
 

@@ -19,10 +19,10 @@ constexpr std::int64_t kLeastDepth = 1024;
 constexpr Operation kOperation = Operation::kAllGatherMatmul;
 
 // The constructor checks the arguments and prepares, without the other ranks.
-class GatherCall {
+class AllGatherMatmulCall {
  public:
-  GatherCall(std::span<const Tensor> outputs, const Tensor& a, std::span<const Tensor> bs,
-             const ProcessGroup& group, const FusedMatmulOptions& options)
+  AllGatherMatmulCall(std::span<const Tensor> outputs, const Tensor& a, std::span<const Tensor> bs,
+                      const ProcessGroup& group, const FusedMatmulOptions& options)
       : args_(outputs, a, bs, options),
         outputs_(outputs),
         group_(group),
@@ -67,7 +67,7 @@ class GatherCall {
 
  private:
   void Allocate() {
-    const Factor& a = args_.a;
+    const ScaledMatrix& a = args_.a;
     if (!pipeline_) {
       if (!whole_.values.IsInitialized())
         whole_.values = New(Joined(a.values.dims()), a.values.dtype());
@@ -91,19 +91,19 @@ class GatherCall {
   std::size_t ScaleBytes() const {
     return args_.a.scale ? RoundUp(args_.a.scale->nbytes(), 256) : 0;
   }
-  Factor Posted(const SymmetricMemory& peers, int rank) const {
-    const Factor& a = args_.a;
-    Factor posted = {peers.Buffer(rank, a.values.dims(), a.values.dtype(),
-                                  static_cast<std::int64_t>(ScaleBytes()))};
+  ScaledMatrix Posted(const SymmetricMemory& peers, int rank) const {
+    const ScaledMatrix& a = args_.a;
+    ScaledMatrix posted = {peers.Buffer(rank, a.values.dims(), a.values.dtype(),
+                                        static_cast<std::int64_t>(ScaleBytes()))};
     if (a.scale) posted.scale = peers.Buffer(rank, a.scale->dims(), DType::kFloat32);
     return posted;
   }
 
   // On the last dimension, the shards must come in rank order.
-  void MultiplyShard(const Factor& shard, int rank) const {
-    const Factor a = Widened(shard, args_.stream);
+  void MultiplyShard(const ScaledMatrix& shard, int rank) const {
+    const ScaledMatrix a = Widened(shard, args_.stream);
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
-      const Factor& b = args_.bs[i];
+      const ScaledMatrix& b = args_.bs[i];
       if (on_last_) {
         Multiply(rank == ranks_ - 1 ? outputs_[i] : sums_[i], a,
                  {Part(b.values, rank, ranks_, 0), b.scale}, args_.stream,
@@ -121,7 +121,7 @@ class GatherCall {
       }
       return;
     }
-    const Factor a = Widened(whole_, args_.stream);
+    const ScaledMatrix a = Widened(whole_, args_.stream);
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       Multiply(outputs_[i], a, args_.bs[i], args_.stream);
     }
@@ -129,8 +129,8 @@ class GatherCall {
 
   // The CPU multiplies straight from the other rank's buffer. A device's matmul would cross the
   // link many times, so the shard is copied, while the matmul before it runs.
-  Factor Receive(const FusedWorkspace& space, int rank) const {
-    Factor shard = Posted(space.peers, rank);
+  ScaledMatrix Receive(const FusedWorkspace& space, int rank) const {
+    ScaledMatrix shard = Posted(space.peers, rank);
     if (IsHostStream(space.transfers)) return shard;
     shard.values = shard.values.Clone(space.transfers);
     if (shard.scale) shard.scale = shard.scale->Clone(space.transfers);
@@ -140,7 +140,7 @@ class GatherCall {
   void MultiplyOnArrival(const FusedWorkspace& space) {
     const int me = group_.rank();
     pipeline_->Compute([&] {
-      const Factor posted = Posted(space.peers, me);
+      const ScaledMatrix posted = Posted(space.peers, me);
       posted.values.CopyFromAsync(args_.a.values, space.transfers);
       if (posted.scale) posted.scale->CopyFromAsync(*args_.a.scale, space.transfers);
     });
@@ -151,7 +151,7 @@ class GatherCall {
       const int rank = on_last_ ? step : (me + step) % ranks_;
       if (rank != me) space.peers.WaitSignal(rank, {.stream = space.transfers});
       pipeline_->Compute([&] {
-        const Factor shard = rank == me ? args_.a : Receive(space, rank);
+        const ScaledMatrix shard = rank == me ? args_.a : Receive(space, rank);
         MultiplyShard(shard, rank);
         if (whole_.values.IsInitialized()) {
           PartOf(whole_.values, rank).CopyFromAsync(shard.values, args_.stream);
@@ -165,9 +165,9 @@ class GatherCall {
   const ProcessGroup group_;
   const int ranks_;
   const bool on_last_;
-  Factor whole_;              // The joined `a`. A pipeline has it only if the caller wants it.
+  ScaledMatrix whole_;        // The joined `a`. A pipeline has it only if the caller wants it.
   std::vector<Tensor> sums_;  // Of each output's partial products so far.
-  std::optional<Pipeline> pipeline_;
+  std::optional<ShardPipeline> pipeline_;
 };
 
 }  // namespace
@@ -178,11 +178,12 @@ void AllGatherMatmul(const TensorList& outputs, const Tensor& a, const TensorLis
   const nvtx::Range range("AllGatherMatmul");
   const std::span<const Tensor> products = TensorAccess::SpanOf(outputs);
   const std::span<const Tensor> rights = TensorAccess::SpanOf(bs);
-  std::optional<distributed::GatherCall> call;
+  std::optional<distributed::AllGatherMatmulCall> call;
   RunCollective(
       GroupAccess::Of(group), distributed::kOperation,
-      {InUse(products), InUse(a), InUse(rights), InUse(options.gathered), InUse(options.a_scale),
-       InUse(options.b_scales)},
+      {TensorsInUse(products), TensorsInUse(a), TensorsInUse(rights),
+       TensorsInUse(options.gathered), TensorsInUse(options.a_scale),
+       TensorsInUse(options.b_scales)},
       [&] { call.emplace(products, a, rights, group, options); }, [&] { call->Run(); });
 }
 

@@ -1,11 +1,11 @@
 #include "framework/distributed/fused/arguments.h"
 
-#include "framework/tensor/layout/alignment.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/layout/strides.h"
-#include "framework/tensor/tracking/operand.h"
+#include "framework/tensor/layout/alignment.h"
 #include "framework/tensor/layout/overlap.h"
+#include "framework/tensor/layout/strides.h"
 #include "framework/tensor/storage/tensor_access.h"
+#include "framework/tensor/tracking/operand.h"
 #include "platform/base/fail.h"
 
 namespace paddle_lite::distributed {
@@ -15,7 +15,9 @@ using enum DType;
 constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
 
 bool IsFloat8(DType dtype) { return dtype == kFloat8E4M3 || dtype == kFloat8E5M2; }
-bool IsWide(DType dtype) { return dtype == kFloat32 || dtype == kFloat16 || dtype == kBFloat16; }
+bool IsGemmDType(DType dtype) {
+  return dtype == kFloat32 || dtype == kFloat16 || dtype == kBFloat16;
+}
 
 void CheckTensor(const Tensor& tensor, std::string_view what, const Tensor& a) {
   if (!tensor.IsInitialized()) {
@@ -31,7 +33,7 @@ void CheckTensor(const Tensor& tensor, std::string_view what, const Tensor& a) {
 
 const Stream& CheckedStream(const Tensor& a, const FusedMatmulOptions& options) {
   CheckTensor(a, "The fused matmul's a", a);
-  if (!IsWide(a.dtype()) && !IsFloat8(a.dtype())) {
+  if (!IsGemmDType(a.dtype()) && !IsFloat8(a.dtype())) {
     Fail(ErrorCode::kUnimplemented,
          "A fused matmul takes float32, float16, bfloat16 and float8, not ", a.dtype(),
          ". Cast the tensors with To.");
@@ -66,7 +68,7 @@ void CheckPair(const Tensor& output, const Tensor& a, const Tensor& b) {
   CheckTensor(b, "The fused matmul's b", a);
   CheckTensor(output, "The fused matmul's output", a);
   if (b.rank() != 2) Fail(kInvalid, "A fused matmul's b is [k, n], not ", b.dims(), ".");
-  if (IsFloat8(a.dtype()) ? IsFloat8(b.dtype()) && IsWide(output.dtype())
+  if (IsFloat8(a.dtype()) ? IsFloat8(b.dtype()) && IsGemmDType(output.dtype())
                           : b.dtype() == a.dtype() && output.dtype() == a.dtype()) {
     return;
   }
@@ -117,7 +119,7 @@ FusedArguments::FusedArguments(std::span<const Tensor> outputs, const Tensor& le
   for (std::size_t i = 0; i < rights.size(); ++i) {
     CheckPair(outputs[i], left, rights[i]);
     Operand::Read(rights[i]).ThrowIfFailed();
-    Factor b = {rights[i]};
+    ScaledMatrix b = {rights[i]};
     if (scaled) {
       b.scale = FullScale(options.b_scales[i], {1, rights[i].dims()[1]}, "A scale in b_scales",
                           left, stream);
@@ -139,7 +141,7 @@ void CheckOutputDims(const Tensor& output, const Shape& expected, std::string_vi
   Fail(kInvalid, what, " has shape ", output.dims(), ", and the result has shape ", expected, ".");
 }
 
-void CheckDepth(const Factor& b, std::int64_t k) {
+void CheckDepth(const ScaledMatrix& b, std::int64_t k) {
   if (b.values.dims()[0] == k) return;
   Fail(kInvalid, "The fused matmul's b has shape ", b.values.dims(), ", and needs ", k,
        " rows: one for each column of the whole a.");

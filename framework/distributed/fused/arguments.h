@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "framework/distributed/fused_matmul.h"
 #include "framework/distributed/fused/product.h"
+#include "framework/distributed/fused_matmul.h"
 
 namespace paddle_lite::distributed {
 
@@ -19,14 +19,14 @@ struct FusedArguments {
 
   Stream stream;
   int dim;  // From 0.
-  Factor a;
-  std::vector<Factor> bs;  // Widened.
+  ScaledMatrix a;
+  std::vector<ScaledMatrix> bs;  // Widened.
 };
 
 // Throws unless `output` has the `expected` dims. `what` starts the sentence.
 void CheckOutputDims(const Tensor& output, const Shape& expected, std::string_view what);
 
 // Throws unless `b` has `k` rows.
-void CheckDepth(const Factor& b, std::int64_t k);
+void CheckDepth(const ScaledMatrix& b, std::int64_t k);
 
 }  // namespace paddle_lite::distributed

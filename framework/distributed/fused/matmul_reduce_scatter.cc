@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "framework/distributed/group/call_details.h"
 #include "framework/distributed/fused/arguments.h"
 #include "framework/distributed/fused/workspace.h"
+#include "framework/distributed/group/call_details.h"
 #include "framework/tensor/factories.h"
-#include "platform/cuda/nvtx.h"
 #include "platform/base/fail.h"
+#include "platform/cuda/nvtx.h"
 #include "platform/streams/stream_access.h"
 
 namespace paddle_lite {
@@ -19,10 +19,10 @@ constexpr std::int64_t kLeastLines = 128;
 constexpr Operation kOperation = Operation::kMatmulReduceScatter;
 
 // The constructor checks the arguments and prepares, without the other ranks.
-class ScatterCall {
+class MatmulReduceScatterCall {
  public:
-  ScatterCall(const Tensor& output, const Tensor& a, const Tensor& b, const ProcessGroup& group,
-              ReduceOp op, const FusedMatmulOptions& options)
+  MatmulReduceScatterCall(const Tensor& output, const Tensor& a, const Tensor& b,
+                          const ProcessGroup& group, ReduceOp op, const FusedMatmulOptions& options)
       : args_({&output, 1}, a, {&b, 1}, options),
         output_(output),
         group_(group),
@@ -82,9 +82,9 @@ class ScatterCall {
 
   void MultiplyPart(const Tensor& out, int rank) const {
     const bool on_last = args_.dim == args_.last();
-    Factor a = a_;
-    Factor b = args_.bs[0];
-    Factor& split = on_last ? b : a;
+    ScaledMatrix a = a_;
+    ScaledMatrix b = args_.bs[0];
+    ScaledMatrix& split = on_last ? b : a;
     const int dim = on_last ? 1 : args_.dim;
     split.values = Part(split.values, rank, ranks_, dim);
     if (split.scale) split.scale = Part(*split.scale, rank, ranks_, dim);
@@ -122,9 +122,9 @@ class ScatterCall {
   const ProcessGroup group_;
   const int ranks_;
   const ReduceOp op_;
-  Factor a_;        // Widened.
+  ScaledMatrix a_;  // Widened.
   Tensor product_;  // Only without a pipeline.
-  std::optional<Pipeline> pipeline_;
+  std::optional<ShardPipeline> pipeline_;
 };
 
 }  // namespace
@@ -134,10 +134,11 @@ void MatmulReduceScatter(const Tensor& output, const Tensor& a, const Tensor& b,
                          const ProcessGroup& group, ReduceOp op,
                          const FusedMatmulOptions& options) {
   const nvtx::Range range("MatmulReduceScatter");
-  std::optional<distributed::ScatterCall> call;
+  std::optional<distributed::MatmulReduceScatterCall> call;
   RunCollective(
       GroupAccess::Of(group), distributed::kOperation,
-      {InUse(output), InUse(a), InUse(b), InUse(options.a_scale), InUse(options.b_scales)},
+      {TensorsInUse(output), TensorsInUse(a), TensorsInUse(b), TensorsInUse(options.a_scale),
+       TensorsInUse(options.b_scales)},
       [&] { call.emplace(output, a, b, group, op, options); }, [&] { call->Run(); });
 }
 

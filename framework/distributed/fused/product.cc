@@ -66,18 +66,18 @@ Shape With(Shape dims, int dim, std::int64_t length) {
   return dims;
 }
 
-Factor Widened(const Factor& factor, const Stream& stream) {
+ScaledMatrix Widened(const ScaledMatrix& factor, const Stream& stream) {
   if (!factor.scale) return factor;
   // Weights are often stored transposed, and a GEMM takes them so.
   const bool transposed = !factor.values.is_contiguous() && factor.values.rank() == 2 &&
                           factor.values.strides()[0] == 1;
   const Tensor stored = transposed ? factor.values.Transpose(0, 1) : factor.values;
-  const Tensor wide = Empty(stored.dims(), DType::kBFloat16, stored.place(), stream);
-  wide.CopyFromAsync(stored, stream);
-  return {transposed ? wide.Transpose(0, 1) : wide, factor.scale};
+  const Tensor widened = Empty(stored.dims(), DType::kBFloat16, stored.place(), stream);
+  widened.CopyFromAsync(stored, stream);
+  return {transposed ? widened.Transpose(0, 1) : widened, factor.scale};
 }
 
-void Multiply(const Tensor& out, const Factor& a, const Factor& b, const Stream& stream,
+void Multiply(const Tensor& out, const ScaledMatrix& a, const ScaledMatrix& b, const Stream& stream,
               const std::optional<Tensor>& addend) {
   if (out.numel() == 0) return;
   if (!a.scale && !addend) return MatmulInto(out, a.values, b.values, stream);

@@ -10,7 +10,7 @@ namespace paddle_lite::distributed {
 
 // A side of a product. A float8 one has a float32 scale: [..., m, 1] on the left, and [1, n] on the
 // right.
-struct Factor {
+struct ScaledMatrix {
   Tensor values;
   std::optional<Tensor> scale = std::nullopt;
 };
@@ -22,11 +22,11 @@ Tensor Part(const Tensor& tensor, int index, int count, int dim);
 Shape With(Shape dims, int dim, std::int64_t length);
 
 // Float8 values as bfloat16, which holds them exactly. Any other factor stays as it is.
-Factor Widened(const Factor& factor, const Stream& stream);
+ScaledMatrix Widened(const ScaledMatrix& factor, const Stream& stream);
 
 // out = a b + addend, rounded once. The factors are widened. `addend` is contiguous and float32,
 // and may be `out`.
-void Multiply(const Tensor& out, const Factor& a, const Factor& b, const Stream& stream,
+void Multiply(const Tensor& out, const ScaledMatrix& a, const ScaledMatrix& b, const Stream& stream,
               const std::optional<Tensor>& addend = std::nullopt);
 
 // out = (terms[0] + terms[1] + ...) / divisor. `terms` is contiguous, and [count, out.numel()].

@@ -12,7 +12,7 @@ bool ShouldPipeline(const ProcessGroup& group, Place place, bool thick, std::opt
          GroupAccess::Of(group).on_one_machine() && asked.value_or(thick);
 }
 
-Pipeline::Pipeline(const ProcessGroup& group, Place place, std::size_t bytes)
+ShardPipeline::ShardPipeline(const ProcessGroup& group, Place place, std::size_t bytes)
     : group_(group), place_(place), workspace_(GroupAccess::Of(group).fused_workspace(place)) {
   const Place used =
       is_gpu_place(place) ? GroupAccess::Of(group).device().place().value_or(place) : place;
@@ -28,15 +28,15 @@ Pipeline::Pipeline(const ProcessGroup& group, Place place, std::size_t bytes)
   transfers_ = workspace_ ? workspace_->transfers : Stream(place);
 }
 
-bool Pipeline::Connect() {
+bool ShardPipeline::Connect() {
   if (!is_gpu_place(place_)) return true;
   Group& group = GroupAccess::Of(group_);
   RunFailingOnAllOrNone(group, [&] { group.device().Connect(group, place_); });
   return group_.backend(place_) == CollectiveBackend::kSymmetric;
 }
 
-void Pipeline::Run(Operation operation, const Stream& stream,
-                   FunctionRef<void(const FusedWorkspace&)> body) {
+void ShardPipeline::Run(Operation operation, const Stream& stream,
+                        FunctionRef<void(const FusedWorkspace&)> body) {
   if (larger_) {
     FusedWorkspace larger = {*larger_, Rendezvous(*larger_, group_), *transfers_};
     GroupAccess::Of(group_).set_fused_workspace(
@@ -46,7 +46,7 @@ void Pipeline::Run(Operation operation, const Stream& stream,
   for (int rank = 0; rank < group_.size(); ++rank) {
     const Tensor buffer = workspace_->peers.Buffer(rank);
     const Operand all = Operand::Read(buffer);
-    all.storage->failures().Remove(all.footprint());
+    all.storage->failures().Remove(all.view_bytes());
   }
   if (is_gpu_place(place_)) {
     AgreeAndQueue(GroupAccess::Of(group_), {operation, {}, DType::kUInt8, place_}, stream, [&] {
@@ -63,7 +63,7 @@ void Pipeline::Run(Operation operation, const Stream& stream,
   });
 }
 
-void Pipeline::Compute(FunctionRef<void()> work) {
+void ShardPipeline::Compute(FunctionRef<void()> work) {
   if (failure_) return;
   try {
     work();

@@ -22,10 +22,10 @@ struct FusedWorkspace {
 bool ShouldPipeline(const ProcessGroup& group, Place place, bool thick, std::optional<bool> asked);
 
 // One call's use of the workspace.
-class Pipeline {
+class ShardPipeline {
  public:
   // Not collective: it allocates a larger buffer if the group's has fewer than `bytes`.
-  Pipeline(const ProcessGroup& group, Place place, std::size_t bytes);
+  ShardPipeline(const ProcessGroup& group, Place place, std::size_t bytes);
 
   // These two are steps of a collective, once the ranks have agreed. Connect is false on every rank
   // if their devices turn out not to share memory, so that there can be no pipeline.

@@ -10,7 +10,7 @@ namespace {
 
 std::string Describe(const Announcement& announcement) {
   using enum Operation;
-  const Signature& call = announcement.signature;
+  const CallSignature& call = announcement.signature;
   std::string text(NameOf(call.operation));
   if (call.operation == kBarrier) return text;
   text += StrCat(" of ", call.dtype, announcement.dims,
@@ -72,7 +72,7 @@ Announcement::Announcement(Operation operation, const Shape& shape, DType dtype,
   }
 }
 
-void CheckAgreement(std::span<const Statement> all) {
+void CheckAgreement(std::span<const RankAnnouncement> all) {
   const auto name = [&](std::size_t rank) {
     return all[rank].name < 0 ? static_cast<int>(rank) : all[rank].name;
   };

@@ -28,7 +28,7 @@ enum class Operation : std::uint8_t {
 std::string_view NameOf(Operation operation);
 
 // What must be equal on every rank. It fits a cache line beside a counter.
-struct Signature {
+struct CallSignature {
   Operation operation = Operation::kBarrier;
   ReduceOp op = ReduceOp::kSum;
   DType dtype = DType::kUInt8;
@@ -41,7 +41,7 @@ struct Signature {
   std::uint64_t buffer_id = 0;  // Of the symmetric buffer that the input lies in, or 0.
   std::int64_t buffer_offset = 0;
 
-  friend bool operator==(const Signature&, const Signature&) = default;
+  friend bool operator==(const CallSignature&, const CallSignature&) = default;
 };
 
 // Trivially copyable. `dims` serves only to explain a disagreement.
@@ -49,14 +49,14 @@ struct Announcement {
   Announcement() = default;
   Announcement(Operation operation, const Shape& shape, DType dtype, Place place);
 
-  Signature signature;
+  CallSignature signature;
   // 1 if another group has a call in progress on this call's stream. A word, so there is no
   // padding.
   std::uint64_t shares_stream = 0;
   Shape dims;
 };
 
-struct Statement {
+struct RankAnnouncement {
   const Announcement* announcement;
   const Refusal* refusal;  // It counts only if the signature is `refused`.
   int name = -1;           // For messages, if it is not the position.
@@ -70,6 +70,6 @@ class Disagreement : public Error {
 
 // Throws the first rank's refusal, or else both sides of the first disagreement, if there is
 // either. `all` is in rank order.
-void CheckAgreement(std::span<const Statement> all);
+void CheckAgreement(std::span<const RankAnnouncement> all);
 
 }  // namespace paddle_lite::distributed

@@ -8,7 +8,7 @@
 
 namespace paddle_lite::distributed {
 
-// Agree, for a call whose ranks must also agree on something that a Signature has no room for.
+// Agree, for a call whose ranks must also agree on something that a CallSignature has no room for.
 // `details`, at most 96 bytes, states that in words, and completes "Rank 1 called GlobalNorm with".
 // Returns every rank's `tag`, in which they may differ.
 std::vector<std::uint64_t> AgreeOnDetails(Group& group, const Announcement& announcement,

@@ -30,7 +30,7 @@ void SendRefusal(Group& group, const std::exception& why) {
 
 }  // namespace
 
-OnlyCaller::OnlyCaller(Group& group, Operation operation) : group_(group) {
+SingleCallerGuard::SingleCallerGuard(Group& group, Operation operation) : group_(group) {
   if (group.size() == 1) return;
   const CallLock::Entry entry = group.call_lock().Enter();
   outermost_ = entry == CallLock::Entry::kOutermost;
@@ -42,13 +42,14 @@ OnlyCaller::OnlyCaller(Group& group, Operation operation) : group_(group) {
              "could pair the wrong calls. Make a Subgroup for each thread before they start."));
 }
 
-OnlyCaller::~OnlyCaller() {
+SingleCallerGuard::~SingleCallerGuard() {
   if (outermost_) group_.call_lock().Leave();
 }
 
-void RunCollective(Group& group, Operation operation, std::initializer_list<InUse> /*tensors*/,
-                   FunctionRef<void()> prepare, FunctionRef<void()> run) {
-  const OnlyCaller only_caller(group, operation);
+void RunCollective(Group& group, Operation operation,
+                   std::initializer_list<TensorsInUse> /*tensors*/, FunctionRef<void()> prepare,
+                   FunctionRef<void()> run) {
+  const SingleCallerGuard only_caller(group, operation);
   const std::unique_lock lock = LockGroup(group);
   group.call_lock().set_all_ranks_throw(false);
   try {
@@ -109,10 +110,11 @@ void NoteIfClosed(const LocalRanks& local) {
   }
 }
 
-void FollowOutcome(const Outcome& outcome, const Stream& stream, std::span<const Operand> outputs) {
+void FollowOutcome(const WorkOutcome& outcome, const Stream& stream,
+                   std::span<const Operand> outputs) {
   if (outcome.source == nullptr) return;
   for (const Operand& output : outputs) {
-    output.storage->failures().Add(output.footprint(), {&outcome, 1});
+    output.storage->failures().Add(output.view_bytes(), {&outcome, 1});
   }
   NoteQueued(outcome, *TimelineOf(stream));
 }

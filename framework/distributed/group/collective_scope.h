@@ -19,12 +19,12 @@ namespace paddle_lite::distributed {
 
 // Closes the group if another thread has one. Two threads' calls may reach the ranks in different
 // orders, and if they look alike, each would be paired with the other's.
-class OnlyCaller {
+class SingleCallerGuard {
  public:
-  OnlyCaller(Group& group, Operation operation);
-  OnlyCaller(const OnlyCaller&) = delete;
-  OnlyCaller& operator=(const OnlyCaller&) = delete;
-  ~OnlyCaller();
+  SingleCallerGuard(Group& group, Operation operation);
+  SingleCallerGuard(const SingleCallerGuard&) = delete;
+  SingleCallerGuard& operator=(const SingleCallerGuard&) = delete;
+  ~SingleCallerGuard();
 
  private:
   Group& group_;
@@ -33,7 +33,7 @@ class OnlyCaller {
 
 // Locks the group and calls `prepare`, which checks the arguments and gets what the call needs, and
 // then `run`, which starts by agreeing with the other ranks. `tensors` marks all of the caller's.
-void RunCollective(Group& group, Operation operation, std::initializer_list<InUse> tensors,
+void RunCollective(Group& group, Operation operation, std::initializer_list<TensorsInUse> tensors,
                    FunctionRef<void()> prepare, FunctionRef<void()> run);
 
 // Stands for this rank's next call on the group, which it cannot make because of `why`. The others'
@@ -54,7 +54,8 @@ std::unique_lock<std::recursive_mutex> LockGroup(Group& group);
 void NoteIfClosed(const LocalRanks& local);
 
 // Ties the work just queued on `stream` to this thread and to what it writes. See Note [Outcomes].
-void FollowOutcome(const Outcome& outcome, const Stream& stream, std::span<const Operand> outputs);
+void FollowOutcome(const WorkOutcome& outcome, const Stream& stream,
+                   std::span<const Operand> outputs);
 
 // The rest are steps of `run`.
 

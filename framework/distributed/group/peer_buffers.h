@@ -28,9 +28,9 @@ class PeerBuffers {
 
   virtual ~PeerBuffers() = default;
   // On the host they have finished when they return, and give no outcome.
-  virtual Outcome Put(const Signal& signal) = 0;
-  virtual Outcome Wait(const Signal& signal) = 0;
-  virtual Outcome Barrier(const Signal& signal) = 0;
+  virtual WorkOutcome Put(const Signal& signal) = 0;
+  virtual WorkOutcome Wait(const Signal& signal) = 0;
+  virtual WorkOutcome Barrier(const Signal& signal) = 0;
 
   std::shared_ptr<LocalRanks> local;
   std::uint64_t id = 0;          // The same on every rank, and unique in the group.
@@ -43,8 +43,8 @@ class PeerBuffers {
 // keeps it until it has freed the block.
 class SymmetricSource : public memory::SystemAllocator {
  public:
-  // Collective among `mesh`, whose ranks have agreed on the size. Fills `data` and `storages`. If a
-  // rank fails, all throw.
+  // Collective among `local`, whose ranks have agreed on the size. Fills `data` and `storages`. If
+  // a rank fails, all throw.
   virtual std::shared_ptr<PeerBuffers> Share(const std::shared_ptr<LocalRanks>& local,
                                              Storage& own) = 0;
 };
@@ -89,7 +89,7 @@ class RendezvousList {
   std::uint64_t count_ = 0;
 };
 
-// The rendezvous of `storage` among `mesh`, or null.
+// The rendezvous of `storage` among `local`, or null.
 std::shared_ptr<PeerBuffers> FindRendezvous(const Storage& storage, const LocalRanks& local);
 
 }  // namespace paddle_lite::distributed

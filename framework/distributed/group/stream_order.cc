@@ -22,7 +22,7 @@ namespace {
 constexpr std::size_t kMostListed = 32;
 using CallIds = std::array<std::uint64_t, kMostListed>;
 
-constexpr std::uint64_t kNoPlace = UINT64_MAX;
+constexpr std::uint64_t kNoPosition = UINT64_MAX;
 
 struct CallInProgress {
   std::uint64_t id;  // The same on every rank.
@@ -30,21 +30,21 @@ struct CallInProgress {
   Operation operation;
   const Timeline* stream;
   std::thread::id thread = std::this_thread::get_id();
-  std::uint64_t position = kNoPlace;
+  std::uint64_t position = kNoPosition;
 };
 
 // A forked child has lost CUDA, and never comes here.
-struct Lines {
+struct CallOrder {
   std::mutex mutex;
   std::condition_variable left;
   std::list<CallInProgress> calls;
   std::vector<std::weak_ptr<const LastQueued>> groups;
-  std::uint64_t places = 0;
+  std::uint64_t positions = 0;
 };
 
-Lines& TheLines() {
-  static constinit Lazy<Lines> lazy;
-  return lazy.Get([] { return new Lines; });
+CallOrder& TheCallOrder() {
+  static constinit Lazy<CallOrder> lazy;
+  return lazy.Get([] { return new CallOrder; });
 }
 
 std::string Describe(const CallInProgress& call) {
@@ -59,36 +59,36 @@ std::string Describe(const CallInProgress& call) {
 }
 
 // One call, from its beginning until it has queued its work.
-class Turn {
+class OrderedCall {
  public:
-  Turn(Group& group, Operation operation, const Stream& stream) : group_(group) {
+  OrderedCall(Group& group, Operation operation, const Stream& stream) : group_(group) {
     const Timeline* const timeline = TimelineOf(stream).get();
-    const std::lock_guard lock(lines_.mutex);
+    const std::lock_guard lock(order_.mutex);
     shares_stream_ = std::ranges::any_of(
-        lines_.calls, [&](const CallInProgress& other) { return other.stream == timeline; });
-    has_other_groups_ = lines_.groups.size() > 1;
-    call_ = lines_.calls.insert(lines_.calls.end(),
+        order_.calls, [&](const CallInProgress& other) { return other.stream == timeline; });
+    has_other_groups_ = order_.groups.size() > 1;
+    call_ = order_.calls.insert(order_.calls.end(),
                                 {group.device_calls().next_id(), group, operation, timeline});
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() {
-    const std::lock_guard lock(lines_.mutex);
-    lines_.calls.erase(call_);
-    lines_.left.notify_all();
+  OrderedCall(const OrderedCall&) = delete;
+  OrderedCall& operator=(const OrderedCall&) = delete;
+  ~OrderedCall() {
+    const std::lock_guard lock(order_.mutex);
+    order_.calls.erase(call_);
+    order_.left.notify_all();
   }
 
   bool shares_stream() const { return shares_stream_; }
   bool has_other_groups() const { return has_other_groups_; }
 
-  void TakePlace() {
-    const std::lock_guard lock(lines_.mutex);
-    call_->position = ++lines_.places;
+  void TakePosition() {
+    const std::lock_guard lock(order_.mutex);
+    call_->position = ++order_.positions;
     group_.device_calls().Advance({call_->id, call_->stream, call_->position});
   }
 
   // Collective.
-  void CompareLines() const {
+  void CompareOrders() const {
     const CallIds mine = Before();
     std::vector<CallIds> all(group_.size());
     group_.host_transport().Run({.operation = Operation::kAllGather,
@@ -105,17 +105,17 @@ class Turn {
       return other.stream == call_->stream && other.position < call_->position &&
              other.thread != call_->thread;
     };
-    std::unique_lock lock(lines_.mutex);
-    if (std::ranges::none_of(lines_.calls, is_ahead)) return;
+    std::unique_lock lock(order_.mutex);
+    if (std::ranges::none_of(order_.calls, is_ahead)) return;
     for (WaitTimer timer;;) {
-      const auto ahead = std::ranges::find_if(lines_.calls, is_ahead);
-      if (ahead == lines_.calls.end()) return;
+      const auto ahead = std::ranges::find_if(order_.calls, is_ahead);
+      if (ahead == order_.calls.end()) return;
       if (timer.Reached(group_.options().timeout)) {
         Fail(ErrorCode::kExecutionTimeout, Describe(*call_), " waited ",
              group_.options().timeout.count(), " ms for ", Describe(*ahead),
              ", which is before it on their stream. Make both calls from one thread.");
       }
-      if (lines_.left.wait_for(lock, WaitTimer::kPollInterval) != std::cv_status::timeout) continue;
+      if (order_.left.wait_for(lock, WaitTimer::kPollInterval) != std::cv_status::timeout) continue;
       lock.unlock();
       group_.health().CheckOpen();
       if (Interrupted()) Fail(ErrorCode::kUnavailable, "It was interrupted.");
@@ -126,8 +126,8 @@ class Turn {
  private:
   CallIds Before() const {
     std::vector<LastQueued> before;
-    const std::lock_guard lock(lines_.mutex);
-    for (const std::weak_ptr<const LastQueued>& group : lines_.groups) {
+    const std::lock_guard lock(order_.mutex);
+    for (const std::weak_ptr<const LastQueued>& group : order_.groups) {
       const std::shared_ptr<const LastQueued> last = group.lock();
       if (last && last->stream == call_->stream && last->position < call_->position) {
         before.push_back(*last);
@@ -140,8 +140,8 @@ class Turn {
   }
 
   void RefuseIfAnyIsAfter(std::span<const CallIds> before) const {
-    const std::lock_guard lock(lines_.mutex);
-    for (const CallInProgress& other : lines_.calls) {
+    const std::lock_guard lock(order_.mutex);
+    for (const CallInProgress& other : order_.calls) {
       if (other.stream != call_->stream || other.position <= call_->position) continue;
       for (int rank = 0; rank < group_.size(); ++rank) {
         if (std::ranges::find(before[rank], other.id) == before[rank].end()) continue;
@@ -154,7 +154,7 @@ class Turn {
     }
   }
 
-  Lines& lines_ = TheLines();
+  CallOrder& order_ = TheCallOrder();
   Group& group_;
   std::list<CallInProgress>::iterator call_;
   bool shares_stream_ = false;
@@ -162,16 +162,16 @@ class Turn {
 };
 
 // Collective. The ranks start the ids of their calls from one random number.
-void Enroll(Group& group) {
+void StartSequence(Group& group) {
   std::uint64_t first_id = std::hash<std::string>()(group.local()->id());
   auto* const bytes = reinterpret_cast<std::byte*>(&first_id);
   group.host_transport().Run({Operation::kBroadcast, bytes, bytes, sizeof(first_id)}, nullptr,
                              nullptr);
   std::weak_ptr<const LastQueued> latest = group.device_calls().Start(first_id);
-  Lines& lines = TheLines();
-  const std::lock_guard lock(lines.mutex);
-  std::erase_if(lines.groups, [](const auto& last) { return last.expired(); });
-  lines.groups.push_back(std::move(latest));
+  CallOrder& order = TheCallOrder();
+  const std::lock_guard lock(order.mutex);
+  std::erase_if(order.groups, [](const auto& last) { return last.expired(); });
+  order.groups.push_back(std::move(latest));
 }
 
 }  // namespace
@@ -181,18 +181,18 @@ void AgreeAndQueue(Group& group, Announcement announcement, const Stream& stream
   if (!group.device_calls().started()) {
     Agree(group, announcement);
     RunFailingOnAllOrNone(group, [&] { group.device().Connect(group, stream.place()); });
-    Enroll(group);
+    StartSequence(group);
   }
-  Turn turn(group, announcement.signature.operation, stream);
-  announcement.shares_stream = turn.shares_stream();
+  OrderedCall call(group, announcement.signature.operation, stream);
+  announcement.shares_stream = call.shares_stream();
   bool any_shares_stream = false;
   RunOnHost(group, {.any_shares_stream = &any_shares_stream}, announcement);
-  turn.TakePlace();
-  if (any_shares_stream) turn.CompareLines();
-  turn.Await();
+  call.TakePosition();
+  if (any_shares_stream) call.CompareOrders();
+  call.Await();
   // Another group's call may need this stream's earlier work. A late event would make it wait for
-  // this call too, in an order that no line shows. See Note [Tickets].
-  if (turn.has_other_groups()) TimelineOf(stream)->Mark();
+  // this call too, in an order that no position shows. See Note [Tickets].
+  if (call.has_other_groups()) TimelineOf(stream)->Mark();
   queue();
 }
 

@@ -73,7 +73,7 @@ class DeviceTransport {
   virtual ~DeviceTransport() = default;
 
   // Queues it and returns. If the outcome fails, `out` has no valid values.
-  virtual Outcome Run(const Collective& collective, const Stream& stream) = 0;
+  virtual WorkOutcome Run(const Collective& collective, const Stream& stream) = 0;
 };
 
 }  // namespace paddle_lite::distributed

@@ -78,14 +78,14 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
     if (handle_ != MPI_COMM_NULL && WhyNoMpi() == nullptr) MPI_Comm_free(&handle_);
   }
 
-  Engine Duplicate(MPI_Comm original) {
+  NetworkEngine Duplicate(MPI_Comm original) {
     MPI_Comm_rank(original, &rank_);
     Finish(MPI_Comm_idup(original, &handle_, &request_), "MPI_Comm_idup", timeout_);
     return Start();
   }
 
  private:
-  Engine Start() {
+  NetworkEngine Start() {
     Check(MPI_Comm_set_errhandler(handle_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
     Check(MPI_Comm_rank(handle_, &rank_), "MPI_Comm_rank");
     Check(MPI_Comm_size(handle_, &size_), "MPI_Comm_size");
@@ -277,7 +277,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
     }
   }
 
-  Engine Subgroup(const std::vector<int>& ranks, milliseconds timeout, FunctionRef<void()> watch) {
+  NetworkEngine Subgroup(const std::vector<int>& ranks, milliseconds timeout,
+                         FunctionRef<void()> watch) {
     RequireMpi();
     Meet(ranks, timeout, watch);
     const auto part = std::make_shared<Communicator>(timeout);
@@ -330,7 +331,7 @@ void WatchForFinalize() {
 
 }  // namespace
 
-Engine MakeMpiEngine(MPI_Comm communicator, milliseconds timeout) {
+NetworkEngine MakeMpiEngine(MPI_Comm communicator, milliseconds timeout) {
   RequireMpi();
   int joins_two = 0;
   if (communicator != MPI_COMM_NULL) MPI_Comm_test_inter(communicator, &joins_two);
@@ -346,7 +347,7 @@ Engine MakeMpiEngine(MPI_Comm communicator, milliseconds timeout) {
   return std::make_shared<Communicator>(timeout)->Duplicate(communicator);
 }
 
-Engine MakeMpiWorldEngine(milliseconds timeout) {
+NetworkEngine MakeMpiWorldEngine(milliseconds timeout) {
   static constinit std::once_flag once;
   std::call_once(once, [] {
     if (forked || Ask(MPI_Initialized)) return;

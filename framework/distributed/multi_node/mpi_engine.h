@@ -10,9 +10,9 @@
 namespace paddle_lite::distributed {
 
 // Works on a duplicate of `communicator`. Collective.
-Engine MakeMpiEngine(MPI_Comm communicator, std::chrono::milliseconds timeout);
+NetworkEngine MakeMpiEngine(MPI_Comm communicator, std::chrono::milliseconds timeout);
 
 // The same for MPI_COMM_WORLD. If MPI is not initialised, it does that, and finalises MPI at exit.
-Engine MakeMpiWorldEngine(std::chrono::milliseconds timeout);
+NetworkEngine MakeMpiWorldEngine(std::chrono::milliseconds timeout);
 
 }  // namespace paddle_lite::distributed

@@ -16,7 +16,7 @@ namespace paddle_lite::distributed {
 namespace {
 
 // What each rank tells the others first.
-struct Introduction {
+struct RankInfo {
   std::array<char, 160> machine = {};
   std::array<std::uint64_t, 2> nonce = {};
   int rank = 0;
@@ -33,22 +33,22 @@ std::vector<T> Gather(const GroupCallbacks& calls, const GroupOptions& options, 
   return all;
 }
 
-std::vector<Introduction> Introduce(const Engine& engine, const GroupOptions& options) {
-  Introduction mine = {.rank = engine.calls.rank,
-                       .backend = options.backend,
-                       .has_sum = engine.calls.all_reduce_sum != nullptr,
-                       .has_subgroup = engine.subgroup != nullptr};
+std::vector<RankInfo> Introduce(const NetworkEngine& engine, const GroupOptions& options) {
+  RankInfo mine = {.rank = engine.calls.rank,
+                   .backend = options.backend,
+                   .has_sum = engine.calls.all_reduce_sum != nullptr,
+                   .has_subgroup = engine.subgroup != nullptr};
   engine.machine.copy(mine.machine.data(), mine.machine.size());
   mine.nonce = {RandomWord(), RandomWord()};
 
-  std::vector<Introduction> all = Gather(engine.calls, options, mine);
+  std::vector<RankInfo> all = Gather(engine.calls, options, mine);
   for (int rank = 0; rank < engine.calls.size; ++rank) {
-    const Introduction& other = all[rank];
+    const RankInfo& other = all[rank];
     if (other.rank != rank || (rank == mine.rank && other.nonce != mine.nonce)) {
       Fail(ErrorCode::kInvalidArgument, "The group's all_gather did not put rank ", rank,
            "'s bytes in place ", rank, ". Check each rank's number and the order of the output.");
     }
-    const Introduction& first = all[0];
+    const RankInfo& first = all[0];
     if (other.backend != first.backend || other.has_sum != first.has_sum ||
         other.has_subgroup != first.has_subgroup) {
       Fail(ErrorCode::kInvalidArgument, "Ranks 0 and ", rank, " differ in ",
@@ -73,7 +73,7 @@ void JoinStep(const GroupCallbacks& calls, const GroupOptions& options, Function
   FailTogether(named_step, gather, [](int /*rank*/) { return std::string(); });
 }
 
-std::string KeyOf(const Introduction& rank) {
+std::string KeyOf(const RankInfo& rank) {
   return StrCat("multi_node:", rank.nonce[0], ":", rank.nonce[1]);
 }
 
@@ -86,7 +86,7 @@ bool ForcesEngine(const GroupOptions& options) {
          options.backend == CollectiveBackend::kCallbacks;
 }
 
-void CheckBackend(const Engine& engine, const GroupOptions& options, std::size_t machines) {
+void CheckBackend(const NetworkEngine& engine, const GroupOptions& options, std::size_t machines) {
   if (ForcesEngine(options) && options.backend != engine.backend) {
     const bool mpi = engine.backend == CollectiveBackend::kMpi;
     Fail(ErrorCode::kInvalidArgument, "A group made from ", mpi ? "MPI" : "callbacks",
@@ -116,7 +116,7 @@ struct MultiNodeSubgroupMaker {
            "A subgroup that spans machines, or is forced to use callbacks, needs "
            "GroupCallbacks::subgroup, which this group was made without.");
     }
-    Engine part;
+    NetworkEngine part;
     local->health().CloseIfThrows([&] {
       local->subgroup_waits().Meet(members, list, [&](FunctionRef<void()> watch) {
         CallEngine(engine.calls.rank, options.timeout,
@@ -124,10 +124,10 @@ struct MultiNodeSubgroupMaker {
       });
     });
     part.machine = engine.machine;
-    return MakeWideGroup(std::move(part), options);
+    return MakeMultiNodeGroup(std::move(part), options);
   }
 
-  Engine engine;
+  NetworkEngine engine;
   std::shared_ptr<LocalRanks> local;
   std::string key;
   std::vector<int> neighbours;
@@ -136,13 +136,13 @@ struct MultiNodeSubgroupMaker {
 
 }  // namespace
 
-std::shared_ptr<Group> MakeWideGroup(Engine engine, const GroupOptions& options) {
+std::shared_ptr<Group> MakeMultiNodeGroup(NetworkEngine engine, const GroupOptions& options) {
   const GroupCallbacks& calls = engine.calls;
-  const std::vector<Introduction> all = Introduce(engine, options);
+  const std::vector<RankInfo> all = Introduce(engine, options);
   std::vector<std::vector<int>> machines;  // Each one's ranks.
   std::vector<int> leaders;                // Each one's first.
-  std::map<decltype(Introduction::machine), std::size_t> machine_indices;
-  for (const Introduction& one : all) {
+  std::map<decltype(RankInfo::machine), std::size_t> machine_indices;
+  for (const RankInfo& one : all) {
     const auto [entry, is_new] = machine_indices.try_emplace(one.machine, machines.size());
     if (is_new) {
       machines.emplace_back();
@@ -158,7 +158,7 @@ std::shared_ptr<Group> MakeWideGroup(Engine engine, const GroupOptions& options)
   }
 
   const bool two_levels = engine.subgroup && leaders.size() > 1 && leaders.size() < all.size();
-  Routes routes = {.all = calls};
+  NetworkRoutes routes = {.all = calls};
   JoinStep(calls, options, [&] {
     routes.local = std::make_shared<LocalRanks>(key, IndexOf(neighbours, calls.rank), neighbours,
                                                 options.timeout);
@@ -184,7 +184,7 @@ std::shared_ptr<Group> MakeWideGroup(Engine engine, const GroupOptions& options)
       .options = options,
       .local = local,
       .host_backend = engine.backend,
-      .host_transport = MakeEngineTransport(std::move(routes)),
+      .host_transport = MakeNetworkTransport(std::move(routes)),
       .make_subgroup = MultiNodeSubgroupMaker{std::move(engine), local, key, neighbours}});
 }
 

@@ -22,7 +22,7 @@ constinit std::atomic<MakeWorldEngine> make_world_engine{nullptr};
 
 }  // namespace
 
-Engine MakeEngine(GroupCallbacks callbacks) {
+NetworkEngine MakeEngine(GroupCallbacks callbacks) {
   if (callbacks.rank < 0 || callbacks.rank >= callbacks.size) {
     Fail(ErrorCode::kInvalidArgument, "GroupCallbacks has rank ", callbacks.rank, " and size ",
          callbacks.size, ". The rank must be from 0 up to the size.");
@@ -30,12 +30,12 @@ Engine MakeEngine(GroupCallbacks callbacks) {
   if (!callbacks.all_gather) {
     Fail(ErrorCode::kInvalidArgument, "GroupCallbacks has no all_gather, which is required.");
   }
-  Engine engine;
+  NetworkEngine engine;
   if (callbacks.subgroup) {
     engine.subgroup = [subgroup = std::exchange(callbacks.subgroup, nullptr), own = callbacks.rank](
                           const std::vector<int>& ranks, std::chrono::milliseconds /*timeout*/,
                           FunctionRef<void()> /*watch*/) {
-      Engine part = MakeEngine(subgroup(ranks));
+      NetworkEngine part = MakeEngine(subgroup(ranks));
       if (std::cmp_not_equal(part.calls.size, ranks.size()) || ranks[part.calls.rank] != own) {
         Fail(ErrorCode::kInvalidArgument, "GroupCallbacks::subgroup made rank ", own, " rank ",
              part.calls.rank, " of ", part.calls.size, ". It must keep the ", ranks.size(),
@@ -61,10 +61,10 @@ std::string IdentifyMachine() {
   return StrCat(identity, " ", std::string(names.nodename));
 }
 
-ProcessGroup MakeProcessGroup(const std::function<Engine(std::chrono::milliseconds)>& make,
+ProcessGroup MakeProcessGroup(const std::function<NetworkEngine(std::chrono::milliseconds)>& make,
                               const GroupOptions& options) {
   const GroupOptions resolved = ResolveOptions(options);
-  return GroupAccess::Make(MakeWideGroup(make(resolved.timeout), resolved));
+  return GroupAccess::Make(MakeMultiNodeGroup(make(resolved.timeout), resolved));
 }
 
 void RegisterMpi(MakeWorldEngine make) { make_world_engine = make; }
@@ -72,7 +72,7 @@ void RegisterMpi(MakeWorldEngine make) { make_world_engine = make; }
 bool HasMpi() { return make_world_engine != nullptr; }
 
 void CheckMpiWorld(int rank, int size) {
-  const Launch launch = ReadLaunch();
+  const LaunchInfo launch = ReadLaunch();
   if (launch.launcher.empty()) return;
   const int least = launch.size.value_or(std::max(launch.rank + 1, launch.local_size.value_or(1)));
   if (launch.size ? size == least : size >= least) return;
@@ -87,7 +87,7 @@ void AnnounceMpiFinalize(bool exiting) { GroupHealth::StopCalling(/*only_on_mpi=
 
 std::shared_ptr<Group> MakeMpiWorld(const GroupOptions& options) {
   if (!HasMpi()) {
-    const Launch launch = ReadLaunch();
+    const LaunchInfo launch = ReadLaunch();
     std::string cause = "This job spans machines";
     if (!launch.size) cause = StrCat("Under ", launch.launcher, " only MPI learns the job's size");
     if (options.backend == CollectiveBackend::kMpi) cause = "The mpi backend was chosen";
@@ -96,9 +96,9 @@ std::shared_ptr<Group> MakeMpiWorld(const GroupOptions& options) {
          "with ProcessGroup::FromCallbacks.",
          launch.size ? "" : " On one machine, RANK, WORLD_SIZE and MASTER_PORT will do instead.");
   }
-  Engine engine = make_world_engine.load()(options.timeout);
+  NetworkEngine engine = make_world_engine.load()(options.timeout);
   CheckMpiWorld(engine.calls.rank, engine.calls.size);
-  return MakeWideGroup(std::move(engine), options);
+  return MakeMultiNodeGroup(std::move(engine), options);
 }
 
 }  // namespace distributed

@@ -16,30 +16,30 @@ namespace paddle_lite::distributed {
 // Equal in two processes only if a LocalRanks can join them.
 PADDLE_LITE_API std::string IdentifyMachine();
 
-struct Engine {
+struct NetworkEngine {
   CollectiveBackend backend = CollectiveBackend::kCallbacks;
   GroupCallbacks calls;
   // In place of calls.subgroup, and as optional. If it can, it calls `watch` now and then while it
   // waits, which may throw.
-  std::function<Engine(const std::vector<int>& ranks, std::chrono::milliseconds timeout,
-                       FunctionRef<void()> watch)>
+  std::function<NetworkEngine(const std::vector<int>& ranks, std::chrono::milliseconds timeout,
+                              FunctionRef<void()> watch)>
       subgroup;
   std::string machine = IdentifyMachine();
 };
 
 // Throws unless the callbacks make sense.
-Engine MakeEngine(GroupCallbacks callbacks);
+NetworkEngine MakeEngine(GroupCallbacks callbacks);
 
 // Collective. `options` are resolved.
-std::shared_ptr<Group> MakeWideGroup(Engine engine, const GroupOptions& options);
+std::shared_ptr<Group> MakeMultiNodeGroup(NetworkEngine engine, const GroupOptions& options);
 
 // The same for a host's `options`, which are checked before `make` runs.
 PADDLE_LITE_API ProcessGroup
-MakeProcessGroup(const std::function<Engine(std::chrono::milliseconds timeout)>& make,
+MakeProcessGroup(const std::function<NetworkEngine(std::chrono::milliseconds timeout)>& make,
                  const GroupOptions& options);
 
 // Says how MakeMpiWorld gets its engine.
-using MakeWorldEngine = Engine (*)(std::chrono::milliseconds timeout);
+using MakeWorldEngine = NetworkEngine (*)(std::chrono::milliseconds timeout);
 PADDLE_LITE_API void RegisterMpi(MakeWorldEngine make);
 
 // Throws unless MPI_COMM_WORLD, with this rank and size, can be the launcher's job. An MPI that

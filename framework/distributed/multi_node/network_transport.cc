@@ -49,9 +49,9 @@ std::optional<DType> SummableAs(DType dtype) {
   return SizeOf(dtype) == 4 ? DType::kInt32 : DType::kInt64;
 }
 
-class EngineTransport final : public HostTransport {
+class NetworkTransport final : public HostTransport {
  public:
-  explicit EngineTransport(Routes routes) : routes_(std::move(routes)) {}
+  explicit NetworkTransport(NetworkRoutes routes) : routes_(std::move(routes)) {}
 
   void Run(const Collective& collective, const Announcement* announcement,
            const Refusal* refusal) override {
@@ -86,7 +86,7 @@ class EngineTransport final : public HostTransport {
   bool relayed() const { return !routes_.machines.empty(); }
 
   // The ranks are out of step after an engine has failed.
-  void Call(FunctionRef<void()> call) const {
+  void RunOnEngine(FunctionRef<void()> call) const {
     try {
       routes_.local->health().CloseIfThrows(
           [&] { CallEngine(routes_.all.rank, routes_.local->timeout(), call); });
@@ -121,7 +121,7 @@ class EngineTransport final : public HostTransport {
     const GroupCallbacks& calls = *routes_.across;
     const Refusal mine = lost_neighbour_ ? Refusal(routes_.local->health().WhyClosed()) : Refusal();
     std::vector<Refusal> all(calls.size);
-    Call([&] { calls.all_gather(all.data(), &mine, sizeof(mine)); });
+    RunOnEngine([&] { calls.all_gather(all.data(), &mine, sizeof(mine)); });
     for (const Refusal& cause : all) {
       if (!cause.empty()) routes_.local->health().Close(cause.code, cause.message.data());
     }
@@ -134,7 +134,7 @@ class EngineTransport final : public HostTransport {
     const GroupCallbacks& calls = *routes_.across;
     const std::size_t stride = bytes + kStatusBytes;
     std::memset(&sent_[bytes], lost_neighbour_ ? 1 : 0, kStatusBytes);
-    Call([&] { calls.all_gather(gathered_.get(), sent_.get(), stride); });
+    RunOnEngine([&] { calls.all_gather(gathered_.get(), sent_.get(), stride); });
     for (int sender = 0; sender < calls.size; ++sender) {
       if (gathered_[sender * stride + bytes] != std::byte{}) FailForLostRank();
     }
@@ -145,27 +145,28 @@ class EngineTransport final : public HostTransport {
     std::byte* const status = &work_[count * SizeOf(dtype)];
     std::int32_t losses = lost_neighbour_ ? 1 : 0;
     Convert(status, dtype, &losses, DType::kInt32, 1);
-    Call([&] { routes_.across->all_reduce_sum(work_.get(), count + 1, dtype); });
+    RunOnEngine([&] { routes_.across->all_reduce_sum(work_.get(), count + 1, dtype); });
     Convert(&losses, DType::kInt32, status, dtype, 1);
     if (losses != 0) FailForLostRank();
   }
 
   void AllGather(void* all, const void* mine, std::size_t bytes) {
-    if (!relayed()) return Call([&] { routes_.all.all_gather(all, mine, bytes); });
+    if (!relayed()) return RunOnEngine([&] { routes_.all.all_gather(all, mine, bytes); });
     const std::size_t senders = routes_.machines.size();
     const auto neighbours = static_cast<std::size_t>(routes_.local->size());
-    std::size_t widest = 0;  // Every sender's message has room for this many ranks.
-    for (const std::vector<int>& ranks : routes_.machines) widest = std::max(widest, ranks.size());
-    const std::size_t step = (kPieceBytes / senders - kStatusBytes) / widest;
+    std::size_t most_ranks = 0;  // Every sender's message has room for this many ranks.
+    for (const std::vector<int>& ranks : routes_.machines)
+      most_ranks = std::max(most_ranks, ranks.size());
+    const std::size_t step = (kPieceBytes / senders - kStatusBytes) / most_ranks;
     for (std::size_t done = 0; done < bytes; done += step) {
       const std::size_t piece = std::min(step, bytes - done);
-      const std::size_t stride = widest * piece + kStatusBytes;
+      const std::size_t stride = most_ranks * piece + kStatusBytes;
       const std::byte* const input = static_cast<const std::byte*>(mine) + done;
       if (neighbours == 1) std::memcpy(sent_.get(), input, piece);
       Within({Operation::kAllGather, sent_.get(), input, static_cast<std::int64_t>(piece)});
       if (routes_.across) {
-        std::memset(&sent_[neighbours * piece], 0, (widest - neighbours) * piece);
-        GatherAcross(widest * piece);
+        std::memset(&sent_[neighbours * piece], 0, (most_ranks - neighbours) * piece);
+        GatherAcross(most_ranks * piece);
       }
       Within({Operation::kBroadcast, gathered_.get(), gathered_.get(),
               static_cast<std::int64_t>(senders * stride)});
@@ -192,7 +193,7 @@ class EngineTransport final : public HostTransport {
     if (std::ranges::any_of(all, [](const auto& one) { return one.signature.refused; })) {
       refusals = Gather(refusal != nullptr ? *refusal : Refusal());
     }
-    std::vector<Statement> statements(all.size());
+    std::vector<RankAnnouncement> statements(all.size());
     for (std::size_t i = 0; i < all.size(); ++i) {
       statements[i] = {&all[i], refusals.empty() ? nullptr : &refusals[i]};
     }
@@ -205,24 +206,25 @@ class EngineTransport final : public HostTransport {
   void Reduce(const Collective& c) {
     const bool sums = c.op == ReduceOp::kSum || c.op == ReduceOp::kAverage;
     const bool widens = sums && IsFloating(c.dtype) && SizeOf(c.dtype) < 4;
-    const DType wide = widens ? DType::kFloat32 : c.dtype;
+    const DType summed_as = widens ? DType::kFloat32 : c.dtype;
     const bool scatters = c.operation == Operation::kReduceScatter;
     const int parts = scatters ? routes_.all.size : 1;
-    const auto step = static_cast<std::int64_t>(kPieceBytes / SizeOf(wide) / parts);
+    const auto step = static_cast<std::int64_t>(kPieceBytes / SizeOf(summed_as) / parts);
     for (std::int64_t done = 0; done < c.count; done += step) {
       const std::int64_t count = std::min(step, c.count - done);
-      const auto work = [&](int part) { return work_.get() + part * count * SizeOf(wide); };
+      const auto work = [&](int part) { return work_.get() + part * count * SizeOf(summed_as); };
       for (int part = 0; part < parts; ++part) {
-        Convert(work(part), wide, c.in + (part * c.count + done) * SizeOf(c.dtype), c.dtype, count);
+        Convert(work(part), summed_as, c.in + (part * c.count + done) * SizeOf(c.dtype), c.dtype,
+                count);
       }
-      ReduceWork(count * parts, wide, sums ? ReduceOp::kSum : c.op);
+      ReduceWork(count * parts, summed_as, sums ? ReduceOp::kSum : c.op);
       if (c.operation == Operation::kReduce && c.root != routes_.all.rank) continue;
       std::byte* result = work(scatters ? routes_.all.rank : 0);
       if (c.op == ReduceOp::kAverage) {
-        const auto divide = wide == DType::kFloat32 ? Divide<float> : Divide<double>;
+        const auto divide = summed_as == DType::kFloat32 ? Divide<float> : Divide<double>;
         divide(result, count, routes_.all.size);
       }
-      Convert(c.out + done * SizeOf(c.dtype), c.dtype, result, wide, count);
+      Convert(c.out + done * SizeOf(c.dtype), c.dtype, result, summed_as, count);
     }
   }
 
@@ -269,7 +271,7 @@ class EngineTransport final : public HostTransport {
     }
   }
 
-  Routes routes_;
+  NetworkRoutes routes_;
   Operation called_ = Operation::kBarrier;
   bool lost_neighbour_ = false;  // The mesh is then broken.
   // Uninitialised, so a page takes memory only once it is used.
@@ -280,8 +282,8 @@ class EngineTransport final : public HostTransport {
 
 }  // namespace
 
-std::unique_ptr<HostTransport> MakeEngineTransport(Routes routes) {
-  return std::make_unique<EngineTransport>(std::move(routes));
+std::unique_ptr<HostTransport> MakeNetworkTransport(NetworkRoutes routes) {
+  return std::make_unique<NetworkTransport>(std::move(routes));
 }
 
 void CallEngine(int rank, std::chrono::milliseconds timeout, FunctionRef<void()> call) {

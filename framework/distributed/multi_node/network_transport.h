@@ -12,17 +12,17 @@
 namespace paddle_lite::distributed {
 
 // The ways from one rank to the others.
-struct Routes {
+struct NetworkRoutes {
   std::shared_ptr<LocalRanks> local;  // A failure breaks it.
   GroupCallbacks all;
-  std::unique_ptr<HostTransport> within;  // Among the mesh's ranks, if there are several.
+  std::unique_ptr<HostTransport> within;  // Among the local ranks', if there are several.
   // If not empty, the ranks of each machine, whose first sends for them all. Otherwise every rank
   // sends for itself.
   std::vector<std::vector<int>> machines;
   std::optional<GroupCallbacks> across;  // Among the ranks that send, if this is one.
 };
 
-std::unique_ptr<HostTransport> MakeEngineTransport(Routes routes);
+std::unique_ptr<HostTransport> MakeNetworkTransport(NetworkRoutes routes);
 
 // Runs `call`, which enters an engine, and turns whatever that throws into an Error. A failure that
 // took the group's whole `timeout` to come is a timeout, whatever the engine calls it.

@@ -26,22 +26,22 @@ using kernels::gpu::Recoding;
 constexpr std::size_t kScratchBytes = 16 * kMiB;
 
 // How NCCL sees a reduction.
-struct Plan {
-  Plan(DType dtype, ReduceOp reduce) : wide(dtype) {
+struct ReductionPlan {
+  ReductionPlan(DType dtype, ReduceOp reduce) : cast_to(dtype) {
     const bool sums = reduce == ReduceOp::kSum || reduce == ReduceOp::kAverage;
     op = sums ? NcclOp::kSum : reduce == ReduceOp::kMin ? NcclOp::kMin : NcclOp::kMax;
     if (dtype == DType::kBool) {
-      wide = DType::kUInt8;
+      cast_to = DType::kUInt8;
       if (sums) op = NcclOp::kMax;
     } else if (IsFloating(dtype) && SizeOf(dtype) < 4) {
-      wide = DType::kFloat32;
+      cast_to = DType::kFloat32;
     } else if (SizeOf(dtype) == 2) {
-      wide = DType::kInt32;
+      cast_to = DType::kInt32;
     }
-    sent = wide;
+    sent = cast_to;
     // NCCL does not say what a NaN does to a minimum, and its average rounds every term.
     if (IsFloating(dtype) && !sums) {
-      sent = wide == DType::kFloat32 ? DType::kInt32 : DType::kInt64;
+      sent = cast_to == DType::kFloat32 ? DType::kInt32 : DType::kInt64;
       before = op == NcclOp::kMin ? Recoding::kToKeysNanLeast : Recoding::kToKeysNanGreatest;
       after = Recoding::kFromKeys;
     } else if (reduce == ReduceOp::kAverage) {
@@ -50,8 +50,8 @@ struct Plan {
   }
 
   NcclOp op;
-  DType wide;  // What the elements are cast to.
-  DType sent;  // What NCCL takes them for.
+  DType cast_to;  // What the elements are cast to.
+  DType sent;     // What NCCL takes them for.
   std::optional<Recoding> before;
   std::optional<Recoding> after;
 };
@@ -95,7 +95,7 @@ class NcclTransport final : public DeviceTransport {
 
   bool PollConnection() { return nccl_->PollConnection(); }
 
-  Outcome Run(const Collective& collective, const Stream& stream) override {
+  WorkOutcome Run(const Collective& collective, const Stream& stream) override {
     try {
       stream.WaitFor(last_);  // They share the scratch, and every rank must keep one order.
       Queue(collective, stream);
@@ -117,7 +117,7 @@ class NcclTransport final : public DeviceTransport {
     } else if (c.operation == Operation::kBroadcast) {
       Broadcast(c, stream);
     } else if (c.operation != Operation::kBarrier) {
-      const Plan plan(c.dtype, c.op);
+      const ReductionPlan plan(c.dtype, c.op);
       if (plan.sent == c.dtype) {
         Reduce(c, plan, c.out, c.in, c.count, stream);
       } else {
@@ -143,8 +143,8 @@ class NcclTransport final : public DeviceTransport {
     return c.operation != Operation::kReduce || c.root == rank_;
   }
 
-  void Reduce(const Collective& c, const Plan& plan, void* out, const void* in, std::int64_t count,
-              const Stream& stream) {
+  void Reduce(const Collective& c, const ReductionPlan& plan, void* out, const void* in,
+              std::int64_t count, const Stream& stream) {
     const cuda::StreamRef on = TimelineOf(stream)->stream();
     const NcclCommunicator::Buffers buffers = {Receives(c) ? out : nullptr, in,
                                                static_cast<std::size_t>(count), plan.sent};
@@ -159,26 +159,26 @@ class NcclTransport final : public DeviceTransport {
                    [&](auto& nccl) { nccl.ReduceScatter(buffers, plan.op, on); });
     }
     if (plan.after && Receives(c)) {
-      kernels::gpu::Recode(out, count, plan.wide, *plan.after, size_, stream);
+      kernels::gpu::Recode(out, count, plan.cast_to, *plan.after, size_, stream);
     }
   }
 
-  void ReduceInScratch(const Collective& c, const Plan& plan, const Stream& stream) {
+  void ReduceInScratch(const Collective& c, const ReductionPlan& plan, const Stream& stream) {
     const bool scatters = c.operation == Operation::kReduceScatter;
     const int parts = scatters ? size_ : 1;
     auto* const work = static_cast<std::byte*>(scratch_.ptr());
-    const auto step = static_cast<std::int64_t>(kScratchBytes / SizeOf(plan.wide) / parts);
+    const auto step = static_cast<std::int64_t>(kScratchBytes / SizeOf(plan.cast_to) / parts);
     for (std::int64_t done = 0; done < c.count; done += step) {
       const std::int64_t count = std::min(step, c.count - done);
       const std::size_t offset = done * SizeOf(c.dtype);
-      Cast(work, plan.wide, c.in + offset, c.dtype, count, stream, parts, c.count);
+      Cast(work, plan.cast_to, c.in + offset, c.dtype, count, stream, parts, c.count);
       if (plan.before) {
-        kernels::gpu::Recode(work, count * parts, plan.wide, *plan.before, 1, stream);
+        kernels::gpu::Recode(work, count * parts, plan.cast_to, *plan.before, 1, stream);
       }
       // NCCL scatters in place only into the rank's own part.
-      std::byte* const result = work + (scatters ? rank_ * count * SizeOf(plan.wide) : 0);
+      std::byte* const result = work + (scatters ? rank_ * count * SizeOf(plan.cast_to) : 0);
       Reduce(c, plan, result, work, count, stream);
-      if (Receives(c)) Cast(c.out + offset, c.dtype, result, plan.wide, count, stream);
+      if (Receives(c)) Cast(c.out + offset, c.dtype, result, plan.cast_to, count, stream);
     }
   }
 

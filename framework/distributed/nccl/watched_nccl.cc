@@ -119,8 +119,8 @@ void WatchedNccl::Queue(const char* what, const Stream& stream,
     used_ = true;
     queue(*communicator_);
     WaitTimer timer;
-    std::optional<WaitTimer> deserted;
-    while (!PollReady(what, timer)) FailIfDeserted(what, deserted);
+    std::optional<WaitTimer> since_rank_gone;
+    while (!PollReady(what, timer)) FailIfRankGone(what, since_rank_gone);
     works_.push_back({++queued_, what, begin, stream.Record()});
     NoteWaitForRanks(stream);
   } catch (const Error& error) {
@@ -132,8 +132,8 @@ void WatchedNccl::Queue(const char* what, const Stream& stream,
   changed_.notify_all();
 }
 
-Outcome WatchedNccl::OutcomeOfLast(const Stream& stream) const {
-  return Outcome::OfLast(failures_, queued_, TimelineOf(stream));
+WorkOutcome WatchedNccl::OutcomeOfLast(const Stream& stream) const {
+  return WorkOutcome::OfLast(failures_, queued_, TimelineOf(stream));
 }
 
 void WatchedNccl::StartWatcher() {
@@ -197,11 +197,12 @@ bool WatchedNccl::PollReady(const char* what, WaitTimer& timer) {
   return true;
 }
 
-void WatchedNccl::FailIfDeserted(const char* what, std::optional<WaitTimer>& deserted) const {
+void WatchedNccl::FailIfRankGone(const char* what,
+                                 std::optional<WaitTimer>& since_rank_gone) const {
   for (int rank = 0; rank < local_->size(); ++rank) {
     if (rank == local_->rank() || !local_->health().IsGone(rank)) continue;
-    if (!deserted) deserted.emplace();
-    if (!deserted->Reached(kGrace)) return;
+    if (!since_rank_gone) since_rank_gone.emplace();
+    if (!since_rank_gone->Reached(kGrace)) return;
     Fail(ErrorCode::kUnavailable, "The group lost rank ", local_->name(rank), " while rank ", rank_,
          " was in ", what, ". It ended, or dropped the group.");
   }
@@ -221,7 +222,7 @@ void WatchedNccl::Inspect() {
   if (!work.begun && !work.begin.IsDone()) return;
   if (!work.begun) work.begun.emplace();
   local_->health().CheckOpen();
-  FailIfDeserted(work.what, work.deserted);
+  FailIfRankGone(work.what, work.since_rank_gone);
   if (work.begun->Reached(local_->timeout())) {
     Fail(ErrorCode::kExecutionTimeout, "Rank ", rank_, " waited ", local_->timeout().count(),
          " ms in ", work.what,

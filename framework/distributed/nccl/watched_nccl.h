@@ -40,7 +40,7 @@ class WatchedNccl {
   void Queue(const char* what, const Stream& stream,
              FunctionRef<void(cuda::NcclCommunicator&)> queue);
   // Of the latest call to Queue, which was on `stream`. For the same thread.
-  Outcome OutcomeOfLast(const Stream& stream) const;
+  WorkOutcome OutcomeOfLast(const Stream& stream) const;
 
  private:
   class Failures;
@@ -50,7 +50,7 @@ class WatchedNccl {
     Event begin;
     Event end;
     std::optional<WaitTimer> begun = std::nullopt;
-    std::optional<WaitTimer> deserted = std::nullopt;  // Since a rank was seen to be gone.
+    std::optional<WaitTimer> since_rank_gone = std::nullopt;  // Since a rank was seen to be gone.
   };
 
   void StartWatcher();
@@ -59,7 +59,7 @@ class WatchedNccl {
   // These need mutex_.
   void Watch(std::unique_lock<std::mutex>& lock);
   bool PollReady(const char* what, WaitTimer& timer);
-  void FailIfDeserted(const char* what, std::optional<WaitTimer>& deserted) const;
+  void FailIfRankGone(const char* what, std::optional<WaitTimer>& since_rank_gone) const;
   void DropFinished();
   void Inspect();
   void Abort(const Error& error);

@@ -14,29 +14,29 @@ namespace {
 
 // One rank's words on one channel, a cache line each: its count of barriers, and then for every
 // rank the signal that this one has put to it.
-struct alignas(kCacheLine) Line {
+struct alignas(kCacheLine) PaddedWord {
   SharedWord word;
 };
 
 class HostPeerBuffers final : public PeerBuffers {
  public:
   explicit HostPeerBuffers(const std::shared_ptr<LocalRanks>& ranks)
-      : pads_(ShareSegments(*ranks,
-                            SymmetricMemory::kChannels * (1 + ranks->size()) * sizeof(Line))) {
+      : pads_(ShareSegments(
+            *ranks, SymmetricMemory::kChannels * (1 + ranks->size()) * sizeof(PaddedWord))) {
     local = ranks;
   }
 
-  Outcome Put(const Signal& signal) override {
+  WorkOutcome Put(const Signal& signal) override {
     Flip(Word(local->rank(), signal.channel, 1 + signal.rank), 1, signal,
          "to take its last signal");
     return {};
   }
-  Outcome Wait(const Signal& signal) override {
+  WorkOutcome Wait(const Signal& signal) override {
     Flip(Word(signal.rank, signal.channel, 1 + local->rank()), 0, signal, "to put a signal");
     return {};
   }
 
-  Outcome Barrier(const Signal& signal) override {
+  WorkOutcome Barrier(const Signal& signal) override {
     // A rank may be at most one barrier ahead of another.
     const std::lock_guard lock(barrier_mutexes_[signal.channel]);
     SharedWord& mine = Word(local->rank(), signal.channel, 0);
@@ -53,7 +53,7 @@ class HostPeerBuffers final : public PeerBuffers {
 
  private:
   SharedWord& Word(int rank, int channel, int index) const {
-    return (&pads_[rank].As<Line>())[channel * (1 + local->size()) + index].word;
+    return (&pads_[rank].As<PaddedWord>())[channel * (1 + local->size()) + index].word;
   }
 
   // Waits until the word is not `value`, and makes it so. Another thread may get there first.

@@ -153,7 +153,7 @@ class SharedMemoryTransport final : public HostTransport {
       if (SlotOf(rank, step_).announcement.shares_stream != 0) *call_->any_shares_stream = true;
     }
     if (agreed) return;
-    std::vector<Statement> all(size_);
+    std::vector<RankAnnouncement> all(size_);
     for (int rank = 0; rank < size_; ++rank)
       all[rank] = {&SlotOf(rank, step_).announcement, &SlotOf(rank, step_).refusal,
                    local_->name(rank)};

@@ -83,7 +83,7 @@ struct Exported {
   Managed managed;
   ExportState state;
   std::shared_ptr<Timeline> consumer;
-  Access access;
+  ByteAccess access;
 
   static void Delete(Managed* managed) noexcept {
     const std::unique_ptr<Exported> self(static_cast<Exported*>(managed->context));
@@ -123,7 +123,7 @@ void OrderForConsumer(const Tensor& tensor, const Stream* stream) {
 template <typename Managed>
 Managed* Export(const Tensor& tensor, const Stream* consumer) {
   const bool read_only = Operand::Read(tensor).storage->read_only() != ReadOnly::kNo;
-  const Operand operand = read_only ? Operand::Read(tensor) : Operand::WriteByHost(tensor);
+  const Operand operand = read_only ? Operand::Read(tensor) : Operand::WriteByApplication(tensor);
   Managed managed = {.deleter = Exported<Managed>::Delete};
   if constexpr (std::is_same_v<Managed, Versioned>) {
     managed.flags = read_only ? kReadOnlyFlag : 0;
@@ -131,10 +131,11 @@ Managed* Export(const Tensor& tensor, const Stream* consumer) {
     Fail(ErrorCode::kPreconditionNotMet,
          "The tensor is read-only, which DLPack cannot say before version 1.0. Export a copy.");
   }
-  auto* exported = new Exported<Managed>{managed,
-                                         {TensorAccess::WithHold(tensor, Hold::kExport)},
-                                         consumer != nullptr ? TimelineOf(*consumer) : nullptr,
-                                         operand.access()};
+  auto* exported =
+      new Exported<Managed>{managed,
+                            {TensorAccess::WithMoveBlocker(tensor, MoveBlocker::kExport)},
+                            consumer != nullptr ? TimelineOf(*consumer) : nullptr,
+                            operand.access()};
   exported->managed.context = exported;
   // Some consumers ignore byte_offset.
   exported->managed.view = {.data = tensor.numel() == 0 ? nullptr : operand.data,

@@ -13,8 +13,8 @@ namespace {
 Storage& StorageOf(const Tensor& tensor) { return *TensorAccess::StorageOf(tensor); }
 
 // What the framework that shares a tensor may do to it, even where we may only read it.
-Access AccessByOthers(const Tensor& tensor) {
-  Access access = Operand::Read(tensor).access();
+ByteAccess AccessByOthers(const Tensor& tensor) {
+  ByteAccess access = Operand::Read(tensor).access();
   access.write = true;
   return access;
 }
@@ -47,7 +47,7 @@ Tensor OnLastView(const Tensor& view, std::function<void(Tensor& view)> hook) {
 }
 
 bool IsSharedWithOthers(const Tensor& tensor) {
-  return !StorageOf(tensor).pooled() || StorageOf(tensor).Has(Hold::kExport);
+  return !StorageOf(tensor).pooled() || StorageOf(tensor).Has(MoveBlocker::kExport);
 }
 
 bool IsInPinnedMemory(const Tensor& tensor) {
@@ -65,7 +65,7 @@ void NoteWrittenAnyway(const Tensor& tensor) { StorageOf(tensor).written_anyway(
 void RefuseCapture(const Stream& stream) { TimelineOf(stream)->RefuseCapture(); }
 
 void FollowStream(const Tensor& tensor, const Stream& stream) {
-  const Access access = AccessByOthers(tensor);
+  const ByteAccess access = AccessByOthers(tensor);
   StorageOf(tensor).uses().Record({TimelineOf(stream), TimelineOf(stream)->Now()}, access);
 }
 

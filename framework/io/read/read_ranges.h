@@ -17,7 +17,8 @@ struct FileRange {
   std::size_t offset = 0;
   std::size_t bytes = 0;  // At the destination.
   std::byte* destination = nullptr;
-  std::optional<Gather> gather = std::nullopt;  // Without it, the bytes are copied as they are.
+  std::optional<StridedRead> strided =
+      std::nullopt;  // Without it, the bytes are copied as they are.
 };
 
 // Fills the destinations, which are at the stream's place and ready in its order. Ranges come

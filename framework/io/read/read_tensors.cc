@@ -36,7 +36,7 @@ Request RequestWhole(const StoredTensor& stored, const LoadOptions& options) {
   Request request = {
       stored.dims, dtype, {stored.file, stored.offset, CheckedBytes(stored.dims, dtype)}};
   const std::size_t count = stored.bytes / SizeOf(stored.dtype);
-  if (dtype != stored.dtype) request.range.gather = {stored.dtype, dtype, count, count};
+  if (dtype != stored.dtype) request.range.strided = {stored.dtype, dtype, count, count};
   return request;
 }
 
@@ -56,8 +56,8 @@ Request RequestSlice(const StoredTensor& stored, const SafetensorsSlice& slice,
   FileRange& range = request.range;
   range.offset += slice.begin * inner * SizeOf(stored.dtype);
   range.bytes = CheckedBytes(request.dims, request.dtype);
-  if (range.gather || range.bytes != run * SizeOf(request.dtype)) {
-    range.gather = {stored.dtype, request.dtype, run, size * inner};
+  if (range.strided || range.bytes != run * SizeOf(request.dtype)) {
+    range.strided = {stored.dtype, request.dtype, run, size * inner};
   }
   return request;
 }

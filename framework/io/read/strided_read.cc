@@ -17,19 +17,19 @@ constexpr std::size_t kLeastSkipped = 4 * kKiB;
 
 }  // namespace
 
-void ReadGathered(const InputFile& file, std::size_t offset, const Gather& gather,
-                  std::size_t first, std::size_t count, std::byte* destination) {
-  const std::size_t from_width = SizeOf(gather.from);
-  const std::size_t to_width = SizeOf(gather.to);
+void ReadStrided(const InputFile& file, std::size_t offset, const StridedRead& strided,
+                 std::size_t first, std::size_t count, std::byte* destination) {
+  const std::size_t from_width = SizeOf(strided.from);
+  const std::size_t to_width = SizeOf(strided.to);
   const kernels::cpu::CastFunction cast =
-      gather.from == gather.to ? nullptr : kernels::cpu::FindCast(gather.to, gather.from);
-  const std::size_t gap = gather.stride - gather.run;
+      strided.from == strided.to ? nullptr : kernels::cpu::FindCast(strided.to, strided.from);
+  const std::size_t gap = strided.stride - strided.run;
   const bool skips = gap * from_width >= kLeastSkipped;
   // Positions count elements from `offset`.
-  const auto position = [&](std::size_t index) { return index + index / gather.run * gap; };
+  const auto position = [&](std::size_t index) { return index + index / strided.run * gap; };
   const std::size_t end = position(first + count - 1) + 1;
   std::size_t at = position(first);
-  std::size_t run_end = first / gather.run * gather.stride + gather.run;
+  std::size_t run_end = first / strided.run * strided.stride + strided.run;
 
   const std::size_t capacity = std::min(kWindow / from_width, end - at);
   const auto window = std::make_unique_for_overwrite<std::byte[]>(capacity * from_width);
@@ -57,7 +57,7 @@ void ReadGathered(const InputFile& file, std::size_t offset, const Gather& gathe
     at = stop;
     if (at == run_end) {
       at += gap;
-      run_end += gather.stride;
+      run_end += strided.stride;
     }
   }
 }

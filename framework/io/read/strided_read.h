@@ -9,7 +9,7 @@
 namespace paddle_lite::io {
 
 // Runs of `run` elements that start `stride` elements apart, and the dtype that they become.
-struct Gather {
+struct StridedRead {
   DType from = DType::kUInt8;
   DType to = DType::kUInt8;
   std::size_t run = 0;
@@ -18,7 +18,7 @@ struct Gather {
 
 // Of the runs that start at byte `offset`, laid end to end, writes `count` elements from number
 // `first` on to `destination`. It reads through gaps that cost less than a system call.
-void ReadGathered(const InputFile& file, std::size_t offset, const Gather& gather,
-                  std::size_t first, std::size_t count, std::byte* destination);
+void ReadStrided(const InputFile& file, std::size_t offset, const StridedRead& strided,
+                 std::size_t first, std::size_t count, std::byte* destination);
 
 }  // namespace paddle_lite::io

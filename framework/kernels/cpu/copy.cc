@@ -22,9 +22,9 @@ constexpr std::size_t kLargestTile = 32 * kKiB;
 constexpr Index kPiece = 512;
 
 // Writes runs of one plan's elements, casting them if need be.
-class Writer {
+class RunWriter {
  public:
-  Writer(const CopyPlan& plan, bool past_cache)
+  RunWriter(const CopyPlan& plan, bool past_cache)
       : dst_width_(SizeOf(plan.dst_dtype)),
         src_width_(SizeOf(plan.src_dtype)),
         cast_(plan.dst_dtype == plan.src_dtype ? nullptr
@@ -122,7 +122,7 @@ class Writer {
 };
 
 template <auto kWriteRun>
-void CopyRuns(const CopyPlan& plan, const Writer& writer, std::size_t bytes) {
+void CopyRuns(const CopyPlan& plan, const RunWriter& writer, std::size_t bytes) {
   const int last = plan.rank - 1;
   writer.Share(plan.numel, bytes, [&](Index begin, Index end) {
     ForEachRun<2>(plan.rank, plan.dims, {plan.dst_strides, plan.src_strides}, begin, end,
@@ -144,7 +144,7 @@ struct TileShape {
   Index overlap;
 };
 
-TileShape ChooseTile(const CopyPlan& plan, int along, const Writer& writer) {
+TileShape ChooseTile(const CopyPlan& plan, int along, const RunWriter& writer) {
   // Cached stores cost much the same anywhere, so a tile can be small and have few rows to
   // prefetch. Streamed ones are cheap only as whole lines, and cheapest in long runs.
   const bool small = !writer.past_cache();
@@ -169,7 +169,7 @@ TileShape ChooseTile(const CopyPlan& plan, int along, const Writer& writer) {
 
 // The source runs along dimension `along`, and the destination along the last. Tiles let both
 // sides move whole cache lines.
-void CopyTiles(const CopyPlan& plan, int along, const Writer& writer, std::size_t bytes) {
+void CopyTiles(const CopyPlan& plan, int along, const RunWriter& writer, std::size_t bytes) {
   const int last = plan.rank - 1;
   const std::size_t width = writer.src_width();
   const TileShape tile = ChooseTile(plan, along, writer);
@@ -251,12 +251,12 @@ void Copy(const CopyPlan& plan) {
   const bool repeats = plan.src_strides[plan.rank - 1] == 0;
   const std::size_t bytes =
       plan.numel * (SizeOf(plan.dst_dtype) + (repeats ? 0 : SizeOf(plan.src_dtype)));
-  const Writer writer(plan, ExceedsCache(bytes));
+  const RunWriter writer(plan, ExceedsCache(bytes));
   if (!IsAligned(plan.dst, plan.dst_dtype) || !IsAligned(plan.src, plan.src_dtype)) {
-    return CopyRuns<&Writer::Unaligned>(plan, writer, bytes);
+    return CopyRuns<&RunWriter::Unaligned>(plan, writer, bytes);
   }
   const int along = TransposedDim(plan);
-  if (along < 0) return CopyRuns<&Writer::Strided>(plan, writer, bytes);
+  if (along < 0) return CopyRuns<&RunWriter::Strided>(plan, writer, bytes);
   CopyTiles(plan, along, writer, bytes);
 }
 

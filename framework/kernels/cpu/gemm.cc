@@ -25,7 +25,7 @@ constexpr int kMostLanes = 64;
 std::int64_t Blocks(std::int64_t size, std::int64_t block) { return (size + block - 1) / block; }
 
 // A rectangle of one matrix of the batch.
-struct Region {
+struct MatrixRegion {
   std::int64_t matrix, row, column, rows, columns;
 };
 
@@ -44,7 +44,7 @@ class Tiling {
   std::int64_t columns() const { return columns_; }
   std::int64_t count() const { return gemm_.batch * down() * across(); }
 
-  Region operator[](std::int64_t index) const {
+  MatrixRegion operator[](std::int64_t index) const {
     const std::int64_t row = index / across() % down() * rows_;
     const std::int64_t column = index % across() * columns_;
     return {index / across() / down(), row, column, std::min(rows_, gemm_.m - row),
@@ -65,18 +65,18 @@ class Tiling {
 };
 
 template <typename T>
-T* Corner(const Gemm::Matrix& matrix, const Region& region) {
+T* Corner(const Gemm::Matrix& matrix, const MatrixRegion& region) {
   return static_cast<T*>(matrix.data) + region.matrix * matrix.batch_stride +
          (matrix.transposed ? region.column * matrix.leading + region.row
                             : region.row * matrix.leading + region.column);
 }
 
-Sgemm::Input InPlace(const Gemm::Matrix& matrix, const Region& region) {
+Sgemm::Input InPlace(const Gemm::Matrix& matrix, const MatrixRegion& region) {
   return {Corner<float>(matrix, region), matrix.transposed, matrix.leading};
 }
 
 // A float32 copy of the region in `buffer`, transposed if the matrix is.
-Sgemm::Input Widen(const Gemm::Matrix& matrix, const Region& region, CastFunction widen,
+Sgemm::Input Widen(const Gemm::Matrix& matrix, const MatrixRegion& region, CastFunction widen,
                    float* buffer) {
   const std::uint16_t* source = Corner<std::uint16_t>(matrix, region);
   const std::int64_t lines = matrix.transposed ? region.columns : region.rows;
@@ -87,7 +87,7 @@ Sgemm::Input Widen(const Gemm::Matrix& matrix, const Region& region, CastFunctio
   return {buffer, matrix.transposed, length};
 }
 
-void MultiplyFloats(const Blas& blas, const Gemm& gemm, const Region& tile) {
+void MultiplyFloats(const Blas& blas, const Gemm& gemm, const MatrixRegion& tile) {
   blas.Multiply({tile.rows, tile.columns, gemm.k,
                  InPlace(gemm.a, {tile.matrix, tile.row, 0, tile.rows, gemm.k}),
                  InPlace(gemm.b, {tile.matrix, 0, tile.column, gemm.k, tile.columns}),
@@ -95,7 +95,7 @@ void MultiplyFloats(const Blas& blas, const Gemm& gemm, const Region& tile) {
 }
 
 // `scratch` has room for the tile's sums and for one block of each input.
-void MultiplyHalves(const Blas& blas, const Gemm& gemm, const Region& tile, float* scratch) {
+void MultiplyHalves(const Blas& blas, const Gemm& gemm, const MatrixRegion& tile, float* scratch) {
   const CastFunction widen = FindCast(DType::kFloat32, gemm.dtype);
   float* const sums = scratch;
   float* const a = sums + tile.rows * tile.columns;

@@ -16,7 +16,7 @@ void Copy(const CopyPlan& plan);
 void Fill(const Elements& elements, std::uint64_t bits);
 
 // One tensor of a long list. Unlike Elements, it is cheap to write and read beside a tiny tensor.
-struct Member {
+struct FlatTensor {
   void* data;
   std::int64_t numel;  // At least 1.
   DType dtype;
@@ -24,9 +24,9 @@ struct Member {
 };
 
 // The norm of all the floating-point `tensors`, with the same bits on any number of threads.
-PartialNorm Norm(std::span<const Member> tensors, double p);
+PartialNorm Norm(std::span<const FlatTensor> tensors, double p);
 
 // Multiplies the tensors, which do not overlap: float64 in double, and the rest in float.
-void Scale(std::span<const Member> tensors, double factor);
+void Scale(std::span<const FlatTensor> tensors, double factor);
 
 }  // namespace paddle_lite::kernels::cpu

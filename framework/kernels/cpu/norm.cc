@@ -13,9 +13,9 @@ using Index = std::int64_t;
 
 // The elements of all the tensors, cut into tasks by their sizes alone. So sums are formed in the
 // same order on any number of threads.
-class Tasks {
+class NormTasks {
  public:
-  explicit Tasks(std::span<const Member> tensors) : tensors_(tensors) {
+  explicit NormTasks(std::span<const FlatTensor> tensors) : tensors_(tensors) {
     constexpr Index kTaskElements = 256 * 1024;
     constexpr Index kCostOfATensor = 64;  // In elements.
     Index room = 0;
@@ -41,7 +41,7 @@ class Tasks {
   void Run(std::size_t task, bool write, const Visit& visit) const {
     const Position end = starts_[task + 1];
     for (Position at = starts_[task]; at < end; at = {at.first + 1, 0}) {
-      const Member& tensor = tensors_[at.first];
+      const FlatTensor& tensor = tensors_[at.first];
       const Index stop = at.first == end.first ? end.second : tensor.numel;
       if (tensor.strided != nullptr) {
         RunStrided(*tensor.strided, at.second, stop, write, visit);
@@ -90,14 +90,14 @@ class Tasks {
     }
   }
 
-  std::span<const Member> tensors_;
+  std::span<const FlatTensor> tensors_;
   std::vector<Position> starts_;
 };
 
 }  // namespace
 
-PartialNorm Norm(std::span<const Member> tensors, double p) {
-  const Tasks tasks(tensors);
+PartialNorm Norm(std::span<const FlatTensor> tensors, double p) {
+  const NormTasks tasks(tensors);
   std::vector<PartialNorm> parts(tasks.size());
   ParallelFor(tasks.size(), [&](std::size_t task) {
     PartialNorm part;
@@ -111,8 +111,8 @@ PartialNorm Norm(std::span<const Member> tensors, double p) {
   return norm;
 }
 
-void Scale(std::span<const Member> tensors, double factor) {
-  const Tasks tasks(tensors);
+void Scale(std::span<const FlatTensor> tensors, double factor) {
+  const NormTasks tasks(tensors);
   ParallelFor(tasks.size(), [&](std::size_t task) {
     tasks.Run(task, /*write=*/true,
               [&](void* data, DType dtype, Index count) { ScaleRun(data, dtype, count, factor); });

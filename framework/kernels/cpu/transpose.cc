@@ -17,7 +17,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Index = std::int64_t;
 
 // The part of a tile that the vector code has done, from its first row and column.
-struct Done {
+struct VectorisedPart {
   Index rows = 0;
   Index columns = 0;
 };
@@ -27,7 +27,7 @@ struct Done {
 
 // These targets have no arrays of 16-byte vectors.
 template <typename T>
-Done TransposeVectors(const Tile&) {
+VectorisedPart TransposeVectors(const Tile&) {
   return {};
 }
 
@@ -99,7 +99,7 @@ Index TransposeSquares(D d, const Tile tile, Index first) {
 
 // A few planes, such as an image's channels, become one row of interleaved elements.
 template <typename T>
-Done Interleave(T* dst, const T* src, Index stride, Index rows, Index columns) {
+VectorisedPart Interleave(T* dst, const T* src, Index stride, Index rows, Index columns) {
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<Index>(hn::Lanes(d));
   Index i = 0;
@@ -122,7 +122,7 @@ Done Interleave(T* dst, const T* src, Index stride, Index rows, Index columns) {
 
 // The other way round.
 template <typename T>
-Done Deinterleave(T* dst, const T* src, Index stride, Index rows, Index columns) {
+VectorisedPart Deinterleave(T* dst, const T* src, Index stride, Index rows, Index columns) {
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<Index>(hn::Lanes(d));
   Index i = 0;
@@ -145,7 +145,7 @@ Done Deinterleave(T* dst, const T* src, Index stride, Index rows, Index columns)
 }
 
 template <typename T>
-Done TransposeVectors(const Tile& tile) {
+VectorisedPart TransposeVectors(const Tile& tile) {
   auto* dst = static_cast<T*>(tile.dst);
   const auto* src = static_cast<const T*>(tile.src);
   const auto thin = [&](Index side, Index stride) {
@@ -165,7 +165,7 @@ Done TransposeVectors(const Tile& tile) {
 
 template <typename T>
 void Transpose(const Tile& tile) {
-  const Done done = TransposeVectors<T>(tile);
+  const VectorisedPart done = TransposeVectors<T>(tile);
   const auto [dst, src, dst_stride, src_stride, rows, columns, in_bands] = tile;
   for (Index row = done.columns == columns ? done.rows : 0; row < rows; ++row) {
     for (Index column = row < done.rows ? done.columns : 0; column < columns; ++column) {

@@ -23,9 +23,9 @@ bool IsAllPacks(const Elements& tensor) {
          Address(tensor.data) % kPackBytes == 0;
 }
 
-class Builder {
+class SegmentTableBuilder {
  public:
-  explicit Builder(std::size_t tensors) { segments_.reserve(tensors); }
+  explicit SegmentTableBuilder(std::size_t tensors) { segments_.reserve(tensors); }
 
   void Add(const Elements& tensor, bool packed) {
     const std::int64_t width = Width(tensor);
@@ -94,7 +94,7 @@ class Builder {
 
 SegmentWork PlanSegments(std::span<const Elements> tensors, Units units, const Stream& stream) {
   const bool packs = units == Units::kPacksWherePossible;
-  Builder builder(tensors.size());
+  SegmentTableBuilder builder(tensors.size());
   for (const Elements& tensor : tensors) {
     if (packs && tensor.dense() && tensor.numel > kUnitsPerChunk) {
       builder.AddSplit(tensor);

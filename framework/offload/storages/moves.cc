@@ -1,7 +1,7 @@
 #include "framework/offload/storages/moves.h"
 
-#include "framework/tensor/storage/tensors_in_use.h"
 #include "framework/tensor/storage/tensor_access.h"
+#include "framework/tensor/storage/tensors_in_use.h"
 #include "platform/base/fail.h"
 #include "platform/streams/stream_access.h"
 
@@ -13,57 +13,58 @@ Tensor BytesOf(const std::shared_ptr<Storage>& storage) {
   return TensorAccess::Make(storage, 0, {size}, {1}, DType::kUInt8);
 }
 
-[[noreturn]] void FailAsBeingMoved(const Member& member, Place to) {
+[[noreturn]] void FailAsBeingMoved(const RegisteredStorage& member, Place to) {
   Fail(ErrorCode::kPreconditionNotMet, CannotMove(member, to),
        ": another thread is moving it. Move a tensor from one thread at a time.");
 }
 
 }  // namespace
 
-Access AllOf(const Storage& storage) {
+ByteAccess AllOf(const Storage& storage) {
   return {ByteRange::Of(storage.data(), storage.size()), true};
 }
 
-std::string CannotMove(const Member& member, Place to) {
-  return StrCat("Cannot ", to == member.residence().home ? "reload " : "offload ", *member.name,
-                " to ", to);
+std::string CannotMove(const RegisteredStorage& member, Place to) {
+  return StrCat("Cannot ", to == member.state().home ? "reload " : "offload ", *member.name, " to ",
+                to);
 }
 
-Moves::~Moves() {
-  for (const Member& member : reserved_) {
+MoveBatch::~MoveBatch() {
+  for (const RegisteredStorage& member : reserved_) {
     member.storage->move_guard().EndMove();
-    member.residence().moves = nullptr;
-    member.residence().mover = std::thread::id();
+    member.state().moves = nullptr;
+    member.state().mover = std::thread::id();
   }
 }
 
-void Moves::Reserve(const Member& member, Place to) {
+void MoveBatch::Reserve(const RegisteredStorage& member, Place to) {
   reserved_.push_back(member);
-  if (member.residence().TryReserve()) {
-    member.residence().moves = this;
+  if (member.state().TryReserve()) {
+    member.state().moves = this;
     return;
   }
   reserved_.pop_back();
-  if (member.residence().mover != std::this_thread::get_id()) FailAsBeingMoved(member, to);
+  if (member.state().mover != std::this_thread::get_id()) FailAsBeingMoved(member, to);
 }
 
-Moves::Move& Moves::Claim(const Member& member, Place to) {
+MoveBatch::Move& MoveBatch::Claim(const RegisteredStorage& member, Place to) {
   Reserve(member, to);
-  const Residence& residence = member.residence();
+  const OffloadState& state = member.state();
   const auto refuse = [&](const char* why) {
     Fail(ErrorCode::kPreconditionNotMet, CannotMove(member, to), ": ", why);
   };
-  if (member.storage->Has(Hold::kExport)) {
+  if (member.storage->Has(MoveBlocker::kExport)) {
     refuse("it is exported through DLPack. Drop the consumer's tensor first.");
   }
-  if (to == residence.home && !member.at_home() && member.storage->Has(Hold::kHostView)) {
+  if (to == state.home && !member.at_home() && member.storage->Has(MoveBlocker::kHostView)) {
     refuse("a HostView of it is alive. Drop that view, and the views made from it, first.");
   }
-  if (residence.walk != nullptr && residence.walk != walk_) {
+  if (state.walk != nullptr && state.walk != walk_) {
     refuse("a Prefetcher has it. Finish that walk, or destroy the Prefetcher, first.");
   }
-  if (residence.moves != this) refuse("the call that ran out of memory is moving it.");
-  if (InUse::Has(*member.storage)) refuse("the call that this callback interrupted is using it.");
+  if (state.moves != this) refuse("the call that ran out of memory is moving it.");
+  if (TensorsInUse::Has(*member.storage))
+    refuse("the call that this callback interrupted is using it.");
   if (!member.storage->move_guard().TryBeginMove()) {
     refuse(
         "another thread's call, or the call that a callback has interrupted, is using it. Move it "
@@ -72,7 +73,8 @@ Moves::Move& Moves::Claim(const Member& member, Place to) {
   return moves_.emplace_back(Move{member});
 }
 
-bool Moves::KeepIf(const Member& member, Place to, FunctionRef<bool(Place)> accepts) {
+bool MoveBatch::KeepIf(const RegisteredStorage& member, Place to,
+                       FunctionRef<bool(Place)> accepts) {
   MoveGuard::Use use;
   try {
     use = MoveGuard::Use(member.storage->move_guard());
@@ -80,18 +82,18 @@ bool Moves::KeepIf(const Member& member, Place to, FunctionRef<bool(Place)> acce
     FailAsBeingMoved(member, to);
   }
   // A walk is about to offload what it has, so finding that at home is not enough.
-  if (member.residence().walk != nullptr || !accepts(member.storage->place())) return false;
+  if (member.state().walk != nullptr || !accepts(member.storage->place())) return false;
   kept_.push_back({member, use});
   return true;
 }
 
-void Moves::Copy(const Stream* stream) {
+void MoveBatch::Copy(const Stream* stream) {
   for (const auto& [member, target] : moves_) {
-    const Residence& residence = member.residence();
-    const bool unchanged = residence.read_only && !member.storage->written_anyway();
-    if (target == nullptr || (unchanged && target == residence.spare)) continue;
+    const OffloadState& state = member.state();
+    const bool unchanged = state.read_only && !member.storage->written_anyway();
+    if (target == nullptr || (unchanged && target == state.spare)) continue;
     BytesOf(target).CopyFromAsync(BytesOf(member.storage),
-                                  stream != nullptr ? *stream : DefaultStream(residence.home));
+                                  stream != nullptr ? *stream : DefaultStream(state.home));
   }
   if (stream != nullptr) return;
   for (const auto& [member, use] : kept_) {
@@ -104,19 +106,19 @@ void Moves::Copy(const Stream* stream) {
   }
 }
 
-void Moves::Commit() noexcept {
+void MoveBatch::Commit() noexcept {
   for (const auto& [member, target] : moves_) {
     if (target == nullptr) continue;
-    Residence& residence = member.residence();
+    OffloadState& state = member.state();
     const bool was_home = member.at_home();
     member.storage->SwapBytes(*target);
     if (!member.at_home()) {
-      residence.spare = nullptr;
+      state.spare = nullptr;
     } else if (!was_home) {
-      residence.spare = target;
+      state.spare = target;
     }
     member.storage->written_anyway() = false;
-    residence.walk = member.at_home() ? walk_ : nullptr;
+    state.walk = member.at_home() ? walk_ : nullptr;
     GuardWrites(*member.storage);
   }
 }

@@ -28,9 +28,9 @@ std::string ListKeys(const Map& map) {
 std::mutex& Mutex() { return ProcessMutex(ProcessLock::kLeaf); }
 
 // `members` has to outlive the lock, since it may hold a storage's last reference.
-void AppendMembers(const Kind& kind, std::vector<Member>& members) {
-  for (const Entry& entry : kind.entries) {
-    Member& member = members.emplace_back();
+void AppendMembers(const Kind& kind, std::vector<RegisteredStorage>& members) {
+  for (const KindEntry& entry : kind.entries) {
+    RegisteredStorage& member = members.emplace_back();
     member = {entry.storage.lock(), entry.name};
     if (member.storage == nullptr) members.pop_back();
   }
@@ -38,7 +38,7 @@ void AppendMembers(const Kind& kind, std::vector<Member>& members) {
 
 // Undoes an Add that failed halfway: takes the entries after the first `count` off the kind.
 void Truncate(Kinds& kinds, Kinds::iterator kind, std::size_t count) noexcept {
-  std::list<Entry>& entries = kind->second.entries;
+  std::list<KindEntry>& entries = kind->second.entries;
   for (; entries.size() > count; entries.pop_back()) {
     const std::shared_ptr<Storage> storage = entries.back().storage.lock();  // Add's caller has it.
     OffloadStateOf(*storage)->listings.erase(kind->first);
@@ -51,88 +51,88 @@ void Truncate(Kinds& kinds, Kinds::iterator kind, std::size_t count) noexcept {
 
 }  // namespace
 
-Residence::~Residence() {
+OffloadState::~OffloadState() {
   if (listings.empty()) return;  // An Add is being undone, and holds the lock.
   const std::lock_guard lock(Mutex());
   for (const auto& [name, listing] : listings) {
-    std::list<Entry>& entries = listing.kind->second.entries;
+    std::list<KindEntry>& entries = listing.kind->second.entries;
     entries.erase(listing.entry);
     if (entries.empty()) kinds->erase(listing.kind);
   }
 }
 
-bool Residence::TryReserve() {
+bool OffloadState::TryReserve() {
   const std::lock_guard lock(Mutex());
   std::thread::id nobody;
   return mover.compare_exchange_strong(nobody, std::this_thread::get_id());
 }
 
-std::shared_ptr<Storage> Residence::TakeIdleSpare(Place place) {
+std::shared_ptr<Storage> OffloadState::TakeIdleSpare(Place place) {
   const std::lock_guard lock(Mutex());
   const bool idle = mover == std::thread::id() && walk == nullptr;
   return idle && spare != nullptr && spare->place() == place ? std::move(spare) : nullptr;
 }
 
-std::string ToString(const Name& name) {
+std::string ToString(const TensorName& name) {
   return StrCat("tensor ", name.position, " of ", Quote(name.kind), " (", name.dtype, " ",
                 name.dims, ")");
 }
 
 void GuardWrites(Storage& storage) {
-  const Residence* residence = OffloadStateOf(storage);
-  const bool guard = residence && residence->read_only && storage.place() == residence->home;
+  const OffloadState* state = OffloadStateOf(storage);
+  const bool guard = state && state->read_only && storage.place() == state->home;
   storage.set_read_only(guard ? ReadOnly::kByOffloader : ReadOnly::kNo);
 }
 
-std::array<std::size_t, 3> Registry::KnownNames::BitsOf(std::string_view name) {
+std::array<std::size_t, 3> StorageRegistry::KnownNames::BitsOf(std::string_view name) {
   const std::size_t hash = std::hash<std::string_view>()(name);
   return {hash % kBits, hash / kBits % kBits, hash / kBits / kBits % kBits};
 }
 
-void Registry::KnownNames::Add(std::string_view name) {
+void StorageRegistry::KnownNames::Add(std::string_view name) {
   for (const std::size_t bit : BitsOf(name)) bits_.set(bit);
 }
 
-bool Registry::KnownNames::MayHave(std::string_view name) const {
+bool StorageRegistry::KnownNames::MayHave(std::string_view name) const {
   return std::ranges::all_of(BitsOf(name), [&](std::size_t bit) { return bits_[bit]; });
 }
 
-Registry::~Registry() {
+StorageRegistry::~StorageRegistry() {
   while (const std::shared_ptr<Storage> storage = AnyStorage()) {
     storage->Detach();
     GuardWrites(*storage);
   }
 }
 
-std::shared_ptr<Storage> Registry::AnyStorage() const {
+std::shared_ptr<Storage> StorageRegistry::AnyStorage() const {
   const std::lock_guard lock(Mutex());
   for (const auto& [name, kind] : *kinds_) {
-    for (const Entry& entry : kind.entries) {
+    for (const KindEntry& entry : kind.entries) {
       if (std::shared_ptr<Storage> storage = entry.storage.lock()) return storage;
     }
   }
   return nullptr;
 }
 
-std::string Registry::Objection(const Tensor& tensor, const KindOptions& options) const {
+std::string StorageRegistry::Objection(const Tensor& tensor, const KindOptions& options) const {
   const Storage* storage = TensorAccess::StorageOf(tensor);
   if (storage == nullptr) return "it has no memory. Make it with Empty first";
   if (TensorAccess::IsHostView(tensor)) return "it is a HostView. Add the tensor that it views";
   if (storage->role() == StorageRole::kSymmetric) {
     return "it is symmetric memory, which other ranks address. Add a Clone";
   }
-  if (storage->Has(Hold::kExport)) {
+  if (storage->Has(MoveBlocker::kExport)) {
     return "it is exported through DLPack. Drop the consumer's tensor first";
   }
-  if (const Residence* residence = OffloadStateOf(*storage)) {
-    if (residence->kinds != kinds_) return "another Offloader has its storage";
-    if (residence->read_only == options.read_only &&
-        residence->home == options.home.value_or(residence->home)) {
+  if (const OffloadState* state = OffloadStateOf(*storage)) {
+    if (state->kinds != kinds_) return "another Offloader has its storage";
+    if (state->read_only == options.read_only &&
+        state->home == options.home.value_or(state->home)) {
       return "";
     }
-    return StrCat("its storage is in ", Quote(residence->listings.begin()->first), " as ",
-                  residence->read_only ? "read-only" : "writable", " with its home on ",
-                  residence->home, ". Give it the same options");
+    return StrCat("its storage is in ", Quote(state->listings.begin()->first), " as ",
+                  state->read_only ? "read-only" : "writable", " with its home on ", state->home,
+                  ". Give it the same options");
   }
   if (!storage->pooled()) {
     return "it is borrowed memory, which only its owner can move or free. Add a Clone";
@@ -147,29 +147,30 @@ std::string Registry::Objection(const Tensor& tensor, const KindOptions& options
   return "";
 }
 
-void Registry::List(const Tensor& tensor, Kinds::iterator kind, std::size_t position,
-                    const KindOptions& options) {
+void StorageRegistry::List(const Tensor& tensor, Kinds::iterator kind, std::size_t position,
+                           const KindOptions& options) {
   const std::shared_ptr<Storage> storage = TensorAccess::ShareStorage(tensor);
-  Residence* residence = OffloadStateOf(*storage);
-  if (residence != nullptr && residence->listings.contains(kind->first)) return;
+  OffloadState* state = OffloadStateOf(*storage);
+  if (state != nullptr && state->listings.contains(kind->first)) return;
   // Whatever allocates comes first, so that a failure changes nothing.
-  std::shared_ptr<Residence> made;
-  if (residence == nullptr) {
-    made = std::make_shared<Residence>(kinds_, options.home.value_or(storage->place()),
-                                       options.read_only);
-    residence = made.get();
+  std::shared_ptr<OffloadState> made;
+  if (state == nullptr) {
+    made = std::make_shared<OffloadState>(kinds_, options.home.value_or(storage->place()),
+                                          options.read_only);
+    state = made.get();
   }
-  std::list<Entry> entry = {{storage, std::make_shared<Name>(Name{kind->first, position,
-                                                                  tensor.dtype(), tensor.dims()})}};
-  residence->listings.emplace(kind->first, Residence::Listing{kind, entry.begin()});
+  std::list<KindEntry> entry = {
+      {storage, std::make_shared<TensorName>(
+                    TensorName{kind->first, position, tensor.dtype(), tensor.dims()})}};
+  state->listings.emplace(kind->first, OffloadState::Listing{kind, entry.begin()});
   kind->second.entries.splice(kind->second.entries.end(), entry);
   if (made == nullptr) return;
   storage->Attach(StorageRole::kMovable, std::move(made));
   GuardWrites(*storage);
 }
 
-void Registry::Add(const std::string& kind_name, std::span<const Tensor> tensors,
-                   const KindOptions& options) {
+void StorageRegistry::Add(const std::string& kind_name, std::span<const Tensor> tensors,
+                          const KindOptions& options) {
   if (options.home && is_gpu_place(*options.home)) cuda::RequireDevice(options.home->device());
   const std::lock_guard lock(Mutex());
   for (std::size_t i = 0; i < tensors.size(); ++i) {
@@ -195,8 +196,8 @@ void Registry::Add(const std::string& kind_name, std::span<const Tensor> tensors
   known_.Add(kind_name);
 }
 
-std::vector<Member> Registry::Find(std::span<const std::string> kinds) const {
-  std::vector<Member> members;
+std::vector<RegisteredStorage> StorageRegistry::Find(std::span<const std::string> kinds) const {
+  std::vector<RegisteredStorage> members;
   std::unique_lock lock(Mutex());
   for (const std::string& name : kinds) {
     if (const auto found = kinds_->find(name); found != kinds_->end()) {
@@ -208,21 +209,22 @@ std::vector<Member> Registry::Find(std::span<const std::string> kinds) const {
   }
   lock.unlock();
   std::unordered_set<const Storage*> seen;
-  std::erase_if(members,
-                [&](const Member& member) { return !seen.insert(member.storage.get()).second; });
+  std::erase_if(members, [&](const RegisteredStorage& member) {
+    return !seen.insert(member.storage.get()).second;
+  });
   return members;
 }
 
-std::vector<Member> Registry::All() const {
-  std::vector<Member> members;
+std::vector<RegisteredStorage> StorageRegistry::All() const {
+  std::vector<RegisteredStorage> members;
   const std::lock_guard lock(Mutex());
   for (const auto& [name, kind] : *kinds_) AppendMembers(kind, members);
   return members;
 }
 
-void Registry::DropSpares(Place place) {
-  for (const Member& member : All()) {
-    std::shared_ptr<Storage> spare = member.residence().TakeIdleSpare(place);
+void StorageRegistry::DropSpares(Place place) {
+  for (const RegisteredStorage& member : All()) {
+    std::shared_ptr<Storage> spare = member.state().TakeIdleSpare(place);
     if (spare == nullptr) continue;
     ++drops_;
     spare = nullptr;

@@ -22,40 +22,40 @@
 
 namespace paddle_lite::offload {
 
-class Moves;
+class MoveBatch;
 
 // How errors point to a registered tensor.
-struct Name {
+struct TensorName {
   std::string kind;
   std::size_t position;
   DType dtype;
   Shape dims;
 };
-std::string ToString(const Name& name);
+std::string ToString(const TensorName& name);
 
-struct Entry {
+struct KindEntry {
   std::weak_ptr<Storage> storage;
-  std::shared_ptr<const Name> name;
+  std::shared_ptr<const TensorName> name;
 };
 
 struct Kind {
-  std::list<Entry> entries;
+  std::list<KindEntry> entries;
   std::size_t added = 0;
 };
 using Kinds = std::map<std::string, Kind>;
 
 // What a registered storage carries. It is offloaded while its place is not `home`.
-struct Residence {
+struct OffloadState {
   struct Listing {
     Kinds::iterator kind;
-    std::list<Entry>::iterator entry;
+    std::list<KindEntry>::iterator entry;
   };
 
-  Residence(std::shared_ptr<Kinds> all, Place its_home, bool is_read_only)
+  OffloadState(std::shared_ptr<Kinds> all, Place its_home, bool is_read_only)
       : kinds(std::move(all)), home(its_home), read_only(is_read_only) {}
-  Residence(const Residence&) = delete;
-  Residence& operator=(const Residence&) = delete;
-  ~Residence();
+  OffloadState(const OffloadState&) = delete;
+  OffloadState& operator=(const OffloadState&) = delete;
+  ~OffloadState();
 
   // Makes this thread the mover, unless there is one.
   bool TryReserve();
@@ -72,41 +72,41 @@ struct Residence {
   // The thread that may move it. Only that thread uses the members below, but for TakeIdleSpare.
   std::atomic<std::thread::id> mover{};
   // The call that is about to move it, and may be inside an out-of-memory callback.
-  const Moves* moves = nullptr;
+  const MoveBatch* moves = nullptr;
   // At home: the host bytes that it came from. Those of a read-only storage still equal its own.
   std::shared_ptr<Storage> spare;
 };
 
 // Null unless an Offloader has the storage.
-inline Residence* OffloadStateOf(const Storage& storage) {
-  return static_cast<Residence*>(storage.AttachmentAs(StorageRole::kMovable));
+inline OffloadState* OffloadStateOf(const Storage& storage) {
+  return static_cast<OffloadState*>(storage.AttachmentAs(StorageRole::kMovable));
 }
 
-struct Member {
+struct RegisteredStorage {
   std::shared_ptr<Storage> storage;
-  std::shared_ptr<const Name> name;
+  std::shared_ptr<const TensorName> name;
 
-  Residence& residence() const { return *OffloadStateOf(*storage); }
-  bool at_home() const { return storage->place() == residence().home; }
+  OffloadState& state() const { return *OffloadStateOf(*storage); }
+  bool at_home() const { return storage->place() == state().home; }
 };
 
 // Makes writes to a registered storage throw wherever they would be lost.
 void GuardWrites(Storage& storage);
 
 // Thread-safe.
-class Registry {
+class StorageRegistry {
  public:
-  Registry() = default;
-  Registry(const Registry&) = delete;
-  Registry& operator=(const Registry&) = delete;
-  ~Registry();
+  StorageRegistry() = default;
+  StorageRegistry(const StorageRegistry&) = delete;
+  StorageRegistry& operator=(const StorageRegistry&) = delete;
+  ~StorageRegistry();
 
   void Add(const std::string& kind, std::span<const Tensor> tensors, const KindOptions& options);
 
   // Each live storage of `kinds` once, in the order of registration. Throws for an unknown kind.
-  std::vector<Member> Find(std::span<const std::string> kinds) const;
+  std::vector<RegisteredStorage> Find(std::span<const std::string> kinds) const;
   // Each live storage, once for each of its kinds.
-  std::vector<Member> All() const;
+  std::vector<RegisteredStorage> All() const;
 
   // Frees the buffers on `place` that storages at home keep for later.
   void DropSpares(Place place);

@@ -41,15 +41,15 @@ void Run(std::shared_ptr<Deletion> deletion) noexcept {
   --depth;
 }
 
-struct Postponed {
+struct PostponedRelease {
   std::function<void()> release;
   std::vector<StreamPoint> points;
-  Postponed* next = nullptr;
+  PostponedRelease* next = nullptr;
 };
 
-constinit AtomicStack<Postponed, &Postponed::next> postponed;
+constinit AtomicStack<PostponedRelease, &PostponedRelease::next> postponed;
 
-bool IsDue(const Postponed& entry) noexcept {
+bool IsDue(const PostponedRelease& entry) noexcept {
   try {
     return std::ranges::all_of(entry.points, &StreamPoint::IsDone);
   } catch (const std::exception&) {
@@ -66,14 +66,14 @@ std::function<void()> MakeRelease(std::function<void(void*)> deleter, void* data
 
 void PostponeRelease(std::function<void()> release, std::vector<StreamPoint> points) {
   for (StreamPoint& point : points) point.ticket = point.timeline->Resolve(point.ticket);
-  postponed.Push(new Postponed{std::move(release), std::move(points)});
+  postponed.Push(new PostponedRelease{std::move(release), std::move(points)});
 }
 
 void RunPostponedReleases() noexcept {
   if (postponed.top() == nullptr) return;
-  Postponed* next = postponed.TakeAll();
+  PostponedRelease* next = postponed.TakeAll();
   while (next != nullptr) {
-    Postponed* const entry = std::exchange(next, next->next);
+    PostponedRelease* const entry = std::exchange(next, next->next);
     if (IsDue(*entry)) {
       entry->release();
       delete entry;

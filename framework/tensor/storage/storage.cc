@@ -7,8 +7,8 @@
 
 #include "framework/tensor/storage/deleter.h"
 #include "memory/pool/allocation_access.h"
-#include "platform/error.h"
 #include "platform/base/log.h"
+#include "platform/error.h"
 
 namespace paddle_lite {
 namespace {
@@ -60,9 +60,10 @@ Storage::~Storage() {
   if (release_) release_();
 }
 
-std::shared_ptr<Storage> Storage::WithHold(std::shared_ptr<Storage> storage, Hold hold) {
+std::shared_ptr<Storage> Storage::WithMoveBlocker(std::shared_ptr<Storage> storage,
+                                                  MoveBlocker blocker) {
   Storage* const raw = storage.get();
-  std::atomic<int>& count = raw->holds_[static_cast<int>(hold)];
+  std::atomic<int>& count = raw->move_blockers_[static_cast<int>(blocker)];
   ++count;  // If the shared_ptr cannot be made, it still calls its deleter.
   return {raw, [&count, storage = std::move(storage)](Storage*) mutable {
             --count;

@@ -27,7 +27,7 @@ enum class StorageRole : std::uint8_t {
 enum class ReadOnly : std::uint8_t { kNo, kByOwner, kByOffloader };
 
 // What keeps a storage from moving.
-enum class Hold : std::uint8_t { kExport, kHostView };
+enum class MoveBlocker : std::uint8_t { kExport, kHostView };
 
 // The bytes that a tensor and its views share, and the streams that use them.
 class Storage {
@@ -67,9 +67,10 @@ class Storage {
   // Set by a DLPack consumer that has ignored that, and cleared when the bytes move.
   std::atomic<bool>& written_anyway() { return written_anyway_; }
 
-  // The same storage, which has the hold until the result and its copies are gone.
-  static std::shared_ptr<Storage> WithHold(std::shared_ptr<Storage> storage, Hold hold);
-  bool Has(Hold hold) const { return holds_[static_cast<int>(hold)] > 0; }
+  // The same storage, which cannot be moved until the result and its copies are gone.
+  static std::shared_ptr<Storage> WithMoveBlocker(std::shared_ptr<Storage> storage,
+                                                  MoveBlocker blocker);
+  bool Has(MoveBlocker blocker) const { return move_blockers_[static_cast<int>(blocker)] > 0; }
 
   // Trades the bytes, their place and their uses with a storage of the same size. No other thread
   // may use either.
@@ -88,7 +89,7 @@ class Storage {
   std::optional<memory::Allocation> allocation_;
   std::function<void()> release_;
   std::shared_ptr<void> attachment_;
-  std::array<std::atomic<int>, 2> holds_ = {};
+  std::array<std::atomic<int>, 2> move_blockers_ = {};
   MoveGuard move_guard_;
 };
 

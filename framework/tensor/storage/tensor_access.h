@@ -41,9 +41,9 @@ struct TensorAccess {
   }
   static Storage* StorageOf(const Tensor& tensor) { return tensor.storage_.get(); }
   static std::shared_ptr<Storage> ShareStorage(const Tensor& tensor) { return tensor.storage_; }
-  // The same view, which has the hold on its storage until it and its aliases are gone.
-  static Tensor WithHold(Tensor tensor, Hold hold) {
-    tensor.storage_ = Storage::WithHold(std::move(tensor.storage_), hold);
+  // The same view, whose storage cannot be moved until it and its aliases are gone.
+  static Tensor WithMoveBlocker(Tensor tensor, MoveBlocker blocker) {
+    tensor.storage_ = Storage::WithMoveBlocker(std::move(tensor.storage_), blocker);
     return tensor;
   }
   static bool IsHostView(const Tensor& tensor) { return tensor.host_view_; }

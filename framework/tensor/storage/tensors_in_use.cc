@@ -7,17 +7,17 @@
 namespace paddle_lite {
 namespace {
 
-constinit thread_local const InUse* innermost = nullptr;
+constinit thread_local const TensorsInUse* innermost = nullptr;
 
 }  // namespace
 
-InUse::InUse(std::span<const Tensor> tensors)
+TensorsInUse::TensorsInUse(std::span<const Tensor> tensors)
     : tensors_(tensors), outer_(std::exchange(innermost, this)) {}
 
-InUse::~InUse() { innermost = outer_; }
+TensorsInUse::~TensorsInUse() { innermost = outer_; }
 
-bool InUse::Has(const Storage& storage) {
-  for (const InUse* mark = innermost; mark != nullptr; mark = mark->outer_) {
+bool TensorsInUse::Has(const Storage& storage) {
+  for (const TensorsInUse* mark = innermost; mark != nullptr; mark = mark->outer_) {
     for (const Tensor& tensor : mark->tensors_) {
       if (TensorAccess::StorageOf(tensor) == &storage) return true;
     }

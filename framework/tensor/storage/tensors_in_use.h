@@ -11,22 +11,22 @@ namespace paddle_lite {
 // Marks tensors that a call has checked or taken pointers to, for as long as it may still run the
 // host's code: an out-of-memory or a progress callback. That code must not move their storage.
 // The tensors must outlive it, and marks end in the reverse of their order.
-class InUse {
+class TensorsInUse {
  public:
-  explicit InUse(std::span<const Tensor> tensors);
-  explicit InUse(const Tensor& tensor) : InUse(std::span(&tensor, 1)) {}
-  explicit InUse(const std::optional<Tensor>& tensor)
-      : InUse(tensor ? std::span(&*tensor, 1) : std::span<const Tensor>()) {}
-  InUse(const InUse&) = delete;
-  InUse& operator=(const InUse&) = delete;
-  ~InUse();
+  explicit TensorsInUse(std::span<const Tensor> tensors);
+  explicit TensorsInUse(const Tensor& tensor) : TensorsInUse(std::span(&tensor, 1)) {}
+  explicit TensorsInUse(const std::optional<Tensor>& tensor)
+      : TensorsInUse(tensor ? std::span(&*tensor, 1) : std::span<const Tensor>()) {}
+  TensorsInUse(const TensorsInUse&) = delete;
+  TensorsInUse& operator=(const TensorsInUse&) = delete;
+  ~TensorsInUse();
 
   // Whether this thread has marked a view of `storage`.
   static bool Has(const Storage& storage);
 
  private:
   std::span<const Tensor> tensors_;
-  const InUse* outer_;
+  const TensorsInUse* outer_;
 };
 
 }  // namespace paddle_lite

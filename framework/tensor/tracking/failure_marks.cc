@@ -14,29 +14,30 @@ namespace {
 // Past this many, marks of one stream's work are joined, and then cover the bytes between them too.
 constexpr std::size_t kMostMarks = 64;
 
-struct Mark {
-  Footprint bytes;
-  Outcome outcome;
+struct FailureMark {
+  ViewBytes bytes;
+  WorkOutcome outcome;
 };
 
-bool Covers(Footprint a, Footprint b) {
+bool Covers(ViewBytes a, ViewBytes b) {
   if (a.gaps == 0) return a.range.Covers(b.range);
   return a.gaps == b.gaps && a.range.begin == b.range.begin && a.range.end == b.range.end;
 }
 
-bool Implies(const Mark& a, const Mark& b) {
+bool Implies(const FailureMark& a, const FailureMark& b) {
   return Covers(a.bytes, b.bytes) && a.outcome.Implies(b.outcome);
 }
 
-void ForgetSucceeded(std::vector<Mark>& marks, bool poll) {
-  std::erase_if(marks, [&](const Mark& mark) { return mark.outcome.HasSucceeded(poll); });
+void ForgetSucceeded(std::vector<FailureMark>& marks, bool poll) {
+  std::erase_if(marks, [&](const FailureMark& mark) { return mark.outcome.HasSucceeded(poll); });
 }
 
 // Halves the marks if it can, the oldest first.
-void Join(std::vector<Mark>& marks) {
+void Join(std::vector<FailureMark>& marks) {
   for (auto old = marks.begin(); marks.size() > kMostMarks / 2 && old != marks.end();) {
-    const auto later = std::find_if(
-        old + 1, marks.end(), [&](const Mark& mark) { return mark.outcome.Implies(old->outcome); });
+    const auto later = std::find_if(old + 1, marks.end(), [&](const FailureMark& mark) {
+      return mark.outcome.Implies(old->outcome);
+    });
     if (later == marks.end()) {
       ++old;
       continue;
@@ -53,24 +54,24 @@ void Join(std::vector<Mark>& marks) {
 // A forked child that has lost CUDA never takes the mutex.
 struct FailureMarks::State {
   std::mutex mutex;
-  std::vector<Mark> marks;
+  std::vector<FailureMark> marks;
 };
 
 void FailureMarks::Destroy() noexcept {
   if (!cuda::LostToFork()) delete state_.load();
 }
 
-void FailureMarks::Collect(Footprint bytes, std::vector<Outcome>& outcomes) {
+void FailureMarks::Collect(ViewBytes bytes, std::vector<WorkOutcome>& outcomes) {
   if (!ever_marked() || cuda::LostToFork()) return;
   State& state = *state_;
   const std::lock_guard lock(state.mutex);
   ForgetSucceeded(state.marks, /*poll=*/false);
-  for (const Mark& mark : state.marks) {
+  for (const FailureMark& mark : state.marks) {
     if (mark.bytes.range.Overlaps(bytes.range)) AddOutcome(outcomes, mark.outcome);
   }
 }
 
-void FailureMarks::Add(Footprint bytes, std::span<const Outcome> outcomes) {
+void FailureMarks::Add(ViewBytes bytes, std::span<const WorkOutcome> outcomes) {
   if (outcomes.empty() || bytes.range.begin == bytes.range.end) return;
   if (!ever_marked()) {
     auto made = std::make_unique<State>();
@@ -79,12 +80,13 @@ void FailureMarks::Add(Footprint bytes, std::span<const Outcome> outcomes) {
   }
   State& state = *state_;
   const std::lock_guard lock(state.mutex);
-  std::vector<Mark>& marks = state.marks;
+  std::vector<FailureMark>& marks = state.marks;
   marks.reserve(marks.size() + outcomes.size());
-  for (const Outcome& outcome : outcomes) {
-    Mark mark = {bytes, outcome};
-    if (std::ranges::any_of(marks, [&](const Mark& old) { return Implies(old, mark); })) continue;
-    std::erase_if(marks, [&](const Mark& old) { return Implies(mark, old); });
+  for (const WorkOutcome& outcome : outcomes) {
+    FailureMark mark = {bytes, outcome};
+    if (std::ranges::any_of(marks, [&](const FailureMark& old) { return Implies(old, mark); }))
+      continue;
+    std::erase_if(marks, [&](const FailureMark& old) { return Implies(mark, old); });
     marks.push_back(std::move(mark));
   }
   const bool too_many = marks.size() > kMostMarks;
@@ -92,17 +94,17 @@ void FailureMarks::Add(Footprint bytes, std::span<const Outcome> outcomes) {
   if (too_many) Join(marks);
 }
 
-void FailureMarks::Remove(Footprint bytes, bool only_reported) {
+void FailureMarks::Remove(ViewBytes bytes, bool only_reported) {
   if (!ever_marked() || cuda::LostToFork()) return;
   State& state = *state_;
   const std::lock_guard lock(state.mutex);
-  std::vector<Mark>& marks = state.marks;
-  const auto affected = [&](const Mark& mark) {
+  std::vector<FailureMark>& marks = state.marks;
+  const auto affected = [&](const FailureMark& mark) {
     return mark.bytes.range.Overlaps(bytes.range) &&
            (!only_reported || mark.outcome.source->reported());
   };
-  std::erase_if(marks,
-                [&](const Mark& mark) { return affected(mark) && Covers(bytes, mark.bytes); });
+  std::erase_if(
+      marks, [&](const FailureMark& mark) { return affected(mark) && Covers(bytes, mark.bytes); });
   if (bytes.gaps != 0) return;
   // What remains of a mark lies before the bytes, after them, or both.
   for (std::size_t i = 0; i < marks.size(); ++i) {

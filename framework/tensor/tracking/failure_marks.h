@@ -1,8 +1,8 @@
 // Which bytes of a storage come from queued work that has failed, or still may.
 //
-// A collective marks its output with its Outcome, and RunOnStream passes marks on from what work
-// reads to what it writes. A mark ends when its work is known to have succeeded, or when its bytes
-// are overwritten. It goes by offset, so it stays with a storage that is offloaded.
+// A collective marks its output with its WorkOutcome, and RunOnStream passes marks on from what
+// work reads to what it writes. A mark ends when its work is known to have succeeded, or when its
+// bytes are overwritten. It goes by offset, so it stays with a storage that is offloaded.
 #pragma once
 
 #include <atomic>
@@ -16,7 +16,7 @@
 namespace paddle_lite {
 
 // A view's bytes, from the start of its storage.
-struct Footprint {
+struct ViewBytes {
   ByteRange range;
   // 0 if it has every byte of the range. Otherwise a hash of its layout, and a mark of it stands
   // for the whole range until that, or the same view, is overwritten.
@@ -37,10 +37,10 @@ class FailureMarks {
   bool ever_marked() const { return state_.load(std::memory_order_acquire) != nullptr; }
 
   // Adds the outcomes that those bytes depend on to `outcomes`.
-  void Collect(Footprint bytes, std::vector<Outcome>& outcomes);
-  void Add(Footprint bytes, std::span<const Outcome> outcomes);
+  void Collect(ViewBytes bytes, std::vector<WorkOutcome>& outcomes);
+  void Add(ViewBytes bytes, std::span<const WorkOutcome> outcomes);
   // Ends the marks on those bytes, or only the marks of failures that the host has heard of.
-  void Remove(Footprint bytes, bool only_reported = false);
+  void Remove(ViewBytes bytes, bool only_reported = false);
 
  private:
   struct State;

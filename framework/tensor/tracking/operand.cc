@@ -28,19 +28,19 @@ std::uint32_t HashOfLayout(const Tensor& tensor) {
   return static_cast<std::uint32_t>(hash >> 32) | 1;
 }
 
-void ThrowIfAnyFailed(std::span<const Outcome> outcomes) {
-  for (const Outcome& outcome : outcomes) {
+void ThrowIfAnyFailed(std::span<const WorkOutcome> outcomes) {
+  for (const WorkOutcome& outcome : outcomes) {
     if (!outcome.HasFailed()) continue;
     outcome.Throw("The tensor has no valid values, since they come from a call that failed. ",
                   " Overwrite the tensor before reading it.");
   }
 }
 
-std::vector<Outcome> OutcomesRead(std::span<const Operand> operands) {
-  std::vector<Outcome> outcomes;
+std::vector<WorkOutcome> OutcomesRead(std::span<const Operand> operands) {
+  std::vector<WorkOutcome> outcomes;
   for (const Operand& operand : operands) {
     FailureMarks& marks = operand.storage->failures();
-    if (marks.ever_marked() && operand.reads()) marks.Collect(operand.footprint(), outcomes);
+    if (marks.ever_marked() && operand.reads()) marks.Collect(operand.view_bytes(), outcomes);
   }
   return outcomes;
 }
@@ -49,14 +49,14 @@ void RemoveOverwrittenMarks(std::span<const Operand> operands) {
   for (const Operand& operand : operands) {
     FailureMarks& marks = operand.storage->failures();
     if (marks.ever_marked() && operand.writes() && !operand.reads())
-      marks.Remove(operand.footprint());
+      marks.Remove(operand.view_bytes());
   }
 }
 
-void MarkWritten(std::span<const Operand> operands, std::span<const Outcome> outcomes) {
+void MarkWritten(std::span<const Operand> operands, std::span<const WorkOutcome> outcomes) {
   if (outcomes.empty()) return;
   for (const Operand& operand : operands) {
-    if (operand.writes()) operand.storage->failures().Add(operand.footprint(), outcomes);
+    if (operand.writes()) operand.storage->failures().Add(operand.view_bytes(), outcomes);
   }
 }
 
@@ -115,14 +115,14 @@ Operand Operand::Update(const Tensor& tensor, std::string_view what) {
   return operand;
 }
 
-Footprint Operand::footprint() const {
+ViewBytes Operand::view_bytes() const {
   const std::uintptr_t start = Address(storage->data());
   return {{access_.range.begin - start, access_.range.end - start}, gaps_};
 }
 
 void Operand::ThrowIfMarkFailed() const {
-  std::vector<Outcome> outcomes;
-  storage->failures().Collect(footprint(), outcomes);
+  std::vector<WorkOutcome> outcomes;
+  storage->failures().Collect(view_bytes(), outcomes);
   ThrowIfAnyFailed(outcomes);
 }
 
@@ -181,7 +181,7 @@ void RunOnStream(const Stream& stream, std::span<const Operand> operands,
   const bool mark = std::any_of(operands.begin(), operands.end(), [](const Operand& operand) {
     return is_cuda_pinned_place(operand.place());
   });
-  const std::vector<Outcome> outcomes = OutcomesRead(operands);
+  const std::vector<WorkOutcome> outcomes = OutcomesRead(operands);
   // The other ranks read symmetric memory, and do not see our marks.
   const auto is_shared_output = [](const Operand& operand) {
     return operand.writes() && operand.storage->role() == StorageRole::kSymmetric;

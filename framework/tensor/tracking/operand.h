@@ -25,17 +25,17 @@ class Operand {
   // The same for work in place.
   static Operand Update(const Tensor& tensor, std::string_view what = "The tensor");
   // For the host's own code, which may make sense of elements that share memory.
-  static Operand WriteByHost(const Tensor& tensor) { return {tensor, Kind::kUpdate}; }
+  static Operand WriteByApplication(const Tensor& tensor) { return {tensor, Kind::kUpdate}; }
   // For a signal, which is ordered as a write is, and touches no element.
   static Operand Fence(const Tensor& tensor) { return {tensor, Kind::kFence}; }
 
   // Where the bytes really are: a HostView's are pinned.
   Place place() const { return storage->place(); }
-  const Access& access() const { return access_; }
+  const ByteAccess& access() const { return access_; }
 
   bool reads() const { return kind_ == Kind::kRead || kind_ == Kind::kUpdate; }
   bool writes() const { return kind_ == Kind::kWrite || kind_ == Kind::kUpdate; }
-  Footprint footprint() const;
+  ViewBytes view_bytes() const;
 
   // Throws if the elements come from a collective that is known to have failed.
   void ThrowIfFailed() const {
@@ -57,9 +57,9 @@ class Operand {
   Operand(const Tensor& tensor, Kind kind);
   void ThrowIfMarkFailed() const;
 
-  Access access_;
+  ByteAccess access_;
   Kind kind_;
-  std::uint32_t gaps_ = 0;  // As a Footprint has them.
+  std::uint32_t gaps_ = 0;  // As a ViewBytes has them.
   MoveGuard::Use use_;
 };
 

@@ -13,16 +13,20 @@ constexpr std::size_t kMostUses = 64;
 // Closed streams are asked whether they have finished when the uses have doubled, plus this many.
 constexpr std::size_t kUsesBetweenPolls = 4;
 
-bool Conflict(Access a, Access b) { return (a.write || b.write) && a.range.Overlaps(b.range); }
+bool Conflict(ByteAccess a, ByteAccess b) {
+  return (a.write || b.write) && a.range.Overlaps(b.range);
+}
 
 // Whether whatever conflicts with `b` conflicts with `a` too.
-bool Subsumes(Access a, Access b) { return (a.write || !b.write) && a.range.Covers(b.range); }
+bool Subsumes(ByteAccess a, ByteAccess b) {
+  return (a.write || !b.write) && a.range.Covers(b.range);
+}
 
-bool TouchesAllOf(Access a, Access b) { return a.solid && a.range.Covers(b.range); }
+bool TouchesAllOf(ByteAccess a, ByteAccess b) { return a.solid && a.range.Covers(b.range); }
 
 }  // namespace
 
-void UseTracker::WaitForConflicts(Access access, const Timeline* stream) {
+void UseTracker::WaitForConflicts(ByteAccess access, const Timeline* stream) {
   if (cuda::LostToFork()) return;  // The parent's streams do not touch a child's copy.
   std::vector<StreamPoint> points;
   std::unique_lock lock(mutex_);
@@ -41,7 +45,7 @@ void UseTracker::WaitForConflicts(Access access, const Timeline* stream) {
   Prune();
 }
 
-void UseTracker::Order(const std::shared_ptr<Timeline>& stream, Access access) {
+void UseTracker::Order(const std::shared_ptr<Timeline>& stream, ByteAccess access) {
   if (!any_.load(std::memory_order_acquire)) return;
   const std::lock_guard lock(mutex_);
   ForgetClosedStreams();
@@ -61,7 +65,7 @@ void UseTracker::Order(const std::shared_ptr<Timeline>& stream, Access access) {
   std::erase_if(uses_, superseded);
 }
 
-void UseTracker::Record(const StreamPoint& point, Access access) {
+void UseTracker::Record(const StreamPoint& point, ByteAccess access) {
   if (point.timeline == nullptr || access.range.begin == access.range.end) return;
   try {
     const std::lock_guard lock(mutex_);
@@ -80,7 +84,7 @@ void UseTracker::Forget() {
 
 void UseTracker::Swap(UseTracker& other) noexcept {
   uses_.swap(other.uses_);
-  std::swap(heir_, other.heir_);
+  std::swap(block_uses_, other.block_uses_);
   any_ = !uses_.empty();
   other.any_ = !other.uses_.empty();
 }
@@ -96,7 +100,7 @@ void UseTracker::Add(const Use& use) {
     return;
   }
   uses_.reserve(uses_.size() + 1);
-  if (heir_ != nullptr) heir_->reserve(heir_->size() + uses_.size() + 1);
+  if (block_uses_ != nullptr) block_uses_->reserve(block_uses_->size() + uses_.size() + 1);
   std::erase_if(uses_, [&](const Use& old) { return implies(use, old); });
   uses_.push_back(use);
   Prune();
@@ -106,7 +110,7 @@ void UseTracker::ForgetClosedStreams() {
   uses_after_polling_ = std::min(uses_after_polling_, uses_.size());
   if (uses_.size() < 2 * uses_after_polling_ + kUsesBetweenPolls) return;
   for (Use& use : uses_) {
-    if (use.point.timeline->closed() && !use.point.IsDone()) use.point.UseStandIn();
+    if (use.point.timeline->closed() && !use.point.IsDone()) use.point.FallBackToWholeDevice();
   }
   // Uses with one stand-in merge at once. Counted apart, they would put the next poll ever later.
   uses_after_merging_ = 0;
@@ -126,17 +130,17 @@ void UseTracker::Prune() {
 void UseTracker::MergeUses() {
   // The oldest first, as it is the likeliest to be done already.
   for (auto old = uses_.begin(); uses_.size() > kMostUses && old != uses_.end();) {
-    const auto twin = std::find_if(old + 1, uses_.end(), [&](const Use& use) {
+    const auto later = std::find_if(old + 1, uses_.end(), [&](const Use& use) {
       return use.point.timeline == old->point.timeline && use.access.write == old->access.write;
     });
-    if (twin == uses_.end()) {
+    if (later == uses_.end()) {
       ++old;
       continue;
     }
-    ByteRange& range = twin->access.range;
+    ByteRange& range = later->access.range;
     range = {std::min(range.begin, old->access.range.begin),
              std::max(range.end, old->access.range.end)};
-    twin->point.ticket = std::max(twin->point.ticket, old->point.ticket);
+    later->point.ticket = std::max(later->point.ticket, old->point.ticket);
     old = uses_.erase(old);
   }
   uses_after_merging_ = uses_.size();

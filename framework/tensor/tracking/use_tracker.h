@@ -16,7 +16,7 @@
 
 namespace paddle_lite {
 
-struct Access {
+struct ByteAccess {
   ByteRange range;
   bool write = false;
   bool solid = true;  // It touches every byte of the range, as a matrix's column does not.
@@ -25,21 +25,21 @@ struct Access {
 // Thread-safe. Two accesses conflict if they overlap and either writes.
 class UseTracker {
  public:
-  // The last owner will append the points to `heir`, which is kept large enough for that.
-  explicit UseTracker(std::vector<StreamPoint>* heir = nullptr) : heir_(heir) {}
+  // The last owner will append the points to `block_uses`, which is kept large enough for that.
+  explicit UseTracker(std::vector<StreamPoint>* block_uses = nullptr) : block_uses_(block_uses) {}
 
   // Blocks until earlier conflicting use is done. If the access is for work on `stream`, the uses
   // that are open there stay so: that work may be theirs too.
-  void WaitOnHost(Access access, const Timeline* stream = nullptr) {
+  void WaitOnHost(ByteAccess access, const Timeline* stream = nullptr) {
     if (any_.load(std::memory_order_acquire)) WaitForConflicts(access, stream);
   }
 
   // Holds back the stream's later work until earlier conflicting use is done.
-  void Order(const std::shared_ptr<Timeline>& stream, Access access);
+  void Order(const std::shared_ptr<Timeline>& stream, ByteAccess access);
 
   // Notes work that was queued after Order. With no memory for the note it waits for the work, or
   // throws if the use is open.
-  void Record(const StreamPoint& point, Access access);
+  void Record(const StreamPoint& point, ByteAccess access);
 
   // For the last owner, so it takes no lock.
   template <typename Visit>
@@ -55,10 +55,10 @@ class UseTracker {
  private:
   struct Use {
     StreamPoint point;
-    Access access;
+    ByteAccess access;
   };
 
-  void WaitForConflicts(Access access, const Timeline* stream);
+  void WaitForConflicts(ByteAccess access, const Timeline* stream);
   // These need mutex_.
   void Add(const Use& use);
   void Prune();
@@ -68,7 +68,7 @@ class UseTracker {
   std::atomic<bool> any_{false};
   std::mutex mutex_;
   std::vector<Use> uses_;
-  std::vector<StreamPoint>* heir_;
+  std::vector<StreamPoint>* block_uses_;
   std::size_t uses_after_polling_ = 0;
   std::size_t uses_after_merging_ = 0;
 };

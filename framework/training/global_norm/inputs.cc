@@ -10,7 +10,7 @@ namespace paddle_lite {
 namespace {
 
 // A tensor, and how messages refer to it.
-struct Entry {
+struct NormArgument {
   const Tensor& tensor;
   std::size_t position;
   bool replicated;
@@ -19,7 +19,7 @@ struct Entry {
   std::string Name() const { return "The tensor at position " + Position(); }
 };
 
-[[noreturn]] void Refuse(Entry entry, Place place) {
+[[noreturn]] void Refuse(NormArgument entry, Place place) {
   const Tensor& tensor = entry.tensor;
   const std::string name = entry.Name();
   if (!tensor.IsInitialized()) Fail(ErrorCode::kPreconditionNotMet, name, " has no memory.");
@@ -49,12 +49,12 @@ void AppendForCpu(const Tensor& tensor, const Operand& operand, std::int64_t num
                   NormInputs& inputs) {
   if (operand.storage->movable()) inputs.operands.push_back(operand);
   operand.WaitOnHost();
-  kernels::cpu::Member& member = inputs.members.emplace_back();
-  member.data = reinterpret_cast<void*>(operand.access().range.begin);
-  member.numel = numel;
-  member.dtype = tensor.dtype();
+  kernels::cpu::FlatTensor& flat = inputs.flat_tensors.emplace_back();
+  flat.data = reinterpret_cast<void*>(operand.access().range.begin);
+  flat.numel = numel;
+  flat.dtype = tensor.dtype();
   if (!operand.access().solid)
-    member.strided = &inputs.strided.emplace_back(ElementsOf(tensor, operand));
+    flat.strided = &inputs.strided.emplace_back(ElementsOf(tensor, operand));
 }
 
 void Add(std::span<const Tensor> tensors, bool replicated, Place place, bool write,
@@ -73,7 +73,7 @@ void Add(std::span<const Tensor> tensors, bool replicated, Place place, bool wri
       try {
         return write ? Operand::Update(tensor, "It") : Operand::Read(tensor);
       } catch (const Error& error) {
-        FailBecause(error, Entry{tensor, i, replicated}.Name(),
+        FailBecause(error, NormArgument{tensor, i, replicated}.Name(),
                     write ? " cannot be clipped. " : " cannot be read. ", error.what());
       }
     }();
@@ -88,8 +88,8 @@ void Add(std::span<const Tensor> tensors, bool replicated, Place place, bool wri
 // An element that two tensors share would be scaled twice, perhaps by two threads at once.
 void RefuseSharedElements(std::span<const Tensor> distinct, std::span<const Tensor> replicated) {
   const auto at = [&](std::size_t i) {
-    if (i < distinct.size()) return Entry{distinct[i], i, false};
-    return Entry{replicated[i - distinct.size()], i - distinct.size(), true};
+    if (i < distinct.size()) return NormArgument{distinct[i], i, false};
+    return NormArgument{replicated[i - distinct.size()], i - distinct.size(), true};
   };
   std::vector<const Tensor*> all(distinct.size() + replicated.size());
   for (std::size_t i = 0; i < all.size(); ++i) all[i] = &at(i).tensor;
@@ -109,10 +109,10 @@ NormInputs::NormInputs(std::span<const Tensor> distinct, std::span<const Tensor>
     operands.reserve(count + 2);  // With room for the results.
     elements.reserve(count);
   } else {
-    members.reserve(count);
+    flat_tensors.reserve(count);
   }
   Add(distinct, false, place, write, *this);
-  distinct_count = elements.size() + members.size();
+  distinct_count = elements.size() + flat_tensors.size();
   Add(replicated, true, place, write, *this);
   if (write) RefuseSharedElements(distinct, replicated);
 }

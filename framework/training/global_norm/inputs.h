@@ -23,8 +23,8 @@ struct NormInputs {
   std::vector<kernels::Elements> elements;
 
   // For the CPU, where earlier use of the tensors has been waited for.
-  std::vector<kernels::cpu::Member> members;
-  std::list<kernels::Elements> strided;  // Members point into it.
+  std::vector<kernels::cpu::FlatTensor> flat_tensors;
+  std::list<kernels::Elements> strided;  // The flat tensors point into it.
 
   // The rest of either list are the replicated ones.
   std::size_t distinct_count = 0;

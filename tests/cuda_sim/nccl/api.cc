@@ -17,7 +17,7 @@ using Bytes = std::vector<std::byte>;
 }  // namespace cuda_sim
 
 struct ncclComm {
-  std::shared_ptr<cuda_sim::Clique> clique;
+  std::shared_ptr<cuda_sim::SharedCommunicator> clique;
   int device = 0;
   // What a call that returned ncclInProgress has yet to do. It takes two polls.
   std::function<void()> deferred;
@@ -68,8 +68,8 @@ ncclResult_t Defer(ncclComm& comm, std::function<void()> rest) {
 void RequireReady(const ncclComm* comm) {
   Require(comm != nullptr, ncclInvalidArgument, "comm argument is NULL");
   Require(comm->error == ncclSuccess, comm->error, "the communicator has failed");
-  Require(!comm->deferred && comm->clique->state() != Clique::State::kJoining, ncclInvalidArgument,
-          "the communicator was used before its last call was done");
+  Require(!comm->deferred && comm->clique->state() != SharedCommunicator::State::kJoining,
+          ncclInvalidArgument, "the communicator was used before its last call was done");
   Require(!comm->finalized, ncclInvalidArgument, "the communicator is finalised");
 }
 
@@ -123,7 +123,7 @@ struct Work {
     });
   }
 
-  std::shared_ptr<Clique> clique;
+  std::shared_ptr<SharedCommunicator> clique;
   Kind kind;
   ncclDataType_t type;
   ncclRedOp_t op;
@@ -144,7 +144,7 @@ ncclResult_t Collective(Kind kind, const void* send, void* receive, std::size_t 
                         cudaStream_t stream) {
   return Call([&] {
     RequireReady(comm);
-    const Clique& clique = *comm->clique;
+    const SharedCommunicator& clique = *comm->clique;
     Require(root >= 0 && root < clique.size, ncclInvalidArgument, "invalid root");
     Require(op == ncclSum || op == ncclMin || op == ncclMax, ncclInvalidArgument,
             "the stand-in lacks this reduction");
@@ -186,10 +186,12 @@ ncclResult_t Poll(ncclComm& comm) {
   if (held) return ncclInProgress;
   if (comm.deferred && !std::exchange(comm.polled, true)) return ncclInProgress;
   if (comm.deferred) std::exchange(comm.deferred, nullptr)();
-  const Clique::State state = comm.clique->state();
-  Require(state != Clique::State::kSharedDevice, ncclInvalidUsage, "Duplicate GPU detected");
-  Require(state != Clique::State::kPeerAborted, ncclRemoteError, "a peer closed its connection");
-  return state == Clique::State::kJoining ? ncclInProgress : ncclSuccess;
+  const SharedCommunicator::State state = comm.clique->state();
+  Require(state != SharedCommunicator::State::kSharedDevice, ncclInvalidUsage,
+          "Duplicate GPU detected");
+  Require(state != SharedCommunicator::State::kPeerAborted, ncclRemoteError,
+          "a peer closed its connection");
+  return state == SharedCommunicator::State::kJoining ? ncclInProgress : ncclSuccess;
 }
 
 }  // namespace
@@ -217,7 +219,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   return Call([&] {
     Require(id != nullptr, ncclInvalidArgument, "out argument is NULL");
     *id = {};
-    Clique::Create().copy(id->internal, sizeof(id->internal) - 1);
+    SharedCommunicator::Create().copy(id->internal, sizeof(id->internal) - 1);
     return ncclSuccess;
   });
 }
@@ -226,7 +228,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id,
                                     ncclConfig_t* config) {
   return Call([&] {
     Require(comm != nullptr, ncclInvalidArgument, "newcomm argument is NULL");
-    Require(rank >= 0 && rank < size && size <= Clique::kMaxRanks, ncclInvalidArgument,
+    Require(rank >= 0 && rank < size && size <= SharedCommunicator::kMaxRanks, ncclInvalidArgument,
             "Invalid rank requested");
     const ncclConfig_t model = NCCL_CONFIG_INITIALIZER;
     ncclConfig_t given = model;
@@ -240,7 +242,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id,
     int device = 0;
     Cuda(cudaGetDevice(&device));
     id.internal[sizeof(id.internal) - 1] = '\0';
-    *comm = new ncclComm{std::make_shared<Clique>(id.internal, rank, size, device), device};
+    *comm =
+        new ncclComm{std::make_shared<SharedCommunicator>(id.internal, rank, size, device), device};
     // A rank whose own set-up fails in the background leaves the others waiting for it.
     return Defer(**comm, [clique = (*comm)->clique] {
       int devices = 0;

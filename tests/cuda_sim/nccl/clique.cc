@@ -18,7 +18,7 @@ constexpr std::size_t kSlotBytes = 1 << 20;
 
 }  // namespace
 
-struct Clique::Shared {
+struct SharedCommunicator::Shared {
   struct Rank {
     std::array<char, 68> host;
     int device;
@@ -30,14 +30,14 @@ struct Clique::Shared {
   std::array<Rank, kMaxRanks> ranks;
 };
 
-std::string Clique::Create() {
+std::string SharedCommunicator::Create() {
   // It stays open, since nothing says when the last rank has come.
   const int file = memfd_create("nccl_sim", MFD_CLOEXEC);
   if (file < 0 || ftruncate(file, sizeof(Shared)) != 0) throw std::runtime_error("no memory file");
   return "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(file);
 }
 
-Clique::Clique(const std::string& path, int own_rank, int ranks, int device)
+SharedCommunicator::SharedCommunicator(const std::string& path, int own_rank, int ranks, int device)
     : rank(own_rank), size(ranks) {
   const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
   if (file < 0) throw std::runtime_error("the process that made the id cannot be reached");
@@ -50,11 +50,11 @@ Clique::Clique(const std::string& path, int own_rank, int ranks, int device)
   mine.device = device;
 }
 
-Clique::~Clique() { munmap(shared_, sizeof(Shared)); }
+SharedCommunicator::~SharedCommunicator() { munmap(shared_, sizeof(Shared)); }
 
-void Clique::Join() { shared_->ranks[rank].steps = 1; }
+void SharedCommunicator::Join() { shared_->ranks[rank].steps = 1; }
 
-Clique::State Clique::state() const {
+SharedCommunicator::State SharedCommunicator::state() const {
   const auto& ranks = shared_->ranks;
   for (int a = 0; a < size; ++a) {
     if (ranks[a].steps == 0) return State::kJoining;
@@ -71,7 +71,7 @@ Clique::State Clique::state() const {
   return State::kReady;
 }
 
-std::vector<std::byte> Clique::Gather(const std::vector<std::byte>& mine) {
+std::vector<std::byte> SharedCommunicator::Gather(const std::vector<std::byte>& mine) {
   std::vector<std::byte> all(mine.size() * size);
   for (std::size_t done = 0; done < mine.size(); done += kSlotBytes) {
     const std::size_t bytes = std::min(kSlotBytes, mine.size() - done);
@@ -86,12 +86,12 @@ std::vector<std::byte> Clique::Gather(const std::vector<std::byte>& mine) {
   return all;
 }
 
-void Clique::Abort() {
+void SharedCommunicator::Abort() {
   aborted_ = true;
   shared_->ranks[rank].aborted = true;
 }
 
-void Clique::Leave() {
+void SharedCommunicator::Leave() {
   Shared::Rank& mine = shared_->ranks[rank];
   mine.left = true;
   for (int peer = 0; peer < size; ++peer) {
@@ -102,7 +102,7 @@ void Clique::Leave() {
   }
 }
 
-bool Clique::Barrier() {
+bool SharedCommunicator::Barrier() {
   const std::uint64_t step = ++shared_->ranks[rank].steps;
   for (int peer = 0; peer < size; ++peer) {
     while (shared_->ranks[peer].steps < step) {

@@ -10,7 +10,7 @@
 namespace cuda_sim {
 
 // One rank's view of the processes of a communicator, which share a file in memory.
-class Clique {
+class SharedCommunicator {
  public:
   static constexpr int kMaxRanks = 16;
   enum class State { kJoining, kReady, kSharedDevice, kPeerAborted };
@@ -19,10 +19,10 @@ class Clique {
   static std::string Create();
 
   // Throws std::runtime_error if `path` does not open.
-  Clique(const std::string& path, int rank, int size, int device);
-  ~Clique();
-  Clique(const Clique&) = delete;
-  Clique& operator=(const Clique&) = delete;
+  SharedCommunicator(const std::string& path, int rank, int size, int device);
+  ~SharedCommunicator();
+  SharedCommunicator(const SharedCommunicator&) = delete;
+  SharedCommunicator& operator=(const SharedCommunicator&) = delete;
 
   // The state is kJoining until every rank has called this.
   void Join();

@@ -49,11 +49,12 @@ int PartOf(std::int64_t index, const Shape& dims, int dim, int parts) {
   return static_cast<int>(index % dims[dim] / (dims[dim] / parts));
 }
 
-class Rig {
+class CollectiveChecker {
  public:
   enum Layout { kOrdinary, kSymmetric, kStrided };
 
-  Rig(const ProcessGroup& group, PlaceKind kind) : group_(group), place_(PlaceOfRank(kind, group)) {
+  CollectiveChecker(const ProcessGroup& group, PlaceKind kind)
+      : group_(group), place_(PlaceOfRank(kind, group)) {
     if (group.local_size() == group.size()) {
       buffer_ = Rendezvous(SymmetricEmpty({1 << 20}, kUInt8, place_, group), group);
     }
@@ -110,41 +111,44 @@ class Rig {
   int round_ = 0;
 };
 
-constexpr std::array kLayouts = {Rig::kOrdinary, Rig::kSymmetric, Rig::kStrided};
+constexpr std::array kLayouts = {CollectiveChecker::kOrdinary, CollectiveChecker::kSymmetric,
+                                 CollectiveChecker::kStrided};
 
-void CheckAllReduce(const ProcessGroup& group, Rig& rig, std::int64_t count, DType dtype,
-                    ReduceOp op, Rig::Layout layout, CollectiveAlgorithm algorithm) {
+void CheckAllReduce(const ProcessGroup& group, CollectiveChecker& checker, std::int64_t count,
+                    DType dtype, ReduceOp op, CollectiveChecker::Layout layout,
+                    CollectiveAlgorithm algorithm) {
   const Values mine = InputOf(group.rank(), count, dtype);
-  const Tensor tensor = rig.Make({count}, dtype, layout, &mine);
+  const Tensor tensor = checker.Make({count}, dtype, layout, &mine);
   group.AllReduce(tensor, op, {.algorithm = algorithm});
-  EXPECT_TRUE(rig.Holds(tensor, Reduced(group.size(), count, dtype, op)))
+  EXPECT_TRUE(checker.Holds(tensor, Reduced(group.size(), count, dtype, op)))
       << "op " << static_cast<int>(op) << ", layout " << layout << ", algorithm "
       << static_cast<int>(algorithm);
 }
 
-void CheckRooted(const ProcessGroup& group, Rig& rig, std::int64_t count, Rig::Layout layout,
-                 int root) {
+void CheckRooted(const ProcessGroup& group, CollectiveChecker& checker, std::int64_t count,
+                 CollectiveChecker::Layout layout, int root) {
   const Values mine = InputOf(group.rank(), count, kBFloat16);
-  Tensor tensor = rig.Make({count}, kBFloat16, layout, &mine);
+  Tensor tensor = checker.Make({count}, kBFloat16, layout, &mine);
   group.Reduce(tensor, root);
-  EXPECT_TRUE(rig.Holds(tensor, group.rank() == root
-                                    ? Reduced(group.size(), count, kBFloat16, ReduceOp::kSum)
-                                    : mine));
-  tensor = rig.Make({count}, kBFloat16, layout, group.rank() == root ? &mine : nullptr);
+  EXPECT_TRUE(checker.Holds(tensor, group.rank() == root
+                                        ? Reduced(group.size(), count, kBFloat16, ReduceOp::kSum)
+                                        : mine));
+  tensor = checker.Make({count}, kBFloat16, layout, group.rank() == root ? &mine : nullptr);
   group.Broadcast(tensor, root);
-  EXPECT_TRUE(rig.Holds(tensor, InputOf(root, count, kBFloat16)));
+  EXPECT_TRUE(checker.Holds(tensor, InputOf(root, count, kBFloat16)));
 }
 
-void CheckScatterAndGather(const ProcessGroup& group, Rig& rig, const Shape& part, int dim,
-                           Rig::Layout layout, ReduceOp op) {
-  const Rig::Layout output_layout = layout == Rig::kStrided ? layout : Rig::kOrdinary;
+void CheckScatterAndGather(const ProcessGroup& group, CollectiveChecker& checker, const Shape& part,
+                           int dim, CollectiveChecker::Layout layout, ReduceOp op) {
+  const CollectiveChecker::Layout output_layout =
+      layout == CollectiveChecker::kStrided ? layout : CollectiveChecker::kOrdinary;
   Shape whole = part;
   whole[dim] *= group.size();
   const std::int64_t count = Empty(whole, kUInt8, kCpu).numel();
 
   const Values mine = InputOf(group.rank(), count, kFloat32);
-  Tensor input = rig.Make(whole, kFloat32, layout, &mine);
-  Tensor output = rig.Make(part, kFloat32, output_layout, nullptr);
+  Tensor input = checker.Make(whole, kFloat32, layout, &mine);
+  Tensor output = checker.Make(part, kFloat32, output_layout, nullptr);
   group.ReduceScatter(output, input, op, {.dim = dim - part.size()});
   const Values totals = Reduced(group.size(), count, kFloat32, op);
   Values share;
@@ -155,27 +159,27 @@ void CheckScatterAndGather(const ProcessGroup& group, Rig& rig, const Shape& par
     if (owner == group.rank()) share.push_back(totals[i]);
     gathered.push_back(ValueOf(owner, taken[owner]++, kInt16));
   }
-  EXPECT_TRUE(rig.Holds(output, share)) << "scatter along " << dim << ", layout " << layout;
-  EXPECT_TRUE(rig.Holds(input, mine));
+  EXPECT_TRUE(checker.Holds(output, share)) << "scatter along " << dim << ", layout " << layout;
+  EXPECT_TRUE(checker.Holds(input, mine));
 
   const Values piece = InputOf(group.rank(), count / group.size(), kInt16);
-  input = rig.Make(part, kInt16, layout, &piece);
-  output = rig.Make(whole, kInt16, output_layout, nullptr);
+  input = checker.Make(part, kInt16, layout, &piece);
+  output = checker.Make(whole, kInt16, output_layout, nullptr);
   group.AllGather(output, input, {.dim = dim});
-  EXPECT_TRUE(rig.Holds(output, gathered)) << "gather along " << dim << ", layout " << layout;
-  EXPECT_TRUE(rig.Holds(input, piece));
+  EXPECT_TRUE(checker.Holds(output, gathered)) << "gather along " << dim << ", layout " << layout;
+  EXPECT_TRUE(checker.Holds(input, piece));
 }
 
 class Collectives : public testing::TestWithParam<std::tuple<PlaceKind, int>> {
  protected:
-  static void Run(const std::function<void(const ProcessGroup&, Rig&)>& body) {
+  static void Run(const std::function<void(const ProcessGroup&, CollectiveChecker&)>& body) {
     const auto [kind, size] = GetParam();
     if (kind == PlaceKind::kCUDA) SKIP_WITHOUT(kGpu0);
     if (kind == PlaceKind::kCPU && cuda_sim::IsLoaded())
       GTEST_SKIP() << "runs without the simulator";
     OnRanks(Exactly(size), [&](const ProcessGroup& group) {
-      Rig rig(group, std::get<0>(GetParam()));
-      body(group, rig);
+      CollectiveChecker checker(group, std::get<0>(GetParam()));
+      body(group, checker);
     });
   }
 };
@@ -188,43 +192,45 @@ INSTANTIATE_TEST_SUITE_P(, Collectives,
                          });
 
 TEST_P(Collectives, AllReduceMatchesTheReference) {
-  Run([](const ProcessGroup& group, Rig& rig) {
+  Run([](const ProcessGroup& group, CollectiveChecker& checker) {
     int round = 0;
     for (const DType dtype : AllDTypes()) {
       for (const ReduceOp op :
            {ReduceOp::kSum, ReduceOp::kAverage, ReduceOp::kMin, ReduceOp::kMax}) {
         if (op == ReduceOp::kAverage && !IsFloating(dtype)) continue;
         ++round;
-        CheckAllReduce(group, rig, 301, dtype, op, kLayouts[round % 3],
+        CheckAllReduce(group, checker, 301, dtype, op, kLayouts[round % 3],
                        round % 2 == 0 ? kOneShot : kTwoShot);
       }
     }
-    for (const Rig::Layout layout : {Rig::kOrdinary, Rig::kSymmetric}) {
+    for (const CollectiveChecker::Layout layout :
+         {CollectiveChecker::kOrdinary, CollectiveChecker::kSymmetric}) {
       for (const CollectiveAlgorithm algorithm : {kAuto, kOneShot, kTwoShot}) {
         for (const std::int64_t count : {0, 1, 2048, 2049})
-          CheckAllReduce(group, rig, count, kFloat32, ReduceOp::kSum, layout, algorithm);
+          CheckAllReduce(group, checker, count, kFloat32, ReduceOp::kSum, layout, algorithm);
         if (algorithm != kAuto)
-          CheckAllReduce(group, rig, 70'001, kFloat64, ReduceOp::kSum, layout, algorithm);
+          CheckAllReduce(group, checker, 70'001, kFloat64, ReduceOp::kSum, layout, algorithm);
       }
     }
   });
 }
 
 TEST_P(Collectives, TheOthersMatchTheReference) {
-  Run([](const ProcessGroup& group, Rig& rig) {
-    for (const Rig::Layout layout : kLayouts) {
+  Run([](const ProcessGroup& group, CollectiveChecker& checker) {
+    for (const CollectiveChecker::Layout layout : kLayouts) {
       for (const std::int64_t count : {0, 37})
-        CheckRooted(group, rig, count, layout, group.size() - 1);
+        CheckRooted(group, checker, count, layout, group.size() - 1);
       for (const int dim : {0, 1, 2})
-        CheckScatterAndGather(group, rig, {3, 2, 5}, dim, layout,
+        CheckScatterAndGather(group, checker, {3, 2, 5}, dim, layout,
                               dim == 1 ? ReduceOp::kAverage : ReduceOp::kSum);
-      CheckScatterAndGather(group, rig, {2, 0}, 1, layout, ReduceOp::kSum);
+      CheckScatterAndGather(group, checker, {2, 0}, 1, layout, ReduceOp::kSum);
     }
-    CheckRooted(group, rig, 140'001, Rig::kOrdinary, 0);
-    CheckScatterAndGather(group, rig, {140'001 / group.size()}, 0, Rig::kOrdinary, ReduceOp::kMax);
+    CheckRooted(group, checker, 140'001, CollectiveChecker::kOrdinary, 0);
+    CheckScatterAndGather(group, checker, {140'001 / group.size()}, 0, CollectiveChecker::kOrdinary,
+                          ReduceOp::kMax);
 
     // In place, as sharded optimizers call them.
-    const Tensor whole = Full({group.size(), 2}, group.rank() + 1, kFloat32, rig.place());
+    const Tensor whole = Full({group.size(), 2}, group.rank() + 1, kFloat32, checker.place());
     const Tensor mine = whole.Slice(group.rank(), group.rank() + 1);
     group.ReduceScatter(mine, whole);
     group.AllGather(whole, mine);
@@ -235,27 +241,27 @@ TEST_P(Collectives, TheOthersMatchTheReference) {
 }
 
 TEST_P(Collectives, RoundingIsWideAndTheSameEverywhere) {
-  Run([](const ProcessGroup& group, Rig& rig) {
+  Run([](const ProcessGroup& group, CollectiveChecker& checker) {
     const int rank = group.rank();
     for (const CollectiveAlgorithm algorithm : {kOneShot, kTwoShot}) {
       const Tensor touchy = Full({100},
                                  rank == 0   ? 1e8
                                  : rank == 2 ? -1e8
                                              : 1,
-                                 kFloat32, rig.place());
+                                 kFloat32, checker.place());
       group.AllReduce(touchy, ReduceOp::kSum, {.algorithm = algorithm});
-      const Tensor all = Empty({100 * group.size()}, kFloat32, rig.place());
+      const Tensor all = Empty({100 * group.size()}, kFloat32, checker.place());
       group.AllGather(all, touchy);
       const std::vector<float> seen = ToVector<float>(all);
       EXPECT_TRUE(std::equal(seen.begin() + 100, seen.end(), seen.begin()));
 
       // Adding in bfloat16 would lose every one of the ones.
-      const Tensor half = Full({100}, rank == 0 ? 256 : 1, kBFloat16, rig.place());
+      const Tensor half = Full({100}, rank == 0 ? 256 : 1, kBFloat16, checker.place());
       group.AllReduce(half, ReduceOp::kSum, {.algorithm = algorithm});
       EXPECT_EQ(ToVector<float>(half), std::vector<float>(100, BFloat16(255 + group.size())));
 
       for (const ReduceOp op : {ReduceOp::kMin, ReduceOp::kMax}) {
-        const Tensor tensor = Full({group.size(), 33}, rank, kFloat32, rig.place());
+        const Tensor tensor = Full({group.size(), 33}, rank, kFloat32, checker.place());
         tensor.Slice(rank, rank + 1).Fill(NAN);
         group.AllReduce(tensor, op, {.algorithm = algorithm});
         for (const float value : ToVector<float>(tensor)) ASSERT_TRUE(std::isnan(value));
@@ -266,14 +272,14 @@ TEST_P(Collectives, RoundingIsWideAndTheSameEverywhere) {
 
 TEST_P(Collectives, SubgroupsMayOverlap) {
   if (std::get<1>(GetParam()) != 4) GTEST_SKIP() << "is written for four ranks";
-  Run([](const ProcessGroup& world, Rig& rig) {
+  Run([](const ProcessGroup& world, CollectiveChecker& checker) {
     for (const std::vector<int>& ranks : {std::vector{0, 1, 2}, {3, 2, 1}, {0, 3}, {0, 3}}) {
       const auto mine = std::find(ranks.begin(), ranks.end(), world.rank());
       if (mine == ranks.end()) continue;
       const ProcessGroup group = world.Subgroup(ranks);
       EXPECT_EQ(group.rank(), mine - ranks.begin());
-      const Tensor all = Empty({group.size()}, kInt32, rig.place());
-      group.AllGather(all, Full({1}, world.rank(), kInt32, rig.place()));
+      const Tensor all = Empty({group.size()}, kInt32, checker.place());
+      group.AllGather(all, Full({1}, world.rank(), kInt32, checker.place()));
       EXPECT_EQ(ToVector<int>(all), ranks);
     }
   });
@@ -281,9 +287,9 @@ TEST_P(Collectives, SubgroupsMayOverlap) {
 
 TEST_P(Collectives, ARefusalReachesEveryRankAndTheGroupCarriesOn) {
   if (std::get<1>(GetParam()) > 4) GTEST_SKIP() << "fewer ranks show the same";
-  Run([](const ProcessGroup& group, Rig& rig) {
+  Run([](const ProcessGroup& group, CollectiveChecker& checker) {
     const bool last = group.rank() == group.size() - 1;
-    const Tensor tensor = Full({2}, 1, kInt32, rig.place());
+    const Tensor tensor = Full({2}, 1, kInt32, checker.place());
     const std::string who = last ? "" : "Rank " + std::to_string(group.size() - 1) + " refused";
     constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
     EXPECT_TRUE(Throws(kInvalid, {who, "cannot average int32"}, [&] {
@@ -303,11 +309,11 @@ TEST_P(Collectives, ARefusalReachesEveryRankAndTheGroupCarriesOn) {
 TEST_P(Collectives, ADisagreementShowsBothSidesAndClosesTheGroup) {
   if (const int size = std::get<1>(GetParam()); size != 2 && size != 4)
     GTEST_SKIP() << "is written for two and four ranks";
-  Run([](const ProcessGroup& world, Rig& rig) {
+  Run([](const ProcessGroup& world, CollectiveChecker& checker) {
     const bool odd = world.rank() == 1;
     std::vector<int> all(world.size());
     for (int rank = 0; rank < world.size(); ++rank) all[rank] = rank;
-    const Tensor tensor = Full({6}, 1, kFloat32, rig.place());
+    const Tensor tensor = Full({6}, 1, kFloat32, checker.place());
     const auto check = [&](std::string_view first, std::string_view second,
                            const std::function<void(const ProcessGroup&)>& call) {
       const ProcessGroup group = world.Subgroup(all);
@@ -337,10 +343,10 @@ TEST_P(Collectives, ADisagreementShowsBothSidesAndClosesTheGroup) {
     EXPECT_EQ(ToVector<int>(tensor), std::vector<int>(6, 1));
     if (world.local_size() < world.size()) return;
     check("buffer 1", "buffer 2", [&](const ProcessGroup& group) {
-      const Tensor first =
-          Rendezvous(SymmetricEmpty({6}, kFloat32, rig.place(), group), group).Buffer(group.rank());
-      const Tensor second =
-          Rendezvous(SymmetricEmpty({6}, kFloat32, rig.place(), group), group).Buffer(group.rank());
+      const Tensor first = Rendezvous(SymmetricEmpty({6}, kFloat32, checker.place(), group), group)
+                               .Buffer(group.rank());
+      const Tensor second = Rendezvous(SymmetricEmpty({6}, kFloat32, checker.place(), group), group)
+                                .Buffer(group.rank());
       group.AllReduce(odd ? second : first);
     });
   });

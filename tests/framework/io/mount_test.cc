@@ -16,14 +16,14 @@
 namespace paddle_lite::test {
 namespace {
 
-struct Quirks {
+struct MountFaults {
   bool no_unnamed_files = false;
   int rename_error = 0;
   bool upload_fails = false;  // Closing a file that was written loses it.
   ino_t inode_shift = 0;
   int file_system = 0;
 };
-Quirks quirks;
+MountFaults faults;
 
 int FailWith(int error) {
   errno = error;
@@ -41,26 +41,26 @@ decltype(openat) __real_openat;
 decltype(renameat) __real_renameat;
 
 int __wrap_close(int file) {
-  const bool lost = quirks.upload_fails && lseek(file, 0, SEEK_CUR) > 0 && ftruncate(file, 0) == 0;
+  const bool lost = faults.upload_fails && lseek(file, 0, SEEK_CUR) > 0 && ftruncate(file, 0) == 0;
   const int result = __real_close(file);
   return lost ? FailWith(EIO) : result;
 }
 
 int __wrap_fstat(int file, struct stat* status) {
   const int result = __real_fstat(file, status);
-  if (result == 0) status->st_ino += quirks.inode_shift;
+  if (result == 0) status->st_ino += faults.inode_shift;
   return result;
 }
 
 int __wrap_fstatfs(int file, struct statfs* status) {
   const int result = __real_fstatfs(file, status);
-  if (result == 0 && quirks.file_system != 0) status->f_type = quirks.file_system;
+  if (result == 0 && faults.file_system != 0) status->f_type = faults.file_system;
   return result;
 }
 
 int __wrap_openat(int folder, const char* name, int flags, ...) {
   const bool unnamed = (flags & O_TMPFILE) == O_TMPFILE;
-  if (unnamed && quirks.no_unnamed_files) return FailWith(EOPNOTSUPP);
+  if (unnamed && faults.no_unnamed_files) return FailWith(EOPNOTSUPP);
   std::va_list rest;
   va_start(rest, flags);
   const mode_t mode = unnamed || (flags & O_CREAT) != 0 ? va_arg(rest, mode_t) : 0;
@@ -69,7 +69,7 @@ int __wrap_openat(int folder, const char* name, int flags, ...) {
 }
 
 int __wrap_renameat(int from_folder, const char* from, int to_folder, const char* to) {
-  if (quirks.rename_error != 0) return FailWith(quirks.rename_error);
+  if (faults.rename_error != 0) return FailWith(faults.rename_error);
   return __real_renameat(from_folder, from, to_folder, to);
 }
 
@@ -82,7 +82,7 @@ using Names = std::vector<std::string>;
 
 class Mount : public testing::Test {
  protected:
-  void TearDown() override { quirks = {}; }
+  void TearDown() override { faults = {}; }
   void Save(const SaveOptions& options = {}) const {
     SaveSafetensors(path_, Upload(model_, kCpu), options);
   }
@@ -95,9 +95,9 @@ class Mount : public testing::Test {
 TEST_F(Mount, FailedCloseLeavesTheOldFile) {
   for (const bool no_unnamed_files : {false, true}) {
     folder_.Write("m", "old");
-    quirks = {.no_unnamed_files = no_unnamed_files, .upload_fails = true};
+    faults = {.no_unnamed_files = no_unnamed_files, .upload_fails = true};
     EXPECT_TRUE(Throws(kExternal, {path_, "closing", "Input/output"}, [&] { Save(); }));
-    quirks = {};
+    faults = {};
     EXPECT_EQ(Content(path_), "old");
     EXPECT_EQ(Listing(folder_), Names{"m"});
   }
@@ -105,7 +105,7 @@ TEST_F(Mount, FailedCloseLeavesTheOldFile) {
 
 TEST_F(Mount, WithoutRenameSavesANewFileAndRefusesToReplaceIt) {
   for (const int error : {ENOSYS, EOPNOTSUPP, EPERM}) {
-    quirks = {.no_unnamed_files = error != EPERM, .rename_error = error};
+    faults = {.no_unnamed_files = error != EPERM, .rename_error = error};
     Save();
     EXPECT_EQ(Content(path_), Encode(model_, "", 8));
     const auto never = [](std::size_t, std::size_t) { ADD_FAILURE() << "it wrote first"; };
@@ -118,13 +118,13 @@ TEST_F(Mount, WithoutRenameSavesANewFileAndRefusesToReplaceIt) {
 }
 
 TEST_F(Mount, WithoutRenameAFailedSaveLeavesNothing) {
-  quirks = {.no_unnamed_files = true, .rename_error = ENOSYS, .upload_fails = true};
+  faults = {.no_unnamed_files = true, .rename_error = ENOSYS, .upload_fails = true};
   EXPECT_TRUE(Throws(kExternal, {"closing"}, [&] { Save(); }));
   EXPECT_EQ(Listing(folder_), Names{});
 }
 
 TEST_F(Mount, WithoutRenameAFileThatAppearsMeanwhileIsSpared) {
-  quirks = {.no_unnamed_files = true, .rename_error = ENOSYS};
+  faults = {.no_unnamed_files = true, .rename_error = ENOSYS};
   {
     io::AtomicFile file(path_);
     EXPECT_EQ(Listing(folder_), Names{});
@@ -138,9 +138,9 @@ TEST_F(Mount, RenumberedInodeIsStillTheSameFile) {
   folder_.Write("m", Encode(model_));
   const SafetensorsReader reader(path_);
   // On a local disk that is another file, whose times may well be the same.
-  quirks = {.inode_shift = 1000, .file_system = EXT4_SUPER_MAGIC};
+  faults = {.inode_shift = 1000, .file_system = EXT4_SUPER_MAGIC};
   EXPECT_TRUE(Throws(kPreconditionNotMet, {"changed"}, [&] { reader.ReadAll(kCpu); }));
-  quirks.file_system = FUSE_SUPER_MAGIC;
+  faults.file_system = FUSE_SUPER_MAGIC;
   EXPECT_TRUE(Holds(reader.ReadAll(kCpu), model_));
 
   const auto time = std::filesystem::last_write_time(path_);

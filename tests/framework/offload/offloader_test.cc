@@ -300,7 +300,7 @@ TEST_P(OffloaderTest, RefusesByNameWhatCannotMove) {
                       "symmetric"));
   EXPECT_TRUE(refuses(Tensor(), "no memory"));
   EXPECT_TRUE(refuses(PinEmpty({1}, DType::kInt8).HostView(), "HostView"));
-  std::optional<Tensor> exported = TensorAccess::WithHold(owner, Hold::kExport);
+  std::optional<Tensor> exported = TensorAccess::WithMoveBlocker(owner, MoveBlocker::kExport);
   EXPECT_TRUE(refuses(owner, "exported"));
   exported.reset();
   {
@@ -315,7 +315,7 @@ TEST_P(OffloaderTest, RefusesByNameWhatCannotMove) {
   }));
   EXPECT_TRUE(Throws(kInvalid, {"pinned or cpu"}, [&] { states_.Offload({"weights"}, kGpu0); }));
 
-  exported = TensorAccess::WithHold(owner, Hold::kExport);
+  exported = TensorAccess::WithMoveBlocker(owner, MoveBlocker::kExport);
   EXPECT_TRUE(Throws(kPrecondition, {"tensor 0 of 'weights'", "exported"},
                      [&] { states_.Offload({"weights"}, kPinned); }));
   EXPECT_TRUE(owner.place() == home_ && fine.place() == home_);

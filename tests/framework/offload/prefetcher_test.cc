@@ -128,7 +128,7 @@ TEST_P(PrefetcherTest, RefusalsNameTheLayerAndLeaveTheWalkUsable) {
   EXPECT_TRUE(
       Throws(kPrecondition, {"'0'", "Prefetcher"}, [&] { model.states.Offload({"0"}, kPinned); }));
 
-  Tensor holder = TensorAccess::WithHold(model.weights[0], Hold::kExport);
+  Tensor holder = TensorAccess::WithMoveBlocker(model.weights[0], MoveBlocker::kExport);
   EXPECT_TRUE(Throws(kPrecondition, {"'0'", "exported"}, [&] { walk.Next(); }));
   holder = model.weights[1].HostView();
   EXPECT_TRUE(Throws(kPrecondition, {"'1'", "HostView"}, [&] { walk.Next(); }));
@@ -147,7 +147,7 @@ TEST_P(PrefetcherTest, AnExportedLayerOutlivesItsWalk) {
   {
     Prefetcher walk(model.states, model.kinds, 2 * kLayerBytes);
     walk.Next();
-    exported = TensorAccess::WithHold(model.weights[0], Hold::kExport);
+    exported = TensorAccess::WithMoveBlocker(model.weights[0], MoveBlocker::kExport);
   }
   SetLogCallback(nullptr);
   EXPECT_NE(logged.find("left tensor 0 of '0'"), std::string::npos) << logged;

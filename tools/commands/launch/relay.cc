@@ -29,9 +29,9 @@ Relay::~Relay() {
   if (thread_.joinable()) Finish({});
 }
 
-int Relay::Finish(std::chrono::milliseconds patience) {
+int Relay::Finish(std::chrono::milliseconds timeout) {
   // A time of zero would disarm it.
-  const itimerspec when = {{}, {patience.count() / 1000, patience.count() % 1000 * 1000000 + 1}};
+  const itimerspec when = {{}, {timeout.count() / 1000, timeout.count() % 1000 * 1000000 + 1}};
   timerfd_settime(timer_.get(), 0, &when, nullptr);
   thread_.join();
   return error_;

@@ -24,9 +24,9 @@ class Relay {
   explicit Relay(std::vector<Source> sources);
   ~Relay();
 
-  // Returns once every pipe is closed and copied. If one stays open for `patience`, what it holds
+  // Returns once every pipe is closed and copied. If one stays open for `timeout`, what it holds
   // by then is copied. The result is the errno of a failed write, or 0.
-  int Finish(std::chrono::milliseconds patience);
+  int Finish(std::chrono::milliseconds timeout);
 
  private:
   void Run();

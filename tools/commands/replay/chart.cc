@@ -33,7 +33,7 @@ double RoundStep(double least) {
 class Chart {
  public:
   Chart(const Report& report, Axis axis) : report_(report), axis_(axis) {
-    Levels now;
+    PoolFigures now;
     for (const Event& event : report.history.events) {
       while (columns_.size() <= ColumnOf(event)) {
         columns_.push_back({now.allocated, now.allocated, now.reserved, now.limit});

@@ -47,7 +47,7 @@ struct History {
 };
 
 // A pool's figures between two events.
-struct Levels {
+struct PoolFigures {
   std::size_t live = 0;  // In the bytes asked for.
   std::size_t allocated = 0;
   std::size_t reserved = 0;

@@ -27,7 +27,7 @@ struct Piece {
 };
 
 struct Layout {
-  Levels levels;
+  PoolFigures levels;
   std::vector<Piece> pieces;  // They tile the chunks, in the order of their addresses.
   std::vector<Owner> owners;  // Largest first.
   bool labelled = false;

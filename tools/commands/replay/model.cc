@@ -20,35 +20,36 @@ constexpr std::size_t kLargestLimitMb = std::size_t{1} << 30;
 constexpr std::size_t kFitsInARow = 6;
 
 // When the work on a freed block is over.
-enum class Pace { kBeforeTheFree, kWhenPolled, kWhenWaitedFor };
+enum class FreeTiming { kBeforeTheFree, kWhenPolled, kWhenWaitedFor };
 
 // What moves a device's blocks, but differs from run to run and is in no recording.
-struct Conditions {
-  Pace pace;
+struct StreamConditions {
+  FreeTiming pace;
   bool addresses_rise;
 };
 
 // A limit fits only if it does under each.
-std::span<const Conditions> ConditionsOn(Place place) {
-  static constexpr std::array kAll = {
-      Conditions{Pace::kWhenPolled, true}, Conditions{Pace::kWhenPolled, false},
-      Conditions{Pace::kWhenWaitedFor, false}, Conditions{Pace::kBeforeTheFree, false}};
+std::span<const StreamConditions> ConditionsOn(Place place) {
+  static constexpr std::array kAll = {StreamConditions{FreeTiming::kWhenPolled, true},
+                                      StreamConditions{FreeTiming::kWhenPolled, false},
+                                      StreamConditions{FreeTiming::kWhenWaitedFor, false},
+                                      StreamConditions{FreeTiming::kBeforeTheFree, false}};
   return std::span(kAll).last(is_gpu_place(place) ? kAll.size() : 1);
 }
 
 class ModelStream final : public Timeline {
  public:
-  explicit ModelStream(Pace pace) : Timeline(cuda::StreamRef{}, 0), pace_(pace) {}
+  explicit ModelStream(FreeTiming pace) : Timeline(cuda::StreamRef{}, 0), pace_(pace) {}
 
   bool IsDone(Ticket ticket) override {
-    if (pace_ == Pace::kWhenPolled && ticket > completed()) CompleteAll();
+    if (pace_ == FreeTiming::kWhenPolled && ticket > completed()) CompleteAll();
     return ticket <= completed();
   }
   bool CanPoll(Ticket /*ticket*/) override { return false; }
   void Wait(Ticket /*ticket*/) override { CompleteAll(); }
 
  private:
-  const Pace pace_;
+  const FreeTiming pace_;
 };
 
 // Hands out addresses in the pattern of the place's real allocator.
@@ -105,7 +106,7 @@ class OwnCaches {
 };
 
 // Returns whether every request fitted, and describes the run in `result` unless that is null.
-bool Run(const History& history, const memory::Limit& limit, Conditions conditions,
+bool Run(const History& history, const memory::Limit& limit, StreamConditions conditions,
          History* result) {
   const Event* now = &history.events.front();
   const auto note = [&](Verb verb, Region region) {
@@ -117,14 +118,14 @@ bool Run(const History& history, const memory::Limit& limit, Conditions conditio
     if (now->verb == Verb::kFail) event.slot = history.slots;
   };
   const OwnCaches caches;
-  const auto stream = conditions.pace == Pace::kBeforeTheFree
+  const auto stream = conditions.pace == FreeTiming::kBeforeTheFree
                           ? nullptr
                           : std::make_shared<ModelStream>(conditions.pace);
   memory::Pool pool(
       history.place, limit,
       std::make_unique<ModelAllocator>(history.place, conditions.addresses_rise, note));
   std::vector<memory::Block*> blocks(history.slots + 1);
-  const auto allocate = [&](std::uint32_t slot, memory::Effort effort) {
+  const auto allocate = [&](std::uint32_t slot, memory::AllocEffort effort) {
     memory::Block* block =
         now->bytes == 0 ? nullptr : pool.Allocate(now->bytes, stream.get(), effort);
     if (block != nullptr) note(Verb::kAlloc, {block->ptr, block->size});
@@ -141,12 +142,12 @@ bool Run(const History& history, const memory::Limit& limit, Conditions conditio
   try {
     for (const Event& event : history.events) {
       now = &event;
-      if (event.verb == Verb::kAlloc) allocate(event.slot, memory::Effort::kInsist);
-      if (event.verb == Verb::kSpare) allocate(event.slot, memory::Effort::kTry);
+      if (event.verb == Verb::kAlloc) allocate(event.slot, memory::AllocEffort::kInsist);
+      if (event.verb == Verb::kSpare) allocate(event.slot, memory::AllocEffort::kTry);
       if (event.verb == Verb::kFree) free(event.slot);
       if (event.verb == Verb::kRelease) pool.Release();
       if (event.verb != Verb::kFail) continue;
-      allocate(history.slots, memory::Effort::kInsist);
+      allocate(history.slots, memory::AllocEffort::kInsist);
       free(history.slots);
     }
   } catch (const Error& error) {
@@ -159,8 +160,8 @@ bool Run(const History& history, const memory::Limit& limit, Conditions conditio
 }
 
 // Null if `limit` fits.
-const Conditions* FindFailure(const History& history, const memory::Limit& limit) {
-  for (const Conditions& conditions : ConditionsOn(history.place)) {
+const StreamConditions* FindFailure(const History& history, const memory::Limit& limit) {
+  for (const StreamConditions& conditions : ConditionsOn(history.place)) {
     if (!Run(history, limit, conditions, nullptr)) return &conditions;
   }
   return nullptr;
@@ -195,7 +196,7 @@ History RequestsOf(const Trace& trace, Place place) {
 
 History Replay(const History& history, const memory::Limit& limit) {
   History result = {.place = history.place, .slots = history.slots + 1};
-  const Conditions* failing = FindFailure(history, limit);
+  const StreamConditions* failing = FindFailure(history, limit);
   Run(history, limit, failing != nullptr ? *failing : ConditionsOn(history.place)[0], &result);
   return result;
 }

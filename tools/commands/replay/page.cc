@@ -29,7 +29,7 @@ std::string Percent(std::size_t part, std::size_t whole) {
 }
 
 std::string Cards(const Report& report) {
-  const Levels& peak = report.peak;
+  const PoolFigures& peak = report.peak;
   const std::optional<std::size_t> smallest = report.smallest_limit;
   return StrCat(
       "<dl>",

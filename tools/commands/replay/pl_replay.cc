@@ -140,7 +140,7 @@ void KeepChosenPlaces(std::vector<History>& places) {
 
 // 0 if nothing failed.
 std::size_t LimitAtLastFailure(const History& history) {
-  Levels now;
+  PoolFigures now;
   std::size_t limit = 0;
   for (const Event& event : history.events) {
     now.Apply(event);

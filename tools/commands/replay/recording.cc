@@ -13,22 +13,22 @@ namespace {
 
 constexpr std::size_t kMostLines = 4'000'000'000;
 
-struct Form {
+struct LineForm {
   std::string_view word;
   Verb verb;
   std::string_view fields;
 };
 
 constexpr std::array kForms = {
-    Form{"alloc", Verb::kAlloc, " ADDRESS SIZE BYTES"},
-    Form{"free", Verb::kFree, " ADDRESS"},
-    Form{"spare", Verb::kSpare, " ADDRESS SIZE BYTES"},
-    Form{"fail", Verb::kFail, " BYTES MESSAGE"},
-    Form{"reserve", Verb::kReserve, " ADDRESS SIZE"},
-    Form{"extend", Verb::kExtend, " ADDRESS SIZE"},
-    Form{"return", Verb::kReturn, " ADDRESS SIZE"},
-    Form{"release", Verb::kRelease, ""},
-    Form{"limit", Verb::kLimit, " BYTES ORIGIN"},
+    LineForm{"alloc", Verb::kAlloc, " ADDRESS SIZE BYTES"},
+    LineForm{"free", Verb::kFree, " ADDRESS"},
+    LineForm{"spare", Verb::kSpare, " ADDRESS SIZE BYTES"},
+    LineForm{"fail", Verb::kFail, " BYTES MESSAGE"},
+    LineForm{"reserve", Verb::kReserve, " ADDRESS SIZE"},
+    LineForm{"extend", Verb::kExtend, " ADDRESS SIZE"},
+    LineForm{"return", Verb::kReturn, " ADDRESS SIZE"},
+    LineForm{"release", Verb::kRelease, ""},
+    LineForm{"limit", Verb::kLimit, " BYTES ORIGIN"},
 };
 
 bool IsBlank(std::string_view text) { return text.empty() || text.starts_with('#'); }
@@ -42,12 +42,12 @@ bool TakeTitle(std::string_view& text) {
 }
 
 // Pairs one place's frees with their allocations.
-class Ledger {
+class LiveBlocks {
  public:
-  explicit Ledger(Place place) : history_{place} {}
+  explicit LiveBlocks(Place place) : history_{place} {}
 
   History& history() { return history_; }
-  const Levels& levels() const { return levels_; }
+  const PoolFigures& levels() const { return levels_; }
 
   // A recording that starts while other threads run may lack a block's allocation or its free.
   void Add(Event event) {
@@ -80,7 +80,7 @@ class Ledger {
   }
 
   History history_;
-  Levels levels_;
+  PoolFigures levels_;
   std::unordered_map<std::uint64_t, std::size_t> live_;  // From an address to its event.
   std::vector<std::uint32_t> free_slots_;
 };
@@ -103,7 +103,7 @@ class Parser {
       if (!recording_.complete && lines_.whole()) ParseLine();
     }
     if (ledgers_.empty()) lines_.RefuseEmpty();
-    for (Ledger& ledger : ledgers_) recording_.places.push_back(std::move(ledger.history()));
+    for (LiveBlocks& ledger : ledgers_) recording_.places.push_back(std::move(ledger.history()));
     return std::move(recording_);
   }
 
@@ -126,13 +126,13 @@ class Parser {
     const std::string_view word = TakeWord(rest_);
     if (word == "scope") return SetLabel(Escape(Trim(rest_)));
     form_ = std::find_if(kForms.begin(), kForms.end(),
-                         [&](const Form& form) { return form.word == word; });
+                         [&](const LineForm& form) { return form.word == word; });
     if (form_ == kForms.end()) lines_.Refuse(Shown(), " is not an event of a recording.");
     Event event = {.verb = form_->verb, .line = static_cast<std::uint32_t>(lines_.number())};
     event.microseconds = Number();
     if (event.microseconds < microseconds_) lines_.Refuse("time runs backwards in ", Shown(), ".");
     microseconds_ = event.microseconds;
-    Ledger& ledger = LedgerOf(TakeWord(rest_), event.verb);
+    LiveBlocks& ledger = LedgerOf(TakeWord(rest_), event.verb);
     if (event.verb == Verb::kLimit) {
       event.size = Number();
     } else if (event.verb == Verb::kFail) {
@@ -171,7 +171,7 @@ class Parser {
     return number;
   }
 
-  Ledger& LedgerOf(std::string_view name, Verb verb) {
+  LiveBlocks& LedgerOf(std::string_view name, Verb verb) {
     const auto known = std::find(names_.begin(), names_.end(), name);
     if (known != names_.end()) return ledgers_[known - names_.begin()];
     std::vector<Place> places = {CPUPlace(), CUDAPinnedPlace()};
@@ -199,9 +199,9 @@ class Parser {
 
   Lines& lines_;
   std::string_view rest_;
-  const Form* form_ = nullptr;
+  const LineForm* form_ = nullptr;
   Recording recording_;
-  std::deque<Ledger> ledgers_;
+  std::deque<LiveBlocks> ledgers_;
   std::vector<std::string> names_;  // Of the ledgers' places.
   std::unordered_map<std::string, std::uint32_t> label_numbers_ = {{"", 0}};
   std::uint32_t label_ = 0;

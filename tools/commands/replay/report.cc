@@ -11,7 +11,7 @@ namespace paddle_lite::tools {
 
 Report::Report(History shown, std::optional<std::size_t> smallest)
     : history(std::move(shown)), smallest_limit(smallest) {
-  Levels now;
+  PoolFigures now;
   for (std::size_t i = 0; i < history.events.size(); ++i) {
     const Event& event = history.events[i];
     const bool fails = event.verb == Verb::kFail;

@@ -19,7 +19,7 @@ struct Report {
 
   History history;
   std::optional<std::size_t> smallest_limit;
-  Levels peak;             // Its limit is the one at the focus.
+  PoolFigures peak;        // Its limit is the one at the focus.
   std::size_t events = 0;  // Allocations, frees and failures.
   std::size_t system_allocations = 0;
   std::size_t failures = 0;

@@ -24,9 +24,9 @@ testing::AssertionResult FailsToRead(const Tensor& tensor) {
 }
 
 // Rank 0's view of a group whose rank 1 dies with a collective queued.
-class Doomed {
+class GroupWithDeadRank {
  public:
-  Doomed(const ProcessGroup& world, CollectiveBackend backend)
+  GroupWithDeadRank(const ProcessGroup& world, CollectiveBackend backend)
       : place(PlaceOfRank(PlaceKind::kCUDA, world)),
         stream(ContextStream(place)),
         group(world.Subgroup({0, 1}, {{60s, backend}})),
@@ -55,10 +55,10 @@ class Doomed {
 
 class Outcomes : public testing::TestWithParam<CollectiveBackend> {
  protected:
-  static void OnDoomedGroup(const std::function<void(const Doomed&)>& body) {
+  static void OnDoomedGroup(const std::function<void(const GroupWithDeadRank&)>& body) {
     SKIP_WITHOUT_SIMULATOR();
     OnRanks({.size = 2, .killed = 1},
-            [&](const ProcessGroup& world) { body(Doomed(world, GetParam())); });
+            [&](const ProcessGroup& world) { body(GroupWithDeadRank(world, GetParam())); });
   }
 };
 INSTANTIATE_TEST_SUITE_P(, Outcomes,
@@ -68,7 +68,7 @@ INSTANTIATE_TEST_SUITE_P(, Outcomes,
                          });
 
 TEST_P(Outcomes, EveryReadOfTheOutputOrItsCopiesFailsUntilItIsOverwritten) {
-  OnDoomedGroup([](const Doomed& on) {
+  OnDoomedGroup([](const GroupWithDeadRank& on) {
     const Tensor whole = Full({4, 2}, 1, kFloat32, on.place);
     const Tensor output = whole.Slice(1, 3);
     const Tensor column = Full({2, 2}, 1, kFloat32, on.place).Slice(0, 1, 1);
@@ -124,7 +124,7 @@ TEST_P(Outcomes, EveryReadOfTheOutputOrItsCopiesFailsUntilItIsOverwritten) {
 }
 
 TEST_P(Outcomes, AKnownFailureIsNeitherPassedOnNorClearedByARefusedCall) {
-  OnDoomedGroup([](const Doomed& on) {
+  OnDoomedGroup([](const GroupWithDeadRank& on) {
     const ProcessGroup healthy = on.group.Subgroup({on.group.rank()});
     Tensor failed = Full({1}, 1, kFloat32, on.place);
     on.group.AllReduce(failed);
@@ -153,7 +153,7 @@ TEST_P(Outcomes, AKnownFailureIsNeitherPassedOnNorClearedByARefusedCall) {
 }
 
 TEST_P(Outcomes, NoThreadTakesTheErrorFromOneThatUsesPointers) {
-  OnDoomedGroup([](const Doomed& on) {
+  OnDoomedGroup([](const GroupWithDeadRank& on) {
     const Tensor output = Full({4}, 1, kFloat32, on.place);
     const Tensor result = Full({4}, 1, kFloat32, on.place);
     on.group.AllReduce(output);
@@ -214,7 +214,7 @@ TEST_P(Outcomes, WorkThatHasSucceededIsForgotten) {
     const Tensor tensor = Full({100}, 1, kFloat32, kGpu0);
     const Tensor copy = tensor.Clone();
     const auto remembered = [](const Tensor& of) {
-      std::vector<Outcome> outcomes;
+      std::vector<WorkOutcome> outcomes;
       TensorAccess::StorageOf(of)->failures().Collect({{0, of.nbytes()}}, outcomes);
       return outcomes;
     };

@@ -100,9 +100,9 @@ Side Right(const Case& test, std::int64_t k, std::int64_t n, unsigned seed) {
 }
 
 // One rank's side of the comparisons. Tensors have random strides every other time.
-class Rig {
+class FusedChecker {
  public:
-  Rig(const ProcessGroup& group, PlaceKind kind)
+  FusedChecker(const ProcessGroup& group, PlaceKind kind)
       : group_(group), place_(PlaceOfRank(kind, group)), stream_(place_), random_(group.rank()) {}
 
   const FusedWorkspace* workspace() const {
@@ -233,18 +233,18 @@ TEST_P(FusedSweep, MatchesTheReferenceAndTheUnfusedForm) {
     SKIP_WITHOUT(kGpu0);
   }
   OnRanks(Exactly(std::get<1>(GetParam())), [&](const ProcessGroup& group) {
-    Rig rig(group, kind);
+    FusedChecker checker(group, kind);
     for (const bool pipelined : {false, true}) {
       for (const Case& test : kCases) {
         for (int dim = 0; dim < 3; ++dim) {
-          rig.CheckGather(test, {2, 3, 41}, dim, pipelined);
-          rig.CheckScatter(test, {2, 3, 5}, dim, pipelined);
+          checker.CheckGather(test, {2, 3, 41}, dim, pipelined);
+          checker.CheckScatter(test, {2, 3, 5}, dim, pipelined);
         }
       }
-      rig.CheckGather(kCases[0], {0, 4}, 0, pipelined);
-      rig.CheckGather(kCases[3], {3, 0}, 1, pipelined);
-      rig.CheckScatter(kCases[0], {4, 0}, 0, pipelined);
-      EXPECT_EQ(rig.workspace() != nullptr,
+      checker.CheckGather(kCases[0], {0, 4}, 0, pipelined);
+      checker.CheckGather(kCases[3], {3, 0}, 1, pipelined);
+      checker.CheckScatter(kCases[0], {4, 0}, 0, pipelined);
+      EXPECT_EQ(checker.workspace() != nullptr,
                 pipelined && group.size() > 1 && group.local_size() == group.size());
     }
   });
@@ -268,15 +268,15 @@ TEST_P(Fused, PipelinesOnlyThickShardsAndReusesItsWorkspace) {
           std::tuple(true, 1, Shape{2, 1023}, Shape{2, 1024}),
           std::tuple(false, 0, Shape{127, 2}, Shape{128, 2}),
           std::tuple(false, 1, Shape{2, 127}, Shape{2, 128})}) {
-      Rig rig(world.Subgroup({0, 1}), GetParam());
-      const auto check = gather ? &Rig::CheckGather : &Rig::CheckScatter;
-      (rig.*check)(kCases[1], thin, dim, std::nullopt);
-      EXPECT_EQ(rig.workspace(), nullptr);
-      (rig.*check)(kCases[1], thick, dim, std::nullopt);
-      ASSERT_NE(rig.workspace(), nullptr);
-      const Tensor buffer = rig.workspace()->buffer;
-      (rig.*check)(kCases[1], thin, dim, true);
-      EXPECT_EQ(rig.workspace()->buffer.data<const void>(), buffer.data<const void>());
+      FusedChecker checker(world.Subgroup({0, 1}), GetParam());
+      const auto check = gather ? &FusedChecker::CheckGather : &FusedChecker::CheckScatter;
+      (checker.*check)(kCases[1], thin, dim, std::nullopt);
+      EXPECT_EQ(checker.workspace(), nullptr);
+      (checker.*check)(kCases[1], thick, dim, std::nullopt);
+      ASSERT_NE(checker.workspace(), nullptr);
+      const Tensor buffer = checker.workspace()->buffer;
+      (checker.*check)(kCases[1], thin, dim, true);
+      EXPECT_EQ(checker.workspace()->buffer.data<const void>(), buffer.data<const void>());
     }
   });
 }

@@ -137,15 +137,15 @@ TEST_F(Failures, TheHarnessTellsSkipsCrashesFailuresAndHangsApart) {
     if (rank == 3) ADD_FAILURE() << "planted";
     if (rank == 4) pause();
   });
-  EXPECT_EQ(JudgeRanks(Exactly(1), 60s).skipped, "");
-  const Verdict skipped = JudgeRanks(Exactly(2), 60s);
+  EXPECT_EQ(RunRanks(Exactly(1), 60s).skipped, "");
+  const RanksResult skipped = RunRanks(Exactly(2), 60s);
   EXPECT_EQ(skipped.failures, "");
   EXPECT_NE(skipped.skipped.find("no reason at all"), std::string::npos);
-  const std::string failures = JudgeRanks(Exactly(4), 60s).failures;
+  const std::string failures = RunRanks(Exactly(4), 60s).failures;
   for (const char* words : {"rank 2 crashed with signal 9", "rank 3 failed", "planted"}) {
     EXPECT_NE(failures.find(words), std::string::npos) << failures;
   }
-  EXPECT_NE(JudgeRanks(Exactly(5), 50ms).failures.find("rank 4 hung"), std::string::npos);
+  EXPECT_NE(RunRanks(Exactly(5), 50ms).failures.find("rank 4 hung"), std::string::npos);
 }
 
 }  // namespace

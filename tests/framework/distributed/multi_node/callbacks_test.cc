@@ -10,7 +10,7 @@
 namespace paddle_lite::test {
 namespace {
 
-using distributed::Engine;
+using distributed::NetworkEngine;
 using enum ErrorCode;
 
 // Each has those before it too.
@@ -42,8 +42,8 @@ GroupCallbacks CallbacksOver(const ProcessGroup& group, Extra extra) {
   return callbacks;
 }
 
-Engine OnTwoMachines(GroupCallbacks callbacks) {
-  Engine engine = distributed::MakeEngine(std::move(callbacks));
+NetworkEngine OnTwoMachines(GroupCallbacks callbacks) {
+  NetworkEngine engine = distributed::MakeEngine(std::move(callbacks));
   engine.machine = engine.calls.rank % 2 == 0 ? "even" : "odd";
   return engine;
 }
@@ -54,7 +54,7 @@ ProcessGroup WideGroup(const GroupCallbacks& callbacks, const GroupOptions& opti
 
 // The engine calls itself MPI, so that FromEnvironment, which the suite calls, can be made to use
 // it. Its subgroups' engines say the same.
-Engine PoseAsMpi(Engine engine) {
+NetworkEngine PoseAsMpi(NetworkEngine engine) {
   engine.backend = CollectiveBackend::kMpi;
   if (engine.subgroup) {
     engine.subgroup = [inner = engine.subgroup](const auto& ranks, auto timeout, auto watch) {
@@ -66,7 +66,7 @@ Engine PoseAsMpi(Engine engine) {
 
 constexpr const char* kVariable = "PADDLE_LITE_TEST_CALLBACKS";
 
-Engine MakeWorld(std::chrono::milliseconds timeout) {
+NetworkEngine MakeWorld(std::chrono::milliseconds timeout) {
   const std::string_view name = std::getenv(kVariable);
   const Extra extra = name == "sum"    ? Extra::kSum
                       : name == "none" ? Extra::kNone

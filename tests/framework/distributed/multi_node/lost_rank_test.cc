@@ -28,7 +28,8 @@ class Network {
   }
 
   ProcessGroup MakeGroup(bool with_sum, int on_first_machine = 2) {
-    distributed::Engine engine = distributed::MakeEngine(CallbacksAmong({0, 1, 2, 3}, with_sum));
+    distributed::NetworkEngine engine =
+        distributed::MakeEngine(CallbacksAmong({0, 1, 2, 3}, with_sum));
     engine.machine = rank_ < on_first_machine ? "first" : "second";
     return distributed::MakeProcessGroup([&](auto) { return engine; }, {.timeout = 20s});
   }
