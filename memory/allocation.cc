@@ -5,8 +5,7 @@
 
 #include "memory/pool/allocation_access.h"
 #include "memory/pool/pool_registry.h"
-#include "platform/base/flag_mirror.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 namespace {

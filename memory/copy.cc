@@ -4,9 +4,7 @@
 
 #include "memory/transfer/copy_table.h"
 #include "memory/transfer/host_copy.h"
-#include "platform/cuda/nvtx.h"
-#include "platform/base/fail.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 namespace {

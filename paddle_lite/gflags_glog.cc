@@ -9,8 +9,8 @@
 #include <exception>
 #include <string>
 
-#include "platform/base/flag_mirror.h"
 #include "platform/flags.h"
+#include "platform/internal.h"
 #include "platform/logging.h"
 
 namespace paddle_lite {

@@ -61,8 +61,7 @@ def symbol_names(build: Path, public: set[str]) -> Iterator[str]:
 
 def cpp_names(build: Path) -> Iterator[str]:
     """Declarations with their types, parameters and qualifiers, and fields with their defaults."""
-    # The last is listed apart, since only its own optional target installs it.
-    headers = sorted({*public_headers(ROOT), "paddle_lite/mpi.h"})
+    headers = sorted(public_headers(ROOT))
     yield from (f"c++ <{header}>" for header in headers if header.startswith("paddle_lite/"))
     tags = list(public_tags(headers))
     yield from symbol_names(build, {tag["full"].replace(" ", "") for tag in tags})

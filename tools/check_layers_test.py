@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Plants one include at a time in a small tree, and checks what check_layers.py says of it."""
+"""Plants one line at a time in a small tree, and checks what check_layers.py says of it."""
 
 import subprocess
 import sys
@@ -9,46 +9,64 @@ from pathlib import Path
 
 TREE = {
     "platform/CMakeLists.txt": "paddle_lite_public_headers(\n  place.h  # fail.h is private\n)",
-    "platform/place.h": "",
-    "platform/fail.h": "",
+    "platform/place.h": "class PADDLE_LITE_API Place {",
+    "platform/base/fail.h": "",
+    "platform/internal.h": "",
     "memory/CMakeLists.txt": "paddle_lite_public_headers(copy.h)",
     "memory/copy.h": "",
+    "memory/pool/pool.h": "class Pool final : public Base {",
+    "framework/io/checkpoint.h": "struct Checkpoint {",
     "paddle_lite/CMakeLists.txt": "paddle_lite_public_headers(eigen.h paddle_lite.h)",
     "paddle_lite/eigen.h": "",
 }
 
 ALLOWED = [
-    ("memory/copy.cc", '"platform/fail.h"'),
-    ("memory/copy.h", '"../platform/place.h"'),
-    ("memory/copy.h", "<string_view>"),
-    ("framework/tensor.cc", '"framework/kernels/fill.h"'),
-    ("framework/training/norm.cc", '"framework/distributed/group.h"'),
-    ("framework/kernels/cuda/fill.cu", "<cuda_fp16.h>"),
-    ("platform/cuda/runtime.cc", "<cuda_runtime_api.h>"),
-    ("paddle_lite/eigen.h", "<Eigen/Core>"),
-    ("tests/probe.cc", "<cuda_runtime.h>"),
+    ("memory/copy.cc", '#include "platform/internal.h"'),
+    ("memory/copy.cc", '#include "platform/place.h"'),
+    ("memory/copy.cc", '#include "memory/pool/pool.h"'),
+    ("memory/copy.h", '#include "../platform/place.h"'),
+    ("memory/copy.h", "#include <string_view>"),
+    ("framework/ops/fill.cc", '#include "framework/kernels/internal.h"'),
+    ("framework/training/norm.cc", '#include "framework/distributed/internal.h"'),
+    ("framework/kernels/cuda/fill.cu", "#include <cuda_fp16.h>"),
+    ("framework/kernels/cuda/fill.cu", '#include "platform/cuda/call.h"'),
+    ("platform/cuda/runtime.cc", "#include <cuda_runtime_api.h>"),
+    ("paddle_lite/eigen.h", "#include <Eigen/Core>"),
+    ("tests/probe.cc", "#include <cuda_runtime.h>"),
+    ("tests/probe.cc", '#include "memory/pool/pool.h"'),
+    ("memory/copy.h", "class Pool;"),
+    ("memory/copy.h", "class Place;"),
+    ("platform/stream.h", "struct CUstream_st;"),
+    ("paddle_lite/python/tensor.cc", 'Raise("Storage");  // Storage'),
 ]
 
 REFUSED = [
-    ("platform/place.cc", '"memory/copy.h"', "platform may not depend on memory"),
-    ("platform/place.cc", "<memory/copy.h>", "platform may not depend on memory"),
-    ("platform/place.cc", '"../memory/copy.h"', "platform may not depend on memory"),
-    ("framework/kernels/cpu/fill.cc", '"framework/tensor.h"', "may not depend on framework"),
-    ("framework/io/save.cc", '"framework/distributed/group.h"', "io may not depend on"),
-    ("tools/info.cc", '"tests/support.h"', "tools may not depend on tests"),
-    ("memory/copy.cc", "<cuda_runtime_api.h>", "CUDA's headers"),
-    ("memory/copy.h", "<unistd.h>", "but the standard one"),
-    ("memory/copy.h", "<Eigen/Core>", "but the standard one"),
-    ("memory/copy.h", '"platform/place.h"', "by relative path"),
-    ("memory/copy.h", '"../platform/fail.h"', "a private one"),
-    ("paddle_lite/eigen.h", '"../platform/fail.h"', "a private one"),
-    ("paddle_lite/paddle_lite.h", '"eigen.h"', "opt-in"),
+    ("platform/place.cc", '#include "memory/copy.h"', "platform may not depend on memory"),
+    ("platform/place.cc", "#include <memory/copy.h>", "platform may not depend on memory"),
+    ("platform/place.cc", '#include "../memory/copy.h"', "platform may not depend on memory"),
+    ("framework/kernels/fill.cc", '#include "framework/tensor/tensor.h"', "may not depend on"),
+    ("framework/io/save.cc", '#include "framework/distributed/internal.h"', "io may not depend"),
+    ("tools/info.cc", '#include "tests/support.h"', "tools may not depend on tests"),
+    ("memory/copy.cc", '#include "platform/base/fail.h"', "private to platform"),
+    ("tools/info.cc", '#include "memory/pool/pool.h"', "private to memory"),
+    ("framework/ops/fill.cc", '#include "platform/cuda/call.h"', "private to platform"),
+    ("memory/copy.cc", "#include <cuda_runtime_api.h>", "CUDA's headers"),
+    ("memory/copy.h", "#include <unistd.h>", "but the standard one"),
+    ("memory/copy.h", "#include <Eigen/Core>", "but the standard one"),
+    ("memory/copy.h", '#include "platform/place.h"', "by relative path"),
+    ("memory/copy.h", '#include "../platform/internal.h"', "a private one"),
+    ("paddle_lite/paddle_lite.h", '#include "eigen.h"', "opt-in"),
+    ("platform/stream.h", "class Pool;", "may not declare a type of memory"),
+    ("platform/stream.h", "  friend class Pool;", "may not declare a type of memory"),
+    ("framework/distributed/group.h", "struct Checkpoint;", "a type of framework/io"),
+    ("paddle_lite/python/tensor.cc", "return Operand::Read(self).data;", "Operand is private"),
+    ("framework/loose.cc", "", "in no layer"),
 ]
 
 
-def check_with(path: str, include: str) -> subprocess.CompletedProcess[str]:
+def check_with(path: str, line: str) -> subprocess.CompletedProcess[str]:
     with tempfile.TemporaryDirectory() as root:
-        for name, text in {**TREE, path: f"#include {include}\n"}.items():
+        for name, text in {**TREE, path: f"{line}\n"}.items():
             Path(root, name).parent.mkdir(parents=True, exist_ok=True)
             Path(root, name).write_text(text)
         script = Path(__file__).with_name("check_layers.py")
@@ -57,15 +75,15 @@ def check_with(path: str, include: str) -> subprocess.CompletedProcess[str]:
 
 class CheckLayersTest(unittest.TestCase):
     def test_allows(self) -> None:
-        for path, include in ALLOWED:
-            with self.subTest(path=path, include=include):
-                result = check_with(path, include)
+        for path, line in ALLOWED:
+            with self.subTest(path=path, line=line):
+                result = check_with(path, line)
                 self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
 
     def test_refuses(self) -> None:
-        for path, include, rule in REFUSED:
-            with self.subTest(path=path, include=include):
-                result = check_with(path, include)
+        for path, line, rule in REFUSED:
+            with self.subTest(path=path, line=line):
+                result = check_with(path, line)
                 self.assertEqual(result.returncode, 1)
                 self.assertIn(f"{path}:1: ", result.stdout)
                 self.assertIn(rule, result.stdout)

@@ -5,13 +5,8 @@
 #include "framework/distributed/group/peer_buffers.h"
 #include "framework/distributed/group/stream_order.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/layout/alignment.h"
-#include "framework/tensor/layout/overlap.h"
-#include "framework/tensor/layout/strides.h"
-#include "framework/tensor/tracking/operand.h"
-#include "platform/base/fail.h"
-#include "platform/cuda/nvtx.h"
-#include "platform/streams/stream_access.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace distributed {

@@ -4,8 +4,7 @@
 
 #include "framework/distributed/group/backends.h"
 #include "framework/distributed/group/collective_scope.h"
-#include "platform/base/fail.h"
-#include "platform/os/launcher.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

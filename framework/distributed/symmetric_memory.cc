@@ -5,10 +5,8 @@
 
 #include "framework/distributed/group/collective_scope.h"
 #include "framework/distributed/group/peer_buffers.h"
-#include "framework/tensor/layout/strides.h"
-#include "framework/tensor/storage/tensor_access.h"
-#include "framework/tensor/tracking/operand.h"
-#include "platform/base/fail.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 

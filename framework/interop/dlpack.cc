@@ -2,7 +2,7 @@
 
 #include "framework/interop/exchange/dlpack_convert.h"
 #include "framework/interop/exchange/shared_tensors.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

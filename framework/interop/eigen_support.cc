@@ -1,11 +1,7 @@
 #include "framework/interop/eigen_support.h"
 
-#include "framework/tensor/layout/strides.h"
-#include "framework/tensor/tracking/operand.h"
-#include "platform/base/fail.h"
-#include "platform/cuda/runtime.h"
-#include "platform/os/fork.h"
-#include "platform/streams/stream_access.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::eigen_detail {
 

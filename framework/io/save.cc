@@ -6,11 +6,9 @@
 #include "framework/io/formats/safetensors/header.h"
 #include "framework/io/safetensors.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/storage/tensors_in_use.h"
+#include "framework/tensor/internal.h"
 #include "memory/copy.h"
-#include "platform/base/bytes.h"
-#include "platform/base/fail.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

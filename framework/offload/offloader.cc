@@ -4,9 +4,8 @@
 
 #include "framework/offload/storages/moves.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/storage/tensor_access.h"
-#include "platform/base/fail.h"
-#include "platform/streams/stream_access.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

@@ -8,11 +8,8 @@
 
 #include "framework/offload/storages/moves.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/storage/tensor_access.h"
-#include "framework/tensor/tracking/operand.h"
-#include "platform/base/fail.h"
-#include "platform/base/log.h"
-#include "platform/streams/stream_access.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

@@ -1,10 +1,7 @@
 #include "framework/ops/dispatch/copy_routes.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/layout/overlap.h"
-#include "framework/tensor/storage/tensors_in_use.h"
-#include "framework/tensor/tracking/operand.h"
-#include "platform/base/fail.h"
-#include "platform/streams/stream_access.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

@@ -3,14 +3,11 @@
 #include <limits>
 #include <utility>
 
-#include "framework/kernels/convert.h"
-#include "framework/kernels/cpu/kernels.h"
-#include "framework/kernels/cuda/kernels.h"
+#include "framework/kernels/internal.h"
 #include "framework/ops/dispatch/kernel_view.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/storage/tensor_access.h"
-#include "platform/base/fail.h"
-#include "platform/streams/stream_access.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 

@@ -5,16 +5,11 @@
 #include <climits>
 #include <utility>
 
-#include "framework/kernels/cpu/gemm.h"
-#include "framework/kernels/cuda/kernels.h"
-#include "framework/ops/matmul_into.h"
+#include "framework/kernels/internal.h"
+#include "framework/ops/dispatch/matmul_into.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/layout/alignment.h"
-#include "framework/tensor/layout/overlap.h"
-#include "framework/tensor/storage/tensors_in_use.h"
-#include "framework/tensor/tracking/operand.h"
-#include "platform/base/fail.h"
-#include "platform/streams/stream_access.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <utility>
 
-#include "framework/tensor/storage/deleter.h"
 #include "framework/tensor/layout/strides.h"
+#include "framework/tensor/storage/deleter.h"
 #include "framework/tensor/storage/tensor_access.h"
-#include "memory/pool/allocation_access.h"
-#include "platform/base/fail.h"
+#include "memory/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

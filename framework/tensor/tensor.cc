@@ -4,8 +4,7 @@
 #include "framework/tensor/layout/alignment.h"
 #include "framework/tensor/layout/strides.h"
 #include "framework/tensor/tracking/operand.h"
-#include "platform/base/fail.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

@@ -4,7 +4,7 @@
 #include "framework/tensor/storage/tensor_access.h"
 #include "framework/tensor/tensor.h"
 #include "framework/tensor/tracking/operand.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

@@ -5,17 +5,13 @@
 #include <cstdint>
 #include <exception>
 
-#include "framework/distributed/group/call_details.h"
-#include "framework/distributed/group/collective_scope.h"
-#include "framework/kernels/cpu/kernels.h"
-#include "framework/kernels/cuda/kernels.h"
+#include "framework/distributed/internal.h"
+#include "framework/kernels/internal.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/storage/tensor_access.h"
-#include "framework/tensor/storage/tensors_in_use.h"
+#include "framework/tensor/internal.h"
 #include "framework/training/global_norm/coverage.h"
 #include "framework/training/global_norm/inputs.h"
-#include "platform/base/fail.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

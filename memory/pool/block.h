@@ -5,8 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "platform/os/pages.h"
-#include "platform/streams/timeline.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 

@@ -8,8 +8,7 @@
 
 #include "memory/pool/block.h"
 #include "memory/pool/free_tree.h"
-#include "platform/base/bytes.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 

@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "memory/pool/block.h"
-#include "platform/base/bytes.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 

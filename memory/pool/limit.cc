@@ -1,9 +1,6 @@
 #include "memory/pool/limit.h"
 
-#include "platform/base/bytes.h"
-#include "platform/cuda/runtime.h"
-#include "platform/base/flag_table.h"
-#include "platform/base/text.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <string>
 
-#include "platform/os/machine.h"
+#include "platform/internal.h"
 #include "platform/place.h"
 
 namespace paddle_lite::memory {

@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "memory/pool/block.h"
-#include "platform/base/atomic_stack.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 

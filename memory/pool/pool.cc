@@ -5,8 +5,7 @@
 
 #include "memory/pool/poison.h"
 #include "memory/recording/recorder.h"
-#include "platform/base/flag_table.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 

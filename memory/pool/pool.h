@@ -14,7 +14,7 @@
 #include "memory/pool/thread_cache.h"
 #include "memory/pools.h"
 #include "memory/system/system_allocator.h"
-#include "platform/base/spin_lock.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 

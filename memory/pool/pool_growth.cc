@@ -6,10 +6,7 @@
 #include "memory/pool/poison.h"
 #include "memory/pool/pool.h"
 #include "memory/recording/recorder.h"
-#include "platform/base/fail.h"
-#include "platform/base/flag_table.h"
-#include "platform/base/log.h"
-#include "platform/streams/postponed_free.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 namespace {

@@ -5,9 +5,7 @@
 #include <vector>
 
 #include "memory/recording/recorder.h"
-#include "platform/base/flag_mirror.h"
-#include "platform/base/flag_table.h"
-#include "platform/os/fork.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 namespace {

@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "memory/pool/pool.h"
-#include "platform/base/flag_mirror.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 

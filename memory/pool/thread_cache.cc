@@ -8,7 +8,7 @@
 #include <new>
 #include <utility>
 
-#include "platform/base/spin_lock.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 namespace {

@@ -13,8 +13,7 @@
 #include <utility>
 
 #include "memory/pool/block.h"
-#include "platform/base/bytes.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 

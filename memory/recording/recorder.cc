@@ -12,10 +12,7 @@
 #include "memory/pool/thread_cache.h"
 #include "memory/recording/label.h"
 #include "memory/recording/recording_file.h"
-#include "platform/base/flag_mirror.h"
-#include "platform/base/flag_table.h"
-#include "platform/base/log.h"
-#include "platform/base/text.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory::recorder {
 namespace {

@@ -13,7 +13,7 @@
 
 #include "memory/pool/block.h"
 #include "memory/pool/limit.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory::recorder {
 

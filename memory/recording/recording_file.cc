@@ -9,9 +9,7 @@
 #include <cerrno>
 #include <filesystem>
 
-#include "platform/base/fail.h"
-#include "platform/os/file_size_limit.h"
-#include "platform/os/launcher.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "platform/os/descriptor.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 

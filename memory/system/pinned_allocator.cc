@@ -7,11 +7,7 @@
 #include <utility>
 
 #include "memory/system/system_allocator.h"
-#include "platform/base/fail.h"
-#include "platform/base/flag_table.h"
-#include "platform/base/log.h"
-#include "platform/cuda/runtime.h"
-#include "platform/os/pages.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 namespace {

@@ -5,10 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "platform/base/text.h"
-#include "platform/cuda/runtime.h"
-#include "platform/os/machine.h"
-#include "platform/os/pages.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 namespace {

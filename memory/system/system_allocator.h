@@ -5,7 +5,7 @@
 #include <string>
 
 #include "memory/pools.h"
-#include "platform/os/pages.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 

@@ -9,8 +9,7 @@
 
 #include "memory/transfer/host_copy.h"
 #include "memory/transfer/staging_buffer.h"
-#include "platform/os/parallel.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 namespace {

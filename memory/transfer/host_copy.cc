@@ -4,8 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "platform/os/machine.h"
-#include "platform/os/parallel.h"
+#include "platform/internal.h"
 
 // Highway compiles the code below once for each instruction set.
 #undef HWY_TARGET_INCLUDE

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "platform/base/bytes.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 

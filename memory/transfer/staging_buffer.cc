@@ -4,9 +4,7 @@
 
 #include "memory/pool/allocation_access.h"
 #include "memory/transfer/copy_table.h"
-#include "platform/base/bytes.h"
-#include "platform/streams/stream_access.h"
-#include "platform/streams/work_outcome.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::memory {
 

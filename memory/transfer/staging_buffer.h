@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "memory/allocation.h"
+#include "platform/internal.h"
 #include "platform/stream.h"
-#include "platform/streams/timeline.h"
 
 namespace paddle_lite::memory {
 

@@ -11,7 +11,7 @@
 #include <memory>
 #include <span>
 
-#include "platform/base/bytes.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::python {
 

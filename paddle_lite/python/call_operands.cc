@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "framework/interop/exchange/dlpack_convert.h"
-#include "framework/interop/exchange/shared_tensors.h"
+#include "framework/interop/internal.h"
 #include "paddle_lite/python/autograd.h"
 #include "paddle_lite/python/capsules.h"
 #include "paddle_lite/python/current_stream.h"

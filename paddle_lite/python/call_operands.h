@@ -8,10 +8,10 @@
 #include <optional>
 #include <vector>
 
-#include "framework/interop/exchange/dlpack_abi.h"
+#include "framework/interop/internal.h"
 #include "paddle_lite/python/arguments.h"
 #include "paddle_lite/python/gil.h"
-#include "platform/base/bytes.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::python {
 

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "framework/interop/exchange/dlpack_convert.h"
-#include "framework/interop/exchange/shared_tensors.h"
+#include "framework/interop/internal.h"
 #include "framework/tensor/factories.h"
 #include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/current_stream.h"
@@ -12,7 +11,7 @@
 #include "paddle_lite/python/gil.h"
 #include "paddle_lite/python/pytorch.h"
 #include "paddle_lite/python/torch_consumers.h"
-#include "platform/base/bytes.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::python {
 namespace {

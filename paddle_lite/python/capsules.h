@@ -7,8 +7,7 @@
 #include <optional>
 #include <utility>
 
-#include "framework/interop/exchange/dlpack_abi.h"
-#include "framework/interop/exchange/dlpack_convert.h"
+#include "framework/interop/internal.h"
 #include "framework/tensor/tensor.h"
 
 namespace paddle_lite::python {

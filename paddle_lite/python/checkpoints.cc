@@ -10,7 +10,7 @@
 #include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/spellings.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::python {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "framework/interop/exchange/dlpack_abi.h"
+#include "framework/interop/internal.h"
 #include "platform/stream.h"
 
 namespace paddle_lite::python {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "paddle_lite/python/spellings.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::python {
 namespace {

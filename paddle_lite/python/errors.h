@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "platform/base/text.h"
 #include "platform/error.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::python {
 

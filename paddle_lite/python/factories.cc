@@ -1,6 +1,6 @@
 #include "framework/tensor/factories.h"
 
-#include "framework/tensor/layout/strides.h"
+#include "framework/tensor/internal.h"
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/errors.h"

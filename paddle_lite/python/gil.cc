@@ -4,7 +4,7 @@
 
 #include <exception>
 
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::python {
 namespace {

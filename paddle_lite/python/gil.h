@@ -11,7 +11,7 @@
 #include <optional>
 #include <utility>
 
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::python {
 

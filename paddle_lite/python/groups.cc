@@ -7,14 +7,13 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "framework/distributed/group/collective_scope.h"
-#include "framework/distributed/group/option_names.h"
+#include "framework/distributed/internal.h"
 #include "framework/tensor/factories.h"
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/pytorch.h"
-#include "platform/os/launcher.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::python {
 namespace {

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "framework/distributed/process_group.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::python {
 

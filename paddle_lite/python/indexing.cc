@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "framework/interop/exchange/shared_tensors.h"
+#include "framework/interop/internal.h"
 #include "paddle_lite/python/errors.h"
 
 namespace paddle_lite::python {

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "framework/interop/exchange/shared_tensors.h"
+#include "framework/interop/internal.h"
 #include "paddle_lite/python/autograd.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/gil.h"

@@ -1,4 +1,4 @@
-#include "framework/distributed/local/interrupt.h"
+#include "framework/distributed/internal.h"
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/gil.h"

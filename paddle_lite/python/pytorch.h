@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "framework/interop/exchange/dlpack_abi.h"
+#include "framework/interop/internal.h"
 
 namespace paddle_lite::python {
 

@@ -2,7 +2,7 @@
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/gil.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::python {
 namespace {

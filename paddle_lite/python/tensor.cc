@@ -3,8 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "framework/interop/exchange/dlpack_convert.h"
-#include "framework/interop/exchange/shared_tensors.h"
+#include "framework/interop/internal.h"
 #include "framework/tensor/factories.h"
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/call_operands.h"

@@ -1,6 +1,6 @@
 #include "paddle_lite/python/torch_consumers.h"
 
-#include "framework/interop/exchange/shared_tensors.h"
+#include "framework/interop/internal.h"
 #include "paddle_lite/python/autograd.h"
 #include "paddle_lite/python/capsules.h"
 #include "paddle_lite/python/gil.h"

@@ -4,7 +4,7 @@
 
 #include "memory/allocation.h"
 #include "memory/copy.h"
-#include "platform/base/bytes.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

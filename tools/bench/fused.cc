@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "paddle_lite/paddle_lite.h"
-#include "platform/base/text.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "platform/base/fail.h"
 #include "platform/flags.h"
+#include "platform/internal.h"
 #include "platform/logging.h"
 
 DEFINE_bool(json, false, "Print one JSON object instead of text");

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 #include "platform/place.h"
 
 namespace paddle_lite::tools {

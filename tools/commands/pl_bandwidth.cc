@@ -7,9 +7,7 @@
 
 #include "memory/allocation.h"
 #include "memory/copy.h"
-#include "platform/base/bytes.h"
-#include "platform/base/fail.h"
-#include "platform/cuda/runtime.h"
+#include "platform/internal.h"
 #include "tools/commands/command.h"
 
 DEFINE_int32(max_mb, 256, "The largest copy, in MiB");

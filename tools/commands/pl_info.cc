@@ -1,13 +1,8 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
-#include "memory/pool/limit.h"
-#include "memory/system/system_allocator.h"
-#include "platform/base/log.h"
-#include "platform/base/simd.h"
-#include "platform/base/text.h"
-#include "platform/cuda/runtime.h"
-#include "platform/os/parallel.h"
+#include "memory/internal.h"
+#include "platform/internal.h"
 #include "tools/commands/command.h"
 
 namespace paddle_lite::tools {

@@ -1,9 +1,7 @@
 #include "framework/distributed/cuda_ipc/shared_block.h"
 #include "framework/distributed/cuda_ipc/signal_pads.h"
 #include "framework/distributed/group/peer_buffers.h"
-#include "platform/base/text.h"
-#include "platform/cuda/ipc.h"
-#include "platform/cuda/runtime.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

@@ -6,9 +6,8 @@
 #include "framework/distributed/cuda_ipc/shared_block.h"
 #include "framework/distributed/cuda_ipc/signal_pads.h"
 #include "framework/distributed/group/backends.h"
-#include "framework/kernels/cuda/collective.h"
-#include "platform/base/bytes.h"
-#include "platform/streams/stream_access.h"
+#include "framework/kernels/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

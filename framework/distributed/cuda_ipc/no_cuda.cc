@@ -1,8 +1,7 @@
 // Stands in for this folder in a build without CUDA.
 #include "framework/distributed/group/backends.h"
 #include "framework/distributed/group/peer_buffers.h"
-#include "platform/base/fail.h"
-#include "platform/cuda/runtime.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -7,11 +7,8 @@
 #include <csignal>
 
 #include "framework/distributed/local/share_memory.h"
-#include "framework/kernels/cuda/collective.h"
-#include "platform/base/fail.h"
-#include "platform/cuda/ipc.h"
-#include "platform/cuda/runtime.h"
-#include "platform/streams/postponed_free.h"
+#include "framework/kernels/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

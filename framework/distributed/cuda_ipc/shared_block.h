@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "framework/distributed/local/local_ranks.h"
-#include "framework/tensor/storage/storage.h"
+#include "framework/tensor/internal.h"
 
 namespace paddle_lite::distributed {
 

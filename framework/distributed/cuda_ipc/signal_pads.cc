@@ -1,9 +1,6 @@
 #include "framework/distributed/cuda_ipc/signal_pads.h"
 
-#include "platform/base/fail.h"
-#include "platform/base/log.h"
-#include "platform/streams/postponed_free.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

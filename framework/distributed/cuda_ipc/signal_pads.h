@@ -12,7 +12,7 @@
 #include "framework/distributed/group/announcement.h"
 #include "framework/distributed/group/peer_buffers.h"
 #include "framework/distributed/symmetric_memory.h"
-#include "platform/streams/timeline.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -6,15 +6,7 @@
 #include <tuple>
 
 #include "framework/distributed/group/announcement.h"
-#include "platform/base/fail.h"
-#include "platform/base/wait_timer.h"
-#include "platform/cuda/ipc.h"
-#include "platform/cuda/runtime.h"
-#include "platform/os/fork.h"
-#include "platform/os/machine.h"
-#include "platform/os/threads.h"
-#include "platform/streams/postponed_free.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

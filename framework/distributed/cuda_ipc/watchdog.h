@@ -10,8 +10,8 @@
 #include <mutex>
 
 #include "framework/distributed/local/local_ranks.h"
-#include "framework/kernels/cuda/collective.h"
-#include "platform/streams/work_outcome.h"
+#include "framework/kernels/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -2,11 +2,8 @@
 #include "framework/distributed/fused/workspace.h"
 #include "framework/distributed/group/call_details.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/storage/tensor_access.h"
-#include "platform/base/bytes.h"
-#include "platform/base/text.h"
-#include "platform/cuda/nvtx.h"
-#include "platform/streams/stream_access.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace distributed {

@@ -1,12 +1,8 @@
 #include "framework/distributed/fused/arguments.h"
 
 #include "framework/tensor/factories.h"
-#include "framework/tensor/layout/alignment.h"
-#include "framework/tensor/layout/overlap.h"
-#include "framework/tensor/layout/strides.h"
-#include "framework/tensor/storage/tensor_access.h"
-#include "framework/tensor/tracking/operand.h"
-#include "platform/base/fail.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

@@ -4,9 +4,7 @@
 #include "framework/distributed/fused/workspace.h"
 #include "framework/distributed/group/call_details.h"
 #include "framework/tensor/factories.h"
-#include "platform/base/fail.h"
-#include "platform/cuda/nvtx.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace distributed {

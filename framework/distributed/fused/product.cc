@@ -2,13 +2,11 @@
 
 #include <vector>
 
-#include "framework/kernels/cuda/kernels.h"
-#include "framework/kernels/scaled_sum.h"
-#include "framework/ops/matmul_into.h"
+#include "framework/kernels/internal.h"
+#include "framework/ops/internal.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/layout/alignment.h"
-#include "framework/tensor/tracking/operand.h"
-#include "platform/streams/stream_access.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

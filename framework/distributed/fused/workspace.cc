@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "framework/distributed/group/stream_order.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "framework/distributed/group/option_names.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

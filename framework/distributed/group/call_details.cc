@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "framework/distributed/group/collective_scope.h"
-#include "platform/base/text.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

@@ -1,7 +1,6 @@
 #include "framework/distributed/group/collective_scope.h"
 
-#include "platform/base/text.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

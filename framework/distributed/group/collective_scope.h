@@ -12,8 +12,7 @@
 #include <span>
 
 #include "framework/distributed/group/group.h"
-#include "framework/tensor/storage/tensors_in_use.h"
-#include "framework/tensor/tracking/operand.h"
+#include "framework/tensor/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "framework/distributed/group/backends.h"
-#include "platform/base/fail.h"
-#include "platform/base/log.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

@@ -3,9 +3,7 @@
 #include <atomic>
 
 #include "framework/distributed/group/option_names.h"
-#include "platform/base/fail.h"
-#include "platform/base/flag_mirror.h"
-#include "platform/base/flag_table.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

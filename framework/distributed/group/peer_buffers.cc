@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "memory/pool/allocation_access.h"
+#include "memory/internal.h"
 
 namespace paddle_lite::distributed {
 

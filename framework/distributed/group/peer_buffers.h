@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "framework/distributed/local/local_ranks.h"
-#include "framework/tensor/storage/storage.h"
-#include "memory/system/system_allocator.h"
-#include "platform/os/fork.h"
+#include "framework/tensor/internal.h"
+#include "memory/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

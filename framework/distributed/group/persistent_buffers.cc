@@ -1,7 +1,7 @@
 #include "framework/distributed/group/persistent_buffers.h"
 
 #include "framework/distributed/group/peer_buffers.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <memory>
 
-#include "framework/tensor/storage/storage.h"
+#include "framework/tensor/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

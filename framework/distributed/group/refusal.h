@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "platform/base/function_ref.h"
 #include "platform/error.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -9,10 +9,7 @@
 
 #include "framework/distributed/group/collective_scope.h"
 #include "framework/distributed/local/interrupt.h"
-#include "platform/base/fail.h"
-#include "platform/base/wait_timer.h"
-#include "platform/os/fork.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "framework/distributed/group/announcement.h"
-#include "framework/kernels/reduction.h"
-#include "platform/streams/work_outcome.h"
+#include "framework/kernels/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "framework/distributed/local/interrupt.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

@@ -6,9 +6,8 @@
 #include <vector>
 
 #include "framework/distributed/local/socket_message.h"
-#include "platform/base/function_ref.h"
-#include "platform/base/wait_timer.h"
 #include "platform/error.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -12,10 +12,7 @@
 #include <set>
 #include <utility>
 
-#include "platform/base/bytes.h"
-#include "platform/base/fail.h"
-#include "platform/base/wait_timer.h"
-#include "platform/os/fork.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "platform/error.h"
-#include "platform/os/descriptor.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -9,10 +9,8 @@
 #include <utility>
 
 #include "framework/distributed/group/refusal.h"
-#include "memory/pool/limit.h"
-#include "platform/base/text.h"
-#include "platform/os/machine.h"
-#include "platform/os/random.h"
+#include "memory/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

@@ -6,10 +6,7 @@
 
 #include <cerrno>
 
-#include "platform/base/fail.h"
-#include "platform/os/file_size_limit.h"
-#include "platform/os/machine.h"
-#include "platform/os/pages.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

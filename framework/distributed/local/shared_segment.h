@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "platform/os/descriptor.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

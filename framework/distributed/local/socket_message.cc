@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

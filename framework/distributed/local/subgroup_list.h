@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "platform/base/text.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

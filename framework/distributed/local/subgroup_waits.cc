@@ -1,7 +1,7 @@
 #include "framework/distributed/local/subgroup_waits.h"
 
 #include "framework/distributed/local/subgroup_list.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "framework/distributed/local/group_health.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

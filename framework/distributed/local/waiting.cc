@@ -9,9 +9,7 @@
 #include <climits>
 
 #include "framework/distributed/local/interrupt.h"
-#include "platform/base/fail.h"
-#include "platform/base/spin_lock.h"
-#include "platform/base/wait_timer.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

@@ -13,9 +13,7 @@
 #include <thread>
 
 #include "framework/distributed/local/subgroup_list.h"
-#include "platform/base/bytes.h"
-#include "platform/base/fail.h"
-#include "platform/base/wait_timer.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

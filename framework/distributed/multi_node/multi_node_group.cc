@@ -9,8 +9,7 @@
 #include "framework/distributed/local/subgroup_list.h"
 #include "framework/distributed/multi_node/network_engine.h"
 #include "framework/distributed/multi_node/network_transport.h"
-#include "platform/base/fail.h"
-#include "platform/os/random.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

@@ -11,8 +11,7 @@
 #include <utility>
 
 #include "framework/distributed/group/backends.h"
-#include "platform/base/fail.h"
-#include "platform/os/launcher.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace distributed {

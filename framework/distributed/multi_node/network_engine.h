@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "framework/distributed/process_group.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

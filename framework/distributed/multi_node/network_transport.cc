@@ -13,10 +13,8 @@
 #include <utility>
 #include <vector>
 
-#include "framework/kernels/cpu/cast.h"
-#include "framework/kernels/reduction.h"
-#include "platform/base/bytes.h"
-#include "platform/base/fail.h"
+#include "framework/kernels/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

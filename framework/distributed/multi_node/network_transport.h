@@ -7,7 +7,7 @@
 
 #include "framework/distributed/group/transport.h"
 #include "framework/distributed/local/local_ranks.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -7,13 +7,9 @@
 #include "framework/distributed/group/backends.h"
 #include "framework/distributed/group/collective_scope.h"
 #include "framework/distributed/nccl/watched_nccl.h"
-#include "framework/kernels/cuda/kernels.h"
-#include "framework/kernels/cuda/recode.h"
+#include "framework/kernels/internal.h"
 #include "memory/allocation.h"
-#include "platform/base/bytes.h"
-#include "platform/base/fail.h"
-#include "platform/os/fork.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

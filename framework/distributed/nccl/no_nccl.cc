@@ -1,7 +1,6 @@
 // NCCL in a build without CUDA, where no tensor is on a device.
 #include "framework/distributed/group/backends.h"
-#include "platform/base/fail.h"
-#include "platform/cuda/runtime.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 

@@ -7,10 +7,7 @@
 #include <utility>
 
 #include "framework/distributed/local/interrupt.h"
-#include "platform/base/fail.h"
-#include "platform/os/threads.h"
-#include "platform/streams/postponed_free.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

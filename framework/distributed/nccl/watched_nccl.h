@@ -11,11 +11,8 @@
 #include <optional>
 
 #include "framework/distributed/local/local_ranks.h"
-#include "platform/base/function_ref.h"
-#include "platform/base/wait_timer.h"
-#include "platform/cuda/nccl.h"
+#include "platform/internal.h"
 #include "platform/stream.h"
-#include "platform/streams/work_outcome.h"
 
 namespace paddle_lite::distributed {
 

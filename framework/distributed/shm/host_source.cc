@@ -7,7 +7,7 @@
 #include "framework/distributed/local/share_memory.h"
 #include "framework/distributed/local/waiting.h"
 #include "framework/distributed/symmetric_memory.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

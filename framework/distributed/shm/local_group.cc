@@ -5,7 +5,7 @@
 
 #include "framework/distributed/group/backends.h"
 #include "framework/distributed/local/subgroup_list.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

@@ -11,8 +11,8 @@
 #include "framework/distributed/group/peer_buffers.h"
 #include "framework/distributed/local/share_memory.h"
 #include "framework/distributed/local/waiting.h"
-#include "framework/kernels/reduction.h"
-#include "platform/base/fail.h"
+#include "framework/kernels/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

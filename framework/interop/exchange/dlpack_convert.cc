@@ -8,12 +8,8 @@
 #include <utility>
 
 #include "framework/tensor/factories.h"
-#include "framework/tensor/storage/tensor_access.h"
-#include "framework/tensor/tracking/operand.h"
-#include "platform/base/dtype_facts.h"
-#include "platform/base/fail.h"
-#include "platform/base/log.h"
-#include "platform/streams/stream_access.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::dlpack {
 namespace {

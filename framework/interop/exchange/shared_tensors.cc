@@ -3,9 +3,8 @@
 #include <memory>
 #include <utility>
 
-#include "framework/tensor/storage/tensor_access.h"
-#include "framework/tensor/tracking/operand.h"
-#include "platform/streams/stream_access.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::interop {
 namespace {

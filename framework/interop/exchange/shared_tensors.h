@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "framework/tensor/tensor.h"
-#include "platform/base/bytes.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::interop {
 

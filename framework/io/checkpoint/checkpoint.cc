@@ -11,8 +11,7 @@
 #include "framework/io/checkpoint/quantised.h"
 #include "framework/io/checkpoint/shard_index.h"
 #include "framework/io/formats/other_formats.h"
-#include "platform/base/fail.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 namespace {

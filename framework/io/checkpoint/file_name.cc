@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "platform/base/text.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "framework/io/checkpoint/file_name.h"
 #include "framework/io/formats/other_formats.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 namespace {

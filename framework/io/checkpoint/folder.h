@@ -6,7 +6,7 @@
 #include <string>
 
 #include "framework/io/formats/format.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 

@@ -7,7 +7,7 @@
 #include "framework/io/checkpoint/folder.h"
 #include "framework/io/file/input_file.h"
 #include "framework/io/file/path_hint.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 

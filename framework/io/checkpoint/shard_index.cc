@@ -5,7 +5,7 @@
 
 #include "framework/io/formats/format.h"
 #include "framework/io/formats/json.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 namespace {

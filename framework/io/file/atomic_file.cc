@@ -12,9 +12,7 @@
 
 #include "framework/io/file/file_access.h"
 #include "framework/io/file/path_hint.h"
-#include "platform/base/fail.h"
-#include "platform/base/function_ref.h"
-#include "platform/os/file_size_limit.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 namespace {

@@ -14,7 +14,7 @@
 #include <set>
 #include <utility>
 
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 namespace {

@@ -13,7 +13,7 @@
 #include <ctime>
 #include <thread>
 
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "platform/os/descriptor.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 

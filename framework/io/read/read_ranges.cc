@@ -9,13 +9,11 @@
 #include <thread>
 #include <vector>
 
-#include "framework/kernels/cuda/kernels.h"
+#include "framework/kernels/internal.h"
 #include "memory/copy.h"
+#include "memory/internal.h"
 #include "memory/pools.h"
-#include "memory/transfer/staging_buffer.h"
-#include "platform/base/bytes.h"
-#include "platform/os/parallel.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "framework/io/file/input_file.h"
 #include "framework/io/read/strided_read.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 #include "platform/stream.h"
 
 namespace paddle_lite::io {

@@ -6,12 +6,10 @@
 
 #include "framework/io/read/read_ranges.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/layout/strides.h"
-#include "framework/tensor/tracking/operand.h"
+#include "framework/tensor/internal.h"
 #include "memory/allocation.h"
 #include "memory/pools.h"
-#include "platform/base/fail.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <memory>
 
-#include "framework/kernels/cpu/cast.h"
-#include "platform/base/bytes.h"
+#include "framework/kernels/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 namespace {

@@ -7,9 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "platform/base/log.h"
-#include "platform/base/text.h"
-#include "platform/os/shared_library.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::kernels::cpu {
 namespace {

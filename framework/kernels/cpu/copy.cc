@@ -6,9 +6,8 @@
 #include "framework/kernels/cpu/kernels.h"
 #include "framework/kernels/cpu/runs.h"
 #include "framework/kernels/cpu/transpose.h"
-#include "memory/transfer/host_copy.h"
-#include "platform/os/machine.h"
-#include "platform/os/parallel.h"
+#include "memory/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::kernels::cpu {
 namespace {

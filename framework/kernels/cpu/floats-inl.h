@@ -13,7 +13,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "platform/base/small_float_format.h"
+#include "platform/internal.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace paddle_lite::kernels::cpu::HWY_NAMESPACE {

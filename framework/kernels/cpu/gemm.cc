@@ -7,7 +7,7 @@
 #include "framework/kernels/cpu/blas.h"
 #include "framework/kernels/cpu/cast.h"
 #include "memory/allocation.h"
-#include "platform/os/parallel.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::kernels::cpu {
 namespace {

@@ -3,8 +3,7 @@
 #include "framework/kernels/cpu/kernels.h"
 #include "framework/kernels/cpu/norm_runs.h"
 #include "framework/kernels/cpu/runs.h"
-#include "platform/base/bytes.h"
-#include "platform/os/parallel.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::kernels::cpu {
 namespace {

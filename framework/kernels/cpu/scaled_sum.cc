@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "framework/kernels/cpu/cast.h"
-#include "platform/os/parallel.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::kernels::cpu {
 namespace {

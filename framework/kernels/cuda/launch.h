@@ -8,7 +8,7 @@
 
 #include "platform/cuda/call.h"
 #include "platform/device_context.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::kernels::gpu {
 

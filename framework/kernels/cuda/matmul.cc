@@ -3,11 +3,8 @@
 #include "framework/kernels/cuda/kernels.h"
 #include "memory/allocation.h"
 #include "memory/pools.h"
-#include "platform/base/bytes.h"
-#include "platform/base/fail.h"
-#include "platform/cuda/cublas.h"
 #include "platform/device_context.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::kernels::gpu {
 

@@ -1,7 +1,6 @@
 // kernels.h for a build without CUDA, where no stream is on a device.
 #include "framework/kernels/cuda/kernels.h"
-#include "platform/cuda/runtime.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::kernels::gpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "memory/copy.h"
-#include "platform/base/bytes.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::kernels::gpu {
 namespace {

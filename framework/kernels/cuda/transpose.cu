@@ -7,7 +7,7 @@
 #include "framework/kernels/cuda/launch.h"
 #include "framework/kernels/cuda/movers.cuh"
 #include "framework/kernels/cuda/transpose.h"
-#include "platform/base/bytes.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::kernels::gpu {
 namespace {

@@ -1,9 +1,7 @@
 #include "framework/offload/storages/moves.h"
 
-#include "framework/tensor/storage/tensor_access.h"
-#include "framework/tensor/storage/tensors_in_use.h"
-#include "platform/base/fail.h"
-#include "platform/streams/stream_access.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::offload {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "framework/offload/storages/registry.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::offload {
 

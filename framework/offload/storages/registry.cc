@@ -5,10 +5,8 @@
 #include <unordered_set>
 #include <utility>
 
-#include "framework/tensor/storage/tensor_access.h"
-#include "platform/base/fail.h"
-#include "platform/cuda/runtime.h"
-#include "platform/os/fork.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::offload {
 namespace {

@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "framework/offload/offloader.h"
-#include "framework/tensor/storage/storage.h"
+#include "framework/tensor/internal.h"
 
 namespace paddle_lite::offload {
 

@@ -5,15 +5,13 @@
 #include <numeric>
 #include <vector>
 
-#include "framework/kernels/cpu/kernels.h"
-#include "framework/kernels/cuda/kernels.h"
+#include "framework/kernels/internal.h"
 #include "framework/ops/dispatch/kernel_view.h"
 #include "framework/tensor/factories.h"
-#include "framework/tensor/storage/tensor_access.h"
+#include "framework/tensor/internal.h"
 #include "memory/copy.h"
-#include "memory/pool/allocation_access.h"
-#include "platform/cuda/nvtx.h"
-#include "platform/streams/stream_access.h"
+#include "memory/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

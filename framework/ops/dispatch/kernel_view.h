@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "framework/kernels/strided.h"
-#include "framework/tensor/tracking/operand.h"
+#include "framework/kernels/internal.h"
+#include "framework/tensor/internal.h"
 
 namespace paddle_lite {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "framework/tensor/storage/tensor_access.h"
-#include "platform/base/bytes.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "framework/tensor/tracking/operand.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

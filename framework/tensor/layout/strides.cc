@@ -1,6 +1,6 @@
 #include "framework/tensor/layout/strides.h"
 
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "platform/base/atomic_stack.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "platform/streams/timeline.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 

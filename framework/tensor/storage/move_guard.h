@@ -4,8 +4,7 @@
 #include <thread>
 #include <utility>
 
-#include "platform/base/fail.h"
-#include "platform/os/fork.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "framework/tensor/storage/deleter.h"
-#include "memory/pool/allocation_access.h"
-#include "platform/base/log.h"
+#include "memory/internal.h"
 #include "platform/error.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

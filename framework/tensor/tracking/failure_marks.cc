@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "platform/cuda/runtime.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

@@ -10,8 +10,7 @@
 #include <span>
 #include <vector>
 
-#include "platform/base/bytes.h"
-#include "platform/streams/work_outcome.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 

@@ -8,8 +8,7 @@
 #include "framework/tensor/layout/strides.h"
 #include "framework/tensor/storage/tensor_access.h"
 #include "memory/pools.h"
-#include "platform/base/fail.h"
-#include "platform/streams/stream_access.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 

@@ -8,7 +8,7 @@
 
 #include "framework/tensor/storage/storage.h"
 #include "framework/tensor/tensor.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 

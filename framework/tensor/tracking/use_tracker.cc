@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <new>
 
-#include "platform/streams/work_outcome.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

@@ -11,8 +11,7 @@
 #include <mutex>
 #include <vector>
 
-#include "platform/base/bytes.h"
-#include "platform/streams/timeline.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 

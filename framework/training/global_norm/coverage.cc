@@ -5,8 +5,7 @@
 #include <numeric>
 
 #include "framework/tensor/factories.h"
-#include "platform/base/fail.h"
-#include "platform/os/random.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

@@ -1,10 +1,9 @@
 #include "framework/training/global_norm/inputs.h"
 
-#include "framework/ops/dispatch/kernel_view.h"
-#include "framework/tensor/layout/strides.h"
-#include "framework/tensor/storage/tensor_access.h"
+#include "framework/ops/internal.h"
+#include "framework/tensor/internal.h"
 #include "framework/training/global_norm/overlap_search.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "framework/kernels/cpu/kernels.h"
-#include "framework/tensor/tracking/operand.h"
+#include "framework/kernels/internal.h"
+#include "framework/tensor/internal.h"
 
 namespace paddle_lite {
 

@@ -10,8 +10,7 @@
 #include <set>
 #include <vector>
 
-#include "framework/tensor/tracking/operand.h"
-#include "framework/tensor/layout/overlap.h"
+#include "framework/tensor/internal.h"
 
 namespace paddle_lite {
 namespace {

@@ -2,7 +2,7 @@
 #include <cstdint>
 
 #include "memory/allocation.h"
-#include "platform/base/bytes.h"
+#include "platform/internal.h"
 #include "tools/bench/gpu/gpu_bench.h"
 
 namespace paddle_lite::bench {

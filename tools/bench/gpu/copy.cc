@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "memory/allocation.h"
-#include "platform/base/bytes.h"
+#include "platform/internal.h"
 #include "tools/bench/gpu/gpu_bench.h"
 
 namespace paddle_lite::bench {

@@ -2,8 +2,7 @@
 
 #include <stdexcept>
 
-#include "platform/cuda/runtime.h"
-#include "platform/base/text.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::bench {
 namespace {

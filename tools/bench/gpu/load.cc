@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "paddle_lite/paddle_lite.h"
-#include "platform/base/text.h"
+#include "platform/internal.h"
 #include "tools/bench/gpu/gpu_bench.h"
 #include "tools/commands/load/gpt2_shapes.h"
 

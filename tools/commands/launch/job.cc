@@ -7,8 +7,7 @@
 #include <csignal>
 #include <optional>
 
-#include "platform/base/text.h"
-#include "platform/base/wait_timer.h"
+#include "platform/internal.h"
 #include "tools/commands/launch/relay.h"
 #include "tools/commands/launch/spawn.h"
 

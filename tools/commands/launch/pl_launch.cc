@@ -11,8 +11,8 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "platform/base/fail.h"
 #include "platform/flags.h"
+#include "platform/internal.h"
 #include "tools/commands/command.h"
 #include "tools/commands/launch/job.h"
 #include "tools/commands/launch/spawn.h"

@@ -8,8 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "platform/base/bytes.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::tools {
 namespace {

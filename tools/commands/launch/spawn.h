@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "platform/os/descriptor.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::tools {
 

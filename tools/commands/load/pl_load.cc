@@ -5,12 +5,11 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "framework/io/file/atomic_file.h"
+#include "framework/io/internal.h"
 #include "framework/io/safetensors.h"
 #include "memory/pools.h"
-#include "platform/base/bytes.h"
-#include "platform/base/text.h"
 #include "platform/device_context.h"
+#include "platform/internal.h"
 #include "tools/commands/command.h"
 #include "tools/commands/load/verify.h"
 

@@ -3,9 +3,9 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
-#include "framework/tensor/factories.h"
 #include "framework/io/safetensors.h"
-#include "platform/base/text.h"
+#include "framework/tensor/factories.h"
+#include "platform/internal.h"
 #include "tools/commands/command.h"
 #include "tools/commands/load/gpt2_shapes.h"
 

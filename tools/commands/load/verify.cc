@@ -7,13 +7,10 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
-#include "framework/io/checkpoint/checkpoint.h"
-#include "framework/io/formats/safetensors/format.h"
-#include "framework/io/formats/safetensors/header.h"
-#include "framework/kernels/convert.h"
+#include "framework/io/internal.h"
+#include "framework/kernels/internal.h"
 #include "memory/copy.h"
-#include "platform/base/bytes.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::tools {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "framework/tensor/tensor.h"
-#include "platform/base/function_ref.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::tools {
 

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "platform/base/text.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::tools {
 namespace {

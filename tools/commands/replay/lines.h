@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::tools {
 

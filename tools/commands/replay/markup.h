@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "platform/base/text.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::tools {
 

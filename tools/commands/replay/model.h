@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "memory/pool/limit.h"
+#include "memory/internal.h"
 #include "tools/commands/replay/history.h"
 #include "tools/commands/replay/trace.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "platform/base/bytes.h"
+#include "platform/internal.h"
 #include "tools/commands/replay/chart.h"
 #include "tools/commands/replay/map.h"
 #include "tools/commands/replay/markup.h"

@@ -7,12 +7,10 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "framework/io/file/atomic_file.h"
+#include "framework/io/internal.h"
 #include "memory/allocation.h"
-#include "memory/pool/pool_registry.h"
-#include "memory/recording/recording_file.h"
-#include "platform/base/fail.h"
-#include "platform/base/flag_table.h"
+#include "memory/internal.h"
+#include "platform/internal.h"
 #include "tools/commands/command.h"
 #include "tools/commands/replay/model.h"
 #include "tools/commands/replay/page.h"

@@ -5,8 +5,8 @@
 #include <charconv>
 #include <unordered_map>
 
-#include "memory/recording/recording_file.h"
-#include "platform/cuda/runtime.h"
+#include "memory/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::tools {
 namespace {

@@ -4,8 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "platform/base/bytes.h"
-#include "platform/base/text.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::tools {
 

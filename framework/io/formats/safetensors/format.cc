@@ -5,7 +5,7 @@
 
 #include "framework/io/formats/other_formats.h"
 #include "framework/io/formats/safetensors/header.h"
-#include "platform/base/fail.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 namespace {

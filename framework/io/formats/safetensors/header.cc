@@ -5,10 +5,8 @@
 #include <utility>
 
 #include "framework/io/formats/json.h"
-#include "framework/tensor/layout/strides.h"
-#include "platform/base/bytes.h"
-#include "platform/base/dtype_facts.h"
-#include "platform/base/fail.h"
+#include "framework/tensor/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::io {
 namespace {

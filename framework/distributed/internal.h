@@ -1,0 +1,7 @@
+// What the layers above may use of distributed/, beside its public headers.
+#pragma once
+
+#include "framework/distributed/group/call_details.h"
+#include "framework/distributed/group/collective_scope.h"
+#include "framework/distributed/group/option_names.h"
+#include "framework/distributed/local/interrupt.h"

@@ -1,0 +1,7 @@
+// What the layers above may use of io/, beside its public headers.
+#pragma once
+
+#include "framework/io/checkpoint/checkpoint.h"
+#include "framework/io/file/atomic_file.h"
+#include "framework/io/formats/safetensors/format.h"
+#include "framework/io/formats/safetensors/header.h"

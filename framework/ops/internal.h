@@ -1,0 +1,5 @@
+// What the layers above may use of ops/, beside its public headers.
+#pragma once
+
+#include "framework/ops/dispatch/kernel_view.h"
+#include "framework/ops/dispatch/matmul_into.h"
