@@ -9,6 +9,8 @@ option(PADDLE_LITE_BUILD_TOOLS "Build the pl_* commands" ${PROJECT_IS_TOP_LEVEL}
 option(PADDLE_LITE_BUILD_TESTS "Build the tests and the CUDA simulator" ${PROJECT_IS_TOP_LEVEL})
 option(PADDLE_LITE_BUILD_EXAMPLES "Build the examples" ${PADDLE_LITE_BUILD_TESTS})
 option(PADDLE_LITE_BUILD_BENCHMARKS "Build pl_bench" ${PROJECT_IS_TOP_LEVEL})
+option(PADDLE_LITE_REQUIRE_NCCL "Fail if there is no nccl.h to test the NCCL backend with" OFF)
+option(PADDLE_LITE_UNITY_BUILD "Compile each test and tool as one file" ON)
 option(PADDLE_LITE_BUILD_PYTHON "Build the Python extension, as pip does" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -3,6 +3,10 @@ find_package(GTest CONFIG REQUIRED)
 if(PADDLE_LITE_HAS_CUDA)
   add_subdirectory(cuda_sim)
 endif()
+if(PADDLE_LITE_REQUIRE_NCCL AND NOT TARGET nccl_sim)
+  message(FATAL_ERROR "PADDLE_LITE_REQUIRE_NCCL=ON needs a build with CUDA, and NCCL's nccl.h. "
+                      "Install libnccl-dev, or add its prefix to CMAKE_PREFIX_PATH.")
+endif()
 
 # UBSan's checks of each pointer take a third of a test's compile time. The library keeps them.
 if(PADDLE_LITE_SANITIZE MATCHES undefined)
@@ -13,7 +17,9 @@ endif()
 include(manual/Extract.cmake)
 
 add_library(paddle_lite_test_support STATIC
-  support/ranks.cc support/reference.cc support/support.cc)
+  support/files.cc support/main.cc support/ranks.cc support/reference.cc support/support.cc)
+paddle_lite_unity(paddle_lite_test_support)
+target_compile_options(paddle_lite_test_support PRIVATE -O1)
 target_link_libraries(paddle_lite_test_support PUBLIC paddle_lite_internal GTest::gtest)
 
 # Holds the precompiled headers that the test programs share.
@@ -37,6 +43,7 @@ endfunction()
 # A GoogleTest program of the given sources. Tests are not optimised, which halves the build.
 function(paddle_lite_add_test_program name)
   add_executable(${name} ${ARGN})
+  paddle_lite_unity(${name})
   target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O0>")
   target_link_libraries(${name} PRIVATE paddle_lite_test_support)
   if(TARGET test_headers)

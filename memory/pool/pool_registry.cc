@@ -85,6 +85,10 @@ std::unique_ptr<SystemAllocator> MakeSystemAllocator(Place place) {
 
 constinit std::array<std::atomic<Pool*>, kPoolSlots> pools = {};
 
+Limit LimitOf(Place place) { return PoolOf(place).limit(); }
+
+void ApplyLimit(Place place, Limit limit) { PoolOf(place).SetLimit(std::move(limit)); }
+
 void ShareMachine(int ranks, int own_cores) {
   constexpr Place kPinned = CUDAPinnedPlace();
   const std::lock_guard lock(ProcessMutex(ProcessLock::kConfig));

@@ -25,11 +25,11 @@ set(inner_loops api_cublas.cc ptx/interpreter.cc ptx/operations.cc ptx/shared_me
   shared_file.cc)
 set_source_files_properties(${inner_loops} PROPERTIES COMPILE_OPTIONS -O3)
 
-add_library(cuda_sim SHARED ${inner_loops} api_pool.cc
-  api_device.cc api_launch.cc api_memory.cc api_stream.cc control.cc device_view.cc devices.cc
-  history.cc kernels.cc memory.cc ptx/decoder.cc ptx/fatbin.cc ptx/module.cc races.cc runtime.cc
-  scheduler.cc streams.cc tsan.cc)
-target_sources(cuda_sim PRIVATE api_ipc.cc memory_sharing.cc)
+add_library(cuda_sim SHARED ${inner_loops}
+  api_device.cc api_ipc.cc api_launch.cc api_memory.cc api_pool.cc api_stream.cc control.cc
+  device_view.cc devices.cc history.cc kernels.cc memory.cc memory_sharing.cc ptx/decoder.cc
+  ptx/fatbin.cc ptx/module.cc races.cc runtime.cc scheduler.cc streams.cc tsan.cc)
+paddle_lite_unity(cuda_sim)
 target_include_directories(cuda_sim SYSTEM PRIVATE ${PADDLE_LITE_ZSTD_INCLUDE})
 compile_alike(cuda_sim)
 target_link_libraries(cuda_sim PRIVATE cuda_sim_config Threads::Threads ${PADDLE_LITE_ZSTD})
@@ -55,6 +55,7 @@ add_dependencies(pl_cuda_sim cuda_sim)
 foreach(suite conformance kernels races strictness)
   set(test cuda_sim_${suite}_test)
   add_executable(${test} ${suite}_test.cc)
+  paddle_lite_unity(${test})
   target_include_directories(${test} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${test} PRIVATE CUDA::cudart GTest::gtest_main ${CMAKE_DL_LIBS})
   target_compile_options(${test} PRIVATE -O0)

@@ -5,14 +5,18 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <map>
+#include <stdexcept>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 struct CUstream_st;
 
 // A test's controls over the CUDA simulator. They look the simulator up at run time, so one test
-// binary also runs on the real runtime and without CUDA, where they do nothing and return zero.
+// binary also runs on the real runtime and without CUDA, where those that act do nothing and those
+// that answer throw, so that no check passes by comparing with zero.
 // All are thread-safe, and none counts as a CUDA call. Devices are numbered as CUDA numbers them.
 namespace cuda_sim {
 
@@ -57,15 +61,29 @@ struct Controls {
   std::vector<LoggedWork> (*end_log)();
 };
 
+inline const Controls* Find() {
+  return static_cast<const Controls*>(dlsym(RTLD_DEFAULT, "cudaSimControls"));
+}
+
+// PL_CUDA_SIM_HIDE_CONTROLS makes the tests take the paths that they would on a GPU.
+inline const Controls* FindUnlessHidden() {
+  return std::getenv("PL_CUDA_SIM_HIDE_CONTROLS") == nullptr ? Find() : nullptr;
+}
+
 template <typename Result, typename... Args>
 Result Invoke(Result (*Controls::*control)(Args...), Args... args) {
-  const auto* controls = static_cast<const Controls*>(dlsym(RTLD_DEFAULT, "cudaSimControls"));
-  return controls != nullptr ? (controls->*control)(args...) : Result();
+  if (const Controls* controls = FindUnlessHidden()) return (controls->*control)(args...);
+  if constexpr (!std::is_void_v<Result>) {
+    throw std::logic_error("This check needs the simulator. See SimulatorSees in tests/support.");
+  }
 }
 
 }  // namespace detail
 
-inline bool IsLoaded() { return dlsym(RTLD_DEFAULT, "cudaSimControls") != nullptr; }
+// Whether the controls work.
+inline bool IsLoaded() { return detail::FindUnlessHidden() != nullptr; }
+// The same, unless they are hidden.
+inline bool IsTheRuntime() { return detail::Find() != nullptr; }
 
 // Work queued on `stream` from now on, event records included, does not run until Resume. A host
 // wait for it blocks until another thread resumes. Null is the current device's legacy stream.

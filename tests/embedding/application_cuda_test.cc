@@ -65,9 +65,9 @@ TEST_F(HostCuda, TensorsOutliveABorrowedStream) {
     copy = tensor.ToAsync(kPinned, stream);
   }
   ASSERT_EQ(cudaStreamDestroy(std::exchange(handle_, nullptr)), cudaSuccess);
-  const std::int64_t device_waits = cuda_sim::CallCount("cudaDeviceSynchronize");
+  const CudaCalls device_waits("cudaDeviceSynchronize");
   EXPECT_EQ(ToVector<int>(copy), std::vector<int>(4, 7));
-  EXPECT_EQ(cuda_sim::CallCount("cudaDeviceSynchronize"), device_waits);
+  device_waits.Expect(0);
   EXPECT_EQ(ToVector<int>(tensor), std::vector<int>(4, 7));
 }
 

@@ -49,16 +49,17 @@ TEST(Fork, WhileOtherThreadsAllocateTheChildDropsTensorsAndUsesTheCpu) {
   for (const Place place : {kCpu, kPinned, device}) {
     if (!kSanitized) threads.emplace_back(churn, place);
   }
+  const bool counts_calls = SimulatorSees(device);
   for (int round = 0; round < (kSanitized ? 2 : 40); ++round) {
     EXPECT_TRUE(SucceedsInChild([&] {
-      const std::int64_t calls = cuda_sim::CallCount("*");
+      const std::int64_t calls = counts_calls ? cuda_sim::CallCount("*") : 0;
       const Tensor kept = inherited.back();
       inherited.clear();
       SetFlag("fraction_of_cpu_memory_to_use", "0.5");
       const float norm =
           GlobalNorm({kept.Clone(), Zeros({10}, DType::kFloat16, kCpu)}, kCpu).item<float>();
       for (const Place place : {kCpu, kPinned, device}) memory::Release(place);
-      return norm == 2048 && cuda_sim::CallCount("*") == calls;
+      return norm == 2048 && (!counts_calls || cuda_sim::CallCount("*") == calls);
     }));
   }
   stop = true;

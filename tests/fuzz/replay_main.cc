@@ -2,9 +2,8 @@
 // named good_* and refuse the others.
 #include <cstdio>
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 
+#include "platform/os/read_text.h"
 #include "tests/fuzz/fuzz.h"
 
 int main(int argc, char** argv) {
@@ -14,9 +13,9 @@ int main(int argc, char** argv) {
   for (const auto& entry : std::filesystem::directory_iterator(argv[1])) {
     const std::string name = entry.path().filename();
     std::fprintf(stderr, "%s\n", name.c_str());
-    std::ostringstream content;
-    content << std::ifstream(entry.path(), std::ios::binary).rdbuf();
-    Require(paddle_lite::fuzz::Check(content.str()) == name.starts_with("good_"),
-            "just the inputs named good_* are accepted");
+
+    Require(
+        paddle_lite::fuzz::Check(paddle_lite::ReadText(entry.path())) == name.starts_with("good_"),
+        "just the inputs named good_* are accepted");
   }
 }

@@ -130,10 +130,6 @@ struct Step {
   void (Server::*run)(int request);
 };
 
-std::int64_t CountEntries(const char* folder) {
-  return std::distance(std::filesystem::directory_iterator(folder), {});
-}
-
 std::int64_t CountSharedMappings() {
   std::ifstream maps("/proc/self/maps");
   std::int64_t count = 0;
@@ -163,10 +159,11 @@ class Figures {
 void Serve(Server& server, std::span<const Step> steps, int request, Figures& figures) {
   for (const auto& [name, step] : steps) {
     const std::int64_t allocations_before = HeapAllocations();
-    const std::int64_t calls_before = cuda_sim::CallCount("*");
+    const std::int64_t calls_before = cuda_sim::IsLoaded() ? cuda_sim::CallCount("*") : 0;
     ASSERT_NO_THROW((server.*step)(request)) << name;
     const std::int64_t allocations = HeapAllocations() - allocations_before;
     figures.Note(std::string("work: allocations for the ") + name, allocations);
+    if (!cuda_sim::IsLoaded()) continue;
     figures.Note(std::string("work: CUDA calls for the ") + name,
                  cuda_sim::CallCount("*") - calls_before);
   }
@@ -183,12 +180,14 @@ void NoteResources(Place place, Figures& figures) {
   figures.Note("descriptors", CountEntries("/proc/self/fd"));
   figures.Note("threads", CountEntries("/proc/self/task"));
   figures.Note("shared mappings", CountSharedMappings());
+  if (!cuda_sim::IsLoaded()) return;
   figures.Note("CUDA streams", cuda_sim::LiveStreams());
   figures.Note("CUDA events", cuda_sim::LiveEvents());
 }
 
 // Compares the first `few` requests with the last `few` of ten times as many.
 void ExpectFlat(const ProcessGroup& world, Place place, std::span<const Step> steps, int few) {
+  SimulatorSees(place);  // On a GPU, CUDA's calls, streams and events go uncounted.
   Server server(world, place);
   Figures early;
   Figures late;

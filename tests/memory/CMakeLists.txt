@@ -7,6 +7,6 @@ if(PADDLE_LITE_HAS_CUDA)
   target_include_directories(record_nvtx SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   add_dependencies(memory_test record_nvtx)
   set_target_properties(record_nvtx PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-  set_source_files_properties(recording_test.cc PROPERTIES
-    COMPILE_DEFINITIONS PADDLE_LITE_PROFILER="$<TARGET_FILE_NAME:record_nvtx>")
+  target_compile_definitions(memory_test PRIVATE
+    PADDLE_LITE_PROFILER="$<TARGET_FILE_NAME:record_nvtx>")
 endif()

@@ -21,12 +21,6 @@ namespace {
 
 constexpr const char* kFlag = "memory_trace_file";
 
-std::string Contents(const std::string& path) {
-  std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
-  return text.str();
-}
-
 // The state that a file's lines lead to on one place. Each must make sense after those before it.
 struct ReplayedState {
   struct Entry {
@@ -172,7 +166,7 @@ TEST_F(Recorder, AKilledChildLeavesAFileOfItsOwnWithItsLastFailure) {
   SetFlag(kFlag, path_);
   memory::SetLimit(kCpu, 8 * kMiB);
   const memory::Allocation inherited = memory::Alloc(kCpu, kMiB);
-  const std::string before = Contents(path_);
+  const std::string before = ReadFile(path_);
   const pid_t child = fork();
   if (child == 0) {
     const memory::Allocation block = memory::Alloc(kCpu, 2 * kMiB);
@@ -180,7 +174,7 @@ TEST_F(Recorder, AKilledChildLeavesAFileOfItsOwnWithItsLastFailure) {
     raise(SIGKILL);
   }
   waitpid(child, nullptr, 0);
-  EXPECT_EQ(Contents(path_), before);
+  EXPECT_EQ(ReadFile(path_), before);
   const ReplayedState state(Named(StrCat("job.pid", child, ".trace")), kCpu);
   EXPECT_EQ(state.allocated, 3 * kMiB);
   EXPECT_TRUE(state.failure.starts_with("6291456 Out of memory on cpu")) << state.failure;
@@ -225,10 +219,10 @@ TEST_F(Recorder, ReplacesOnlyARecordingAndOnlyOnceItHasAnEvent) {
   EXPECT_TRUE(refused(ErrorCode::kExternal, folder_.path(), "Is a directory"));
   EXPECT_TRUE(refused(ErrorCode::kInvalidArgument, "--json", "the path of a file"));
   EXPECT_EQ(GetFlag(kFlag), path_);
-  EXPECT_EQ(Contents(model), "weights");
-  EXPECT_EQ(Contents(path_), old);
+  EXPECT_EQ(ReadFile(model), "weights");
+  EXPECT_EQ(ReadFile(path_), old);
   memory::Alloc(kCpu, 1);
-  EXPECT_EQ(Contents(path_).find('#'), std::string::npos);
+  EXPECT_EQ(ReadFile(path_).find('#'), std::string::npos);
 }
 
 TEST_F(Recorder, AFullDiskStopsTheRecordingButNotTheJob) {
@@ -283,13 +277,13 @@ TEST(Nvtx, MarksCopiesAndCollectives) {
   InFreshProcess([] {
     const TempFolder folder;
     const std::string path = folder.path() + "/ranges";
-    const auto bin = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-    setenv("NVTX_INJECTION64_PATH", (bin / PADDLE_LITE_PROFILER).c_str(), 1);
+
+    setenv("NVTX_INJECTION64_PATH", BesideThisProgram(PADDLE_LITE_PROFILER).c_str(), 1);
     setenv("RECORD_NVTX_TO", path.c_str(), 1);
     const auto ranges = [&](const std::function<void()>& call) {
       std::filesystem::remove(path);
       call();
-      return Contents(path);
+      return ReadFile(path);
     };
     const Tensor large = Zeros({kMiB}, DType::kFloat32, kCpu);
     const Tensor small = large.Slice(0, 4);

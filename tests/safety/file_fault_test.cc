@@ -22,14 +22,9 @@ std::vector<Fault> FileFaults() {
   return faults;
 }
 
-std::ptrdiff_t CountEntries(const fs::path& folder) {
-  return std::distance(fs::directory_iterator(folder), {});
-}
-
 Content ContentOf(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file.is_open()) return std::nullopt;
-  return std::string(std::istreambuf_iterator<char>(file), {});
+  if (!std::filesystem::exists(path)) return std::nullopt;
+  return ReadFile(path);
 }
 
 // Runs `write` on a path that holds `old`. It has to leave `expected` there, or throw and leave

@@ -3,29 +3,14 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
 #include <fstream>
 #include <thread>
-
-#include "memory/pool/pool_registry.h"
 
 namespace paddle_lite::test {
 namespace {
 
-class CleanSlate : public testing::EmptyTestEventListener {
-  void OnTestEnd(const testing::TestInfo& /*test*/) override {
-    cuda_sim::ClearFaults();
-    for (const std::atomic<memory::Pool*>& slot : memory::pools) {
-      if (slot == nullptr) continue;
-      const Place place = slot.load()->place();
-      memory::SetOutOfMemoryCallback(place, nullptr);
-      EXPECT_EQ(memory::Used(place), 0) << "the test left memory allocated on " << place;
-      memory::SetLimit(place, 0);  // Waits for pending frees, and releases everything.
-      memory::ResetPeaks(place);
-    }
-    for (const FlagInfo& flag : ListFlags()) SetFlag(flag.name, flag.default_value);
-  }
-};
+// GTEST_SKIP leaves only this function. The test goes on, and a later failure still counts.
+void SkipButGoOn() { GTEST_SKIP() << "one of its checks needs the simulator's controls"; }
 
 // Exits with whether the running test has failed. Its messages would otherwise be lost.
 [[noreturn]] void ExitWithResult() {
@@ -112,31 +97,18 @@ bool Stalled::Blocks(const std::function<void()>& call) const {
   return blocked;
 }
 
-TempFolder::TempFolder() : path_(std::filesystem::temp_directory_path() / "paddle_lite_XXXXXX") {
-  if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot make " + path_);
+bool SimulatorSees(Place place) {
+  if (is_cpu_place(place) || CUDADeviceCount() == 0) return false;
+  if (!cuda_sim::IsLoaded()) SkipButGoOn();
+  return cuda_sim::IsLoaded();
 }
 
-TempFolder::~TempFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
+CudaCalls::CudaCalls(const char* call)
+    : call_(call), before_(cuda_sim::IsLoaded() ? cuda_sim::CallCount(call) : 0) {}
 
-std::string TempFolder::Write(const std::string& name, std::string_view content) const {
-  const std::filesystem::path file = std::filesystem::path(path_) / name;
-  std::filesystem::create_directories(file.parent_path());
-  std::ofstream(file, std::ios::binary) << content;
-  return file;
+void CudaCalls::Expect(std::int64_t count) const {
+  if (!SimulatorSees(kGpu0)) return;
+  EXPECT_EQ(cuda_sim::CallCount(call_) - before_, count) << "calls of " << call_;
 }
 
 }  // namespace paddle_lite::test
-
-int main(int argc, char** argv) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  testing::InitGoogleTest(&argc, argv);
-  if (std::getenv("PADDLE_LITE_EXPECT_SIM") != nullptr && !cuda_sim::IsLoaded()) {
-    std::cerr << "The simulator is not loaded: the real CUDA runtime took its place.\n";
-    return 1;
-  }
-  testing::UnitTest::GetInstance()->listeners().Append(new paddle_lite::test::CleanSlate);
-  return RUN_ALL_TESTS();
-}

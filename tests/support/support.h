@@ -1,5 +1,4 @@
-// What the test programs share. support.cc also holds their main, which puts every flag and limit
-// back after each test and fails a test that leaves memory allocated.
+// What the test programs share.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -13,14 +12,19 @@
 #include <vector>
 
 #include "paddle_lite/paddle_lite.h"
-#include "platform/base/bytes.h"
+#include "platform/internal.h"
 #include "tests/cuda_sim/control.h"
+#include "tests/support/files.h"
 
 #define SKIP_WITHOUT(place) \
   if (!::paddle_lite::test::Exists(place)) GTEST_SKIP() << "there is no " << (place)
 
 #define SKIP_WITHOUT_SIMULATOR() \
   if (!::cuda_sim::IsLoaded()) GTEST_SKIP() << "needs the simulator's controls"
+
+// For a test that uses no device, and so has run already.
+#define SKIP_ON_SIMULATOR() \
+  if (::cuda_sim::IsLoaded()) GTEST_SKIP() << "runs without the simulator"
 
 namespace paddle_lite::test {
 
@@ -77,20 +81,20 @@ class Stalled {
   Stream stream_;
 };
 
-// A new folder that is removed with all in it.
-class TempFolder {
- public:
-  TempFolder();
-  ~TempFolder();
-  TempFolder(const TempFolder&) = delete;
-  TempFolder& operator=(const TempFolder&) = delete;
+// For a single check that needs the simulator's controls, in a test that is also worth running on a
+// GPU. There it is false, and the test is reported as skipped unless another check fails.
+bool SimulatorSees(Place place);
 
-  const std::string& path() const { return path_; }
-  // Writes a file, and the folders on the way to it. Returns its path.
-  std::string Write(const std::string& name, std::string_view content) const;
+// Counts one CUDA call, or "*" for all, from its construction on.
+class CudaCalls {
+ public:
+  explicit CudaCalls(const char* call);
+  // A check of the kind that SimulatorSees describes.
+  void Expect(std::int64_t count) const;
 
  private:
-  std::string path_;
+  const char* call_;
+  std::int64_t before_;
 };
 
 }  // namespace paddle_lite::test

@@ -1,8 +1,8 @@
 if(PADDLE_LITE_BUILD_TOOLS)
   paddle_lite_add_test(tools_test commands_test.cc trace_test.cc)
   target_link_libraries(tools_test PRIVATE paddle_lite_trace nlohmann_json::nlohmann_json)
-  set_source_files_properties(commands_test.cc PROPERTIES
-    COMPILE_DEFINITIONS PADDLE_LITE_RECORDINGS="${CMAKE_CURRENT_SOURCE_DIR}/recordings")
+  target_compile_definitions(tools_test PRIVATE
+    PADDLE_LITE_RECORDINGS="${CMAKE_CURRENT_SOURCE_DIR}/recordings")
   add_dependencies(tools_test pl_bandwidth pl_info pl_replay)
   add_test(NAME pl_launch_test
     COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/pl_launch_test.sh $<TARGET_FILE:pl_launch>)

@@ -12,29 +12,18 @@
 namespace paddle_lite::test {
 namespace {
 
-struct Outcome {
-  int status = 0;
-  std::string output;
-};
-
-Outcome Shell(const std::string& command) {
-  const std::string bin = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  std::FILE* pipe = popen(StrCat("PATH='", bin, "':$PATH; ", command).c_str(), "r");
-  Outcome outcome;
-  for (int byte = 0; (byte = std::fgetc(pipe)) != EOF;) outcome.output += static_cast<char>(byte);
-  const int status = pclose(pipe);
-  outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-  return outcome;
+CommandResult Shell(const std::string& command) {
+  return RunCommand(StrCat("PATH='", BesideThisProgram("."), "':$PATH; ", command));
 }
 
 nlohmann::json Report(const std::string& command) {
-  const Outcome outcome = Shell(command + " --json");
+  const CommandResult outcome = Shell(command + " --json");
   EXPECT_EQ(outcome.status, 0) << command;
   return nlohmann::json::parse(outcome.output);
 }
 
 testing::AssertionResult Ends(int status, std::string_view words, const std::string& command) {
-  const Outcome outcome = Shell(command + " 2>&1");
+  const CommandResult outcome = Shell(command + " 2>&1");
   return testing::AssertionResult(outcome.status == status &&
                                   outcome.output.find(words) != std::string::npos)
          << "status " << outcome.status << ": " << outcome.output;

@@ -67,7 +67,7 @@ void Compare(const Problem& problem, DType dtype, Place place, const ProcessGrou
   const std::string work = StrCat(gather ? "AllGatherMatmul" : "MatmulReduceScatter", " ", dtype,
                                   " ", m, "x", k, "x", n, " dim ", dim);
   std::printf("%-52s %9.2f %11.2f %6.2f\n", work.c_str(), times[1][kRounds / 2],
-              times[0][kRounds / 2], times[1][kRounds / 2] / times[0][kRounds / 2]);
+              times[0][kRounds / 2], times[0][kRounds / 2] / times[1][kRounds / 2]);
   std::fflush(stdout);
 }
 
@@ -79,7 +79,7 @@ void Run(std::string_view kind) {
   const ProcessGroup group = ProcessGroup::FromEnvironment();
   const Place place = kind == "cpu" ? Place(CPUPlace()) : CUDAPlace(group.local_rank());
   if (group.rank() == 0) {
-    std::printf("%-52s %9s %11s %6s\n", "Work (m x k x n)", "fused ms", "unfused ms", "ratio");
+    std::printf("%-52s %9s %11s %6s\n", "Work (m x k x n)", "fused ms", "unfused ms", "gain");
   }
   for (const DType dtype : {DType::kFloat32, DType::kBFloat16}) {
     for (const Problem& problem : kProblems) Compare(problem, dtype, place, group);

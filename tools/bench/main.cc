@@ -26,11 +26,11 @@ class PairingReporter : public benchmark::ConsoleReporter {
 
   void Finalize() override {
     std::printf("\n%-44s %14s %14s  %-10s %s\n", "Work", "paddle_lite ns", "peer ns", "peer",
-                "our time / peer's");
+                "peer's time / ours");
     for (const auto& [order, ours] : ours_) {
       for (const auto& [peer, time] : peers_[ours.name]) {
         std::printf("%-44s %14.1f %14.1f  %-10s %.2f\n", ours.name.c_str(), ours.time, time,
-                    peer.c_str(), ours.time / time);
+                    peer.c_str(), time / ours.time);
       }
     }
   }

@@ -40,6 +40,22 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
+# Compiles a test's or a tool's sources as one file, which spares parsing the same headers for each.
+# So the names in their anonymous namespaces must differ. tools/lint.sh still sees each file alone.
+function(paddle_lite_unity target)
+  if(NOT PADDLE_LITE_UNITY_BUILD)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  # GCC takes an included source for a header, whose anonymous types would then be a mistake.
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>")
+  # That file lies in the build folder. With relative paths, the presets still share its object.
+  if(CMAKE_CXX_COMPILER_LAUNCHER)
+    set_target_properties(${target} PROPERTIES
+      CXX_COMPILER_LAUNCHER "env;CCACHE_BASEDIR=${PROJECT_SOURCE_DIR};${CMAKE_CXX_COMPILER_LAUNCHER}")
+  endif()
+endfunction()
+
 # Precompiles the usual standard headers and ARGN for a target of a sanitized build. The other
 # presets gain more from sharing objects through ccache, which precompiled headers would prevent.
 function(paddle_lite_precompile target)

@@ -10,14 +10,14 @@
 #include <stdexcept>
 #include <utility>
 
-#include "tests/cuda_sim/nccl/clique.h"
+#include "tests/cuda_sim/nccl/shared_communicator.h"
 
 namespace cuda_sim {
 using Bytes = std::vector<std::byte>;
 }  // namespace cuda_sim
 
 struct ncclComm {
-  std::shared_ptr<cuda_sim::SharedCommunicator> clique;
+  std::shared_ptr<cuda_sim::SharedCommunicator> shared;
   int device = 0;
   // What a call that returned ncclInProgress has yet to do. It takes two polls.
   std::function<void()> deferred;
@@ -68,7 +68,7 @@ ncclResult_t Defer(ncclComm& comm, std::function<void()> rest) {
 void RequireReady(const ncclComm* comm) {
   Require(comm != nullptr, ncclInvalidArgument, "comm argument is NULL");
   Require(comm->error == ncclSuccess, comm->error, "the communicator has failed");
-  Require(!comm->deferred && comm->clique->state() != SharedCommunicator::State::kJoining,
+  Require(!comm->deferred && comm->shared->state() != SharedCommunicator::State::kJoining,
           ncclInvalidArgument, "the communicator was used before its last call was done");
   Require(!comm->finalized, ncclInvalidArgument, "the communicator is finalised");
 }
@@ -111,19 +111,19 @@ enum class Kind { kAllReduce, kReduce, kReduceScatter, kAllGather, kBroadcast };
 
 struct Work {
   void Exchange() {
-    const Bytes all = clique->Gather(in);
+    const Bytes all = shared->Gather(in);
     if (all.empty()) return;
     if (kind == Kind::kAllGather || kind == Kind::kBroadcast) {
       std::copy_n(&all[kind == Kind::kBroadcast ? root * in.size() : 0], out.size(), out.begin());
       return;
     }
-    const std::size_t offset = kind == Kind::kReduceScatter ? clique->rank * out.size() : 0;
+    const std::size_t offset = kind == Kind::kReduceScatter ? shared->rank * out.size() : 0;
     VisitType(type, [&](auto zero) {
-      Fold<decltype(zero)>(out, &all[offset], in.size(), clique->size, op);
+      Fold<decltype(zero)>(out, &all[offset], in.size(), shared->size, op);
     });
   }
 
-  std::shared_ptr<SharedCommunicator> clique;
+  std::shared_ptr<SharedCommunicator> shared;
   Kind kind;
   ncclDataType_t type;
   ncclRedOp_t op;
@@ -144,16 +144,16 @@ ncclResult_t Collective(Kind kind, const void* send, void* receive, std::size_t 
                         cudaStream_t stream) {
   return Call([&] {
     RequireReady(comm);
-    const SharedCommunicator& clique = *comm->clique;
-    Require(root >= 0 && root < clique.size, ncclInvalidArgument, "invalid root");
+    const SharedCommunicator& shared = *comm->shared;
+    Require(root >= 0 && root < shared.size, ncclInvalidArgument, "invalid root");
     Require(op == ncclSum || op == ncclMin || op == ncclMax, ncclInvalidArgument,
             "the stand-in lacks this reduction");
     const std::size_t part = count * VisitType(type, [](auto zero) { return sizeof(zero); });
     if (count == 0) return ncclSuccess;
-    const std::size_t in = kind == Kind::kReduceScatter ? part * clique.size : part;
-    const std::size_t out = kind == Kind::kAllGather ? part * clique.size : part;
-    const bool sends = kind != Kind::kBroadcast || clique.rank == root;
-    const bool receives = kind != Kind::kReduce || clique.rank == root;
+    const std::size_t in = kind == Kind::kReduceScatter ? part * shared.size : part;
+    const std::size_t out = kind == Kind::kAllGather ? part * shared.size : part;
+    const bool sends = kind != Kind::kBroadcast || shared.rank == root;
+    const bool receives = kind != Kind::kReduce || shared.rank == root;
     if (sends) RequireOnDevice(send, comm->device);
     if (receives) RequireOnDevice(receive, comm->device);
     int device = -1;
@@ -163,13 +163,13 @@ ncclResult_t Collective(Kind kind, const void* send, void* receive, std::size_t 
     const auto from = reinterpret_cast<std::uintptr_t>(send);
     const auto to = reinterpret_cast<std::uintptr_t>(receive);
     const bool in_place =
-        from + (in > part ? clique.rank * part : 0) == to + (out > part ? clique.rank * part : 0);
+        from + (in > part ? shared.rank * part : 0) == to + (out > part ? shared.rank * part : 0);
     Require(!sends || !receives || in_place || from + in <= to || to + out <= from,
             ncclInvalidArgument, "the buffers overlap, and not as an in-place call's do");
 
     // Until this has run, the work is not on the stream.
     return Defer(*comm, [=] {
-      auto* const work = new Work{comm->clique, kind, type, op, root, Bytes(in), Bytes(out)};
+      auto* const work = new Work{comm->shared, kind, type, op, root, Bytes(in), Bytes(out)};
       if (sends) Cuda(cudaMemcpyAsync(work->in.data(), send, in, cudaMemcpyDeviceToHost, stream));
       Cuda(cudaLaunchHostFunc(
           stream, [](void* self) { static_cast<Work*>(self)->Exchange(); }, work));
@@ -186,7 +186,7 @@ ncclResult_t Poll(ncclComm& comm) {
   if (held) return ncclInProgress;
   if (comm.deferred && !std::exchange(comm.polled, true)) return ncclInProgress;
   if (comm.deferred) std::exchange(comm.deferred, nullptr)();
-  const SharedCommunicator::State state = comm.clique->state();
+  const SharedCommunicator::State state = comm.shared->state();
   Require(state != SharedCommunicator::State::kSharedDevice, ncclInvalidUsage,
           "Duplicate GPU detected");
   Require(state != SharedCommunicator::State::kPeerAborted, ncclRemoteError,
@@ -245,10 +245,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id,
     *comm =
         new ncclComm{std::make_shared<SharedCommunicator>(id.internal, rank, size, device), device};
     // A rank whose own set-up fails in the background leaves the others waiting for it.
-    return Defer(**comm, [clique = (*comm)->clique] {
+    return Defer(**comm, [shared = (*comm)->shared] {
       int devices = 0;
       Cuda(cudaGetDeviceCount(&devices));
-      clique->Join();
+      shared->Join();
     });
   });
 }
@@ -268,13 +268,13 @@ ncclResult_t ncclCommFinalize(ncclComm_t comm) {
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
-  if (comm != nullptr) comm->clique->Leave();
+  if (comm != nullptr) comm->shared->Leave();
   delete comm;
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
-  if (comm != nullptr) comm->clique->Abort();
+  if (comm != nullptr) comm->shared->Abort();
   return ncclCommDestroy(comm);
 }
 

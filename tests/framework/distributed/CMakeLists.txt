@@ -1,5 +1,6 @@
 # Objects, so that every backend can run the same suite.
 add_library(paddle_lite_collectives_suite OBJECT collectives_test.cc inputs_test.cc)
+paddle_lite_unity(paddle_lite_collectives_suite)
 target_compile_options(paddle_lite_collectives_suite PRIVATE -O0)
 target_link_libraries(paddle_lite_collectives_suite PUBLIC paddle_lite_test_support)
 

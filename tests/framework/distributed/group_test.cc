@@ -23,9 +23,7 @@ using Variables = std::vector<std::pair<const char*, std::string>>;
 
 class Groups : public testing::Test {
  protected:
-  void SetUp() override {
-    if (cuda_sim::IsLoaded()) GTEST_SKIP() << "runs without the simulator";
-  }
+  void SetUp() override { SKIP_ON_SIMULATOR(); }
 };
 
 // Replaces the harness's variables, and returns the id of its job.

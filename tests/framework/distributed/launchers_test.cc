@@ -10,9 +10,9 @@
 #include <optional>
 #include <thread>
 
+#include "platform/base/text.h"
 #include "platform/os/machine.h"
 #include "platform/os/parallel.h"
-#include "platform/base/text.h"
 #include "tests/support/ranks.h"
 
 namespace {
@@ -42,9 +42,7 @@ using namespace std::chrono_literals;
 
 class Launchers : public testing::Test {
  protected:
-  void SetUp() override {
-    if (cuda_sim::IsLoaded()) GTEST_SKIP() << "runs without the simulator";
-  }
+  void SetUp() override { SKIP_ON_SIMULATOR(); }
 };
 
 // Sets "A=1 B=2" for its scope.

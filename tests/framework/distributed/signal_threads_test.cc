@@ -12,7 +12,7 @@ constexpr int kSignalsPerThread = 5000;
 
 // A signal that is lost, or taken twice, leaves one side waiting at the end.
 TEST(SignalThreads, EachSignalIsTakenOnce) {
-  if (cuda_sim::IsLoaded()) GTEST_SKIP() << "runs without the simulator";
+  SKIP_ON_SIMULATOR();
   OnRanks(Exactly(2), [](const ProcessGroup& group) {
     const SymmetricMemory peers = Rendezvous(SymmetricEmpty({1}, DType::kInt8, kCpu, group), group);
     const SignalOptions options = {.timeout = std::chrono::seconds(20)};

@@ -9,10 +9,6 @@
 namespace paddle_lite::test {
 namespace {
 
-std::ptrdiff_t CountEntries(const char* folder) {
-  return std::distance(std::filesystem::directory_iterator(folder), {});
-}
-
 // A device where there is one.
 void OnTwoRanks(const std::function<void(const ProcessGroup&, Place)>& body) {
   OnRanks(Exactly(2), [&](const ProcessGroup& world) {
@@ -33,12 +29,15 @@ TEST(SymmetricResources, ATensorKeepsNothingOfTheGroupsThatItOutlives) {
     meet(2);
     const std::ptrdiff_t descriptors = CountEntries("/proc/self/fd");
     const std::ptrdiff_t threads = CountEntries("/proc/self/task");
-    const std::size_t device_bytes = cuda_sim::DeviceBytes(place.device());
+    const bool counts_bytes = SimulatorSees(place);
+    const std::size_t device_bytes = counts_bytes ? cuda_sim::DeviceBytes(place.device()) : 0;
     meet(40);
     EXPECT_LE(CountEntries("/proc/self/fd"), descriptors);
     // A thread that has been joined may still be listed.
     EXPECT_LE(CountEntries("/proc/self/task"), threads + 1);
-    EXPECT_LE(cuda_sim::DeviceBytes(place.device()), device_bytes);
+    if (counts_bytes) {
+      EXPECT_LE(cuda_sim::DeviceBytes(place.device()), device_bytes);
+    }
   });
 }
 

@@ -101,7 +101,7 @@ class SavedAccess : public testing::Test {
       EXPECT_NO_THROW(Save());
       return !HasFailure();
     };
-    return As(user, saves) && Content(path_) == Frame("{}      ");
+    return As(user, saves) && ReadFile(path_) == Frame("{}      ");
   }
   void Save() const { SaveSafetensors(path_, {}); }
 

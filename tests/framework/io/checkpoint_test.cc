@@ -66,7 +66,7 @@ TEST_F(Checkpoint, TheShardsHeadersHaveALimitTogether) {
 
 TEST_F(Checkpoint, IndexMayComeFromWindows) {
   std::string text = "\xef\xbb\xbf";
-  for (const char letter : Content(WriteShards(folder_, model_, 2))) {
+  for (const char letter : ReadFile(WriteShards(folder_, model_, 2))) {
     text += letter == '\n' ? "\r\n" : std::string(1, letter);
   }
   EXPECT_TRUE(Loads(folder_.Write("INDEX.JSON", text)));

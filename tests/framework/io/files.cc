@@ -113,12 +113,6 @@ testing::AssertionResult Holds(const Tensors& tensors, const Model& model, Place
   return testing::AssertionSuccess();
 }
 
-std::string Content(const std::string& path) {
-  std::ostringstream content;
-  content << std::ifstream(path, std::ios::binary).rdbuf();
-  return content.str();
-}
-
 std::vector<std::string> Listing(const TempFolder& folder) {
   std::vector<std::string> names;
   for (const auto& entry : std::filesystem::directory_iterator(folder.path())) {

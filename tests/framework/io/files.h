@@ -36,7 +36,6 @@ std::string WriteShards(const TempFolder& folder, const Model& model, std::size_
 Tensors Upload(const Model& model, Place place);
 testing::AssertionResult Holds(const Tensors& tensors, const Model& model, Place place = kCpu);
 
-std::string Content(const std::string& path);
 std::vector<std::string> Listing(const TempFolder& folder);
 
 }  // namespace paddle_lite::test

@@ -98,7 +98,7 @@ TEST_F(Mount, FailedCloseLeavesTheOldFile) {
     faults = {.no_unnamed_files = no_unnamed_files, .upload_fails = true};
     EXPECT_TRUE(Throws(kExternal, {path_, "closing", "Input/output"}, [&] { Save(); }));
     faults = {};
-    EXPECT_EQ(Content(path_), "old");
+    EXPECT_EQ(ReadFile(path_), "old");
     EXPECT_EQ(Listing(folder_), Names{"m"});
   }
 }
@@ -107,11 +107,11 @@ TEST_F(Mount, WithoutRenameSavesANewFileAndRefusesToReplaceIt) {
   for (const int error : {ENOSYS, EOPNOTSUPP, EPERM}) {
     faults = {.no_unnamed_files = error != EPERM, .rename_error = error};
     Save();
-    EXPECT_EQ(Content(path_), Encode(model_, "", 8));
+    EXPECT_EQ(ReadFile(path_), Encode(model_, "", 8));
     const auto never = [](std::size_t, std::size_t) { ADD_FAILURE() << "it wrote first"; };
     EXPECT_TRUE(Throws(kUnimplemented, {path_, "rename", "another name"},
                        [&] { SaveSafetensors(path_, {}, {.progress = never}); }));
-    EXPECT_EQ(Content(path_), Encode(model_, "", 8));
+    EXPECT_EQ(ReadFile(path_), Encode(model_, "", 8));
     EXPECT_EQ(Listing(folder_), Names{"m"});
     std::filesystem::remove(path_);
   }
@@ -131,7 +131,7 @@ TEST_F(Mount, WithoutRenameAFileThatAppearsMeanwhileIsSpared) {
     folder_.Write("m", "theirs");
     EXPECT_TRUE(Throws(kAlreadyExists, {path_}, [&] { file.Write("ours", 4); }));
   }
-  EXPECT_EQ(Content(path_), "theirs");
+  EXPECT_EQ(ReadFile(path_), "theirs");
 }
 
 TEST_F(Mount, RenumberedInodeIsStillTheSameFile) {

@@ -34,10 +34,10 @@ TEST_P(SaveFrom, WritesWiderDTypesFirstUnderAPaddedHeader) {
   SaveSafetensors(path_, Upload(model, GetParam()),
                   {.metadata = {{"format", "pt"}, {"note", "two\nlines"}},
                    .progress = [&](std::size_t done, std::size_t) { last_done = done; }});
-  EXPECT_TRUE(Content(path_) == Encode(model, R"({"format":"pt","note":"two\nlines"})", 8));
+  EXPECT_TRUE(ReadFile(path_) == Encode(model, R"({"format":"pt","note":"two\nlines"})", 8));
   EXPECT_EQ(last_done, 8 + 2311 * 1013 * 4 + 6 + 5);
   SaveSafetensors(path_, {});
-  EXPECT_EQ(Content(path_), Frame("{}      "));
+  EXPECT_EQ(ReadFile(path_), Frame("{}      "));
 }
 
 TEST_P(SaveFrom, EveryDTypeComesBack) {
@@ -49,7 +49,7 @@ TEST_P(SaveFrom, EveryDTypeComesBack) {
 TEST_P(SaveFrom, ViewsAndAliasesAreWrittenInFull) {
   const Tensor whole = FromVector<std::uint8_t>({'a', 'b', 'c', 'd'}, GetParam());
   SaveSafetensors(path_, {{"part", whole.Slice(1, 3)}, {"whole", whole}});
-  EXPECT_EQ(Content(path_),
+  EXPECT_EQ(ReadFile(path_),
             Encode({{"part", "U8", {2}, "bc"}, {"whole", "U8", {4}, "abcd"}}, "", 8));
 }
 
@@ -60,7 +60,7 @@ TEST_P(SaveFrom, NeedsNoRoomInAnyHostPool) {
     if (place != GetParam()) memory::SetLimit(place, 0);
   }
   SaveSafetensors(path_, tensors);
-  EXPECT_TRUE(Content(path_) == Encode(model, "", 8));
+  EXPECT_TRUE(ReadFile(path_) == Encode(model, "", 8));
 }
 
 // Sets `ulimit -f` until the end of the scope. SIGXFSZ stays fatal.
@@ -80,7 +80,7 @@ class SmallFiles {
 class Save : public testing::Test {
  protected:
   void ExpectUntouched() const {
-    EXPECT_EQ(Content(path_), "old");
+    EXPECT_EQ(ReadFile(path_), "old");
     EXPECT_EQ(Listing(folder_), Names{"m"});
   }
   static Tensors Small() { return {{"w", FromVector<std::uint8_t>({'x'}, kCpu)}}; }
@@ -96,7 +96,7 @@ TEST_F(Save, WaitsForPendingWork) {
   SKIP_WITHOUT(kGpu0);
   const Stream stream(kGpu0);
   SaveSafetensors(path_, {{"w", Small()["w"].To(kGpu0).ToAsync(kPinned, stream)}});
-  EXPECT_EQ(Content(path_), small_);
+  EXPECT_EQ(ReadFile(path_), small_);
 }
 
 TEST_F(Save, PastTheFileSizeLimitIsRefusedBeforeAnyWrite) {
@@ -112,7 +112,7 @@ TEST_F(Save, PastTheFileSizeLimitIsRefusedBeforeAnyWrite) {
   }
   const SmallFiles exact(small_.size());
   SaveSafetensors(path_, Small());
-  EXPECT_EQ(Content(path_), small_);
+  EXPECT_EQ(ReadFile(path_), small_);
 }
 
 TEST_F(Save, FileSizeLimitMayFallMidway) {
@@ -135,7 +135,7 @@ TEST_F(Save, KillLeavesTheOldFileAndNoLitter) {
   int status = 0;
   ASSERT_EQ(waitpid(child, &status, 0), child);
   EXPECT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
-  EXPECT_EQ(Content(path_), "old");
+  EXPECT_EQ(ReadFile(path_), "old");
   if (!Descriptor(open(root_.c_str(), O_TMPFILE | O_WRONLY, 0600)).is_open()) {
     GTEST_SKIP() << "this file system has no unnamed files, so a kill leaves a hidden one";
   }
@@ -154,9 +154,9 @@ TEST_F(Save, FallbackIsAtomicToo) {
   first.Write("first", 5);
   second.Write("second", 6);
   second.Commit();
-  EXPECT_EQ(Content(path_), "second");
+  EXPECT_EQ(ReadFile(path_), "second");
   first.Commit();
-  EXPECT_EQ(Content(path_), "first");
+  EXPECT_EQ(ReadFile(path_), "first");
   EXPECT_EQ(Listing(folder_), Names{"m"});
 }
 
@@ -175,7 +175,7 @@ TEST_F(Save, ReplacesALinkAndSparesItsTarget) {
     fs::create_symlink(target, root_ / "link");
     SaveSafetensors(root_ / "link", Small());
     EXPECT_FALSE(fs::is_symlink(root_ / "link"));
-    EXPECT_EQ(Content(root_ / "link"), small_);
+    EXPECT_EQ(ReadFile(root_ / "link"), small_);
     fs::remove(root_ / "link");
     ExpectUntouched();
   }

@@ -117,7 +117,7 @@ TEST_P(OffloaderTest, Gpt2StatePinsLittleMoreThanItsSizeAndLeavesItsHomeEmpty) {
 
   memory::Release(home_);
   EXPECT_EQ(memory::GetStats(home_).reserved, 0);
-  if (is_gpu_place(home_)) {
+  if (SimulatorSees(home_)) {
     EXPECT_EQ(cuda_sim::DeviceBytes(0), 0);
   }
 }

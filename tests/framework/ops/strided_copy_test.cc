@@ -164,7 +164,7 @@ TEST(StridedCopy, RandomViewsCrossEveryPlacePair) {
 
 // Past the cache, where threads and non-temporal stores take over. The source is its own index.
 TEST(StridedCopy, LargeCopiesOnTheCpu) {
-  if (cuda_sim::IsLoaded()) GTEST_SKIP() << "runs without the simulator";
+  SKIP_ON_SIMULATOR();
   SetFlag("paddle_num_threads", "3");
   for (const auto& [rows, columns] : {std::pair{2112, 2048}, {2111, 2051}, {3, 1'500'001}}) {
     const Tensor source = Empty({rows, columns}, kInt32, kCpu);

@@ -201,7 +201,7 @@ TEST(Norm, OnADeviceTheHostDoesNotWait) {
 }
 
 TEST(Norm, OfAGpt2OfElementsIsExactOnAnyThreadCount) {
-  if (cuda_sim::IsLoaded()) GTEST_SKIP() << "runs without the simulator";
+  SKIP_ON_SIMULATOR();
   const std::int64_t rows = kSanitized ? 4 : 124;
   const Tensor tensor = Empty({rows, 1'000'000}, kFloat32, kCpu);
   std::uint32_t state = 1;

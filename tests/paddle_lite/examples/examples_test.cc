@@ -1,10 +1,7 @@
 // Runs the examples as a user would, and checks what they print and save.
-#include <sys/wait.h>
 
 #include <cmath>
-#include <cstdio>
 #include <filesystem>
-#include <fstream>
 #include <sstream>
 
 #include "paddle_lite/examples/operators.h"
@@ -14,13 +11,10 @@
 namespace paddle_lite::test {
 namespace {
 
-// docs/examples.md gives the reasons for these, and the differences that were measured.
+// docs/examples.md gives the reasons for these, and docs/performance.md the measured differences.
 constexpr double kGradientTolerance = 0x1p-7, kEarlyTolerance = 0.01, kLateTolerance = 0.01;
 constexpr int kShortRun = 10;
-
-std::string Beside(const std::string& name) {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
-}
+constexpr int kWholeRun = 300;
 
 struct Output {
   int status = 0;
@@ -45,17 +39,14 @@ struct Output {
 };
 
 Output Launch(const std::string& program, const std::vector<std::string>& options, int ranks = 1) {
-  std::string command = "'" + Beside(program) + "'";
+  std::string command = "'" + BesideThisProgram(program) + "'";
   if (ranks > 1) {
-    command = "'" + Beside("pl_launch") + "' --nproc=" + std::to_string(ranks) + " -- " + command;
+    command = "'" + BesideThisProgram("pl_launch") + "' --nproc=" + std::to_string(ranks) + " -- " +
+              command;
   }
   for (const std::string& option : options) command += " '" + option + "'";
-  std::FILE* const pipe = popen((command + " 2>&1").c_str(), "r");
-  Output output;
-  for (int byte = 0; (byte = std::fgetc(pipe)) != EOF;) output.text += static_cast<char>(byte);
-  const int status = pclose(pipe);
-  output.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-  return output;
+  const CommandResult result = RunCommand(command + " 2>&1");
+  return {result.status, result.output};
 }
 
 void ExpectRefusal(const std::string& program, const std::vector<std::string>& options,
@@ -65,22 +56,12 @@ void ExpectRefusal(const std::string& program, const std::vector<std::string>& o
   EXPECT_TRUE(output.Has(words)) << "no '" << words << "' in: " << output.text;
 }
 
-std::string BytesIn(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  EXPECT_TRUE(file.is_open()) << path;
-  return (std::ostringstream() << file.rdbuf()).str();
-}
-
 // Random values that bfloat16 holds exactly, within `scale`, a power of two, of zero.
 std::vector<double> RandomValues(std::size_t count, std::uint64_t seed, double scale) {
   std::vector<double> values;
   for (const int byte : RandomBytes(count, seed)) values.push_back((byte - 128) * scale / 128);
   return values;
 }
-
-// What needs no device has run already, without the simulator.
-#define SKIP_ON_SIMULATOR() \
-  if (cuda_sim::IsLoaded()) GTEST_SKIP() << "it uses no device"
 
 class OnEachDevice : public OnEachPlace {
  protected:
@@ -194,29 +175,37 @@ class Training : public OnEachDevice {
     OnEachDevice::SetUp();
     if (IsSkipped() || std::filesystem::exists(digits_)) return;
     ASSERT_EQ(std::getenv("PADDLE_LITE_EXPECT_DIGITS"), nullptr) << digits_ << " is missing";
-    GTEST_SKIP() << "there is no data/digits.csv; tests/paddle_lite/examples/fetch_digits.sh gets it";
+    GTEST_SKIP()
+        << "there is no data/digits.csv; tests/paddle_lite/examples/fetch_digits.sh gets it";
   }
 
-  // The simulator is too slow for a whole run. The last of two values of an option counts.
+  // The simulator is too slow for a whole run, and so are ranks that share one GPU.
+  static int StepsWith(int ranks) {
+    return is_gpu_place(GetParam()) && (ranks > 1 || cuda_sim::IsTheRuntime()) ? kShortRun
+                                                                               : kWholeRun;
+  }
+
+  // The last of two values of an option counts.
   Output Train(std::vector<std::string> options, int ranks = 1) const {
     options.insert(options.begin(), {"--data=" + digits_, PlaceOption(), "--log_every=1",
-                                     "--steps=" + std::to_string(steps_)});
+                                     "--steps=" + std::to_string(StepsWith(ranks))});
     Output output = Launch("train_classifier", options, ranks);
     EXPECT_EQ(output.status, 0) << output.text;
     return output;
   }
 
-  void ExpectAgreement(const Output& a, const Output& b) const {
+  static void ExpectAgreement(const Output& a, const Output& b, int ranks_of_b) {
     for (const auto series : {&Output::losses, &Output::norms}) {
       const std::vector<double> x = (a.*series)(), y = (b.*series)();
-      ASSERT_EQ(x.size(), steps_);
-      ASSERT_EQ(y.size(), steps_);
+      ASSERT_EQ(x.size(), StepsWith(1));
+      ASSERT_EQ(y.size(), StepsWith(ranks_of_b));
       for (int i = 0; i < kShortRun; ++i) {
         EXPECT_NEAR(x[i], y[i], kEarlyTolerance * x[i]) << "step " << i + 1;
       }
     }
     const std::vector<double> x = a.losses(), y = b.losses();
-    for (int i = 0; i < steps_; ++i) EXPECT_NEAR(x[i], y[i], kLateTolerance) << "step " << i + 1;
+    for (std::size_t i = 0; i < y.size(); ++i)
+      EXPECT_NEAR(x[i], y[i], kLateTolerance) << "step " << i + 1;
   }
 
   // After one step, each velocity is the clipped gradient at the same first weights.
@@ -240,19 +229,19 @@ class Training : public OnEachDevice {
     EXPECT_NEAR(whole, 1, 1e-5) << "the norm that it is clipped to";
   }
 
-  const std::string digits_ = Beside("../data/digits.csv");
-  const int steps_ = cuda_sim::IsLoaded() ? kShortRun : 300;
+  const std::string digits_ = BesideThisProgram("../data/digits.csv");
 };
 INSTANTIATE_ON_EACH_DEVICE(Training);
 
 TEST_P(Training, OneRankAndThreeAgreeAndLearnTheDigits) {
   const Output one = Train({}), three = Train({}, 3);
-  ExpectAgreement(one, three);
+  ExpectAgreement(one, three, 3);
   ExpectTheCpusFirstGradient(3);
   EXPECT_TRUE(one.Has("1438 rows of 64 features in 10 classes") && one.Has("of 359 rows"));
   EXPECT_TRUE(three.Has("Rank 1 owns 2 gradients") && three.Has("Rank 2 owns 0 gradients"));
-  if (steps_ == kShortRun) return;
+  if (StepsWith(1) == kShortRun) return;
   EXPECT_GT(one.Numbers("accuracy").at(0), 95);
+  if (StepsWith(3) == kShortRun) return;
   EXPECT_GT(three.Numbers("accuracy").at(0), 95);
 }
 
@@ -269,28 +258,29 @@ TEST_P(Training, OffloadingAndResumingChangeNoBit) {
   for (const int ranks : {1, 3}) {
     SCOPED_TRACE(testing::Message() << ranks << " ranks");
     const Output whole = Train({"--save=" + on}, ranks);
-    ASSERT_EQ(whole.losses().size(), steps_);
+    ASSERT_EQ(whole.losses().size(), StepsWith(ranks));
     EXPECT_TRUE(whole.Has("state on pinned")) << whole.text;
 
     const Output resident = Train({"--save=" + off, "--offload=false"}, ranks);
     EXPECT_TRUE(resident.Has("state on " + ToString(GetParam()))) << resident.text;
     EXPECT_EQ(resident.losses(), whole.losses());
-    EXPECT_TRUE(BytesIn(off) == BytesIn(on));
+    EXPECT_TRUE(ReadFile(off) == ReadFile(on));
 
     std::vector<double> losses = Train({"--save=" + resumed, "--steps=4"}, ranks).losses();
     const Output rest = Train({"--save=" + resumed, "--resume=" + resumed}, ranks);
     for (const double loss : rest.losses()) losses.push_back(loss);
     EXPECT_EQ(losses, whole.losses());
-    EXPECT_TRUE(BytesIn(resumed) == BytesIn(on));
+    EXPECT_TRUE(ReadFile(resumed) == ReadFile(on));
   }
   // One rank reads what three wrote, and has nothing left to do.
-  Train({"--resume=" + on, "--save=" + resumed + "_by_one"});
-  EXPECT_TRUE(BytesIn(resumed + "_by_one") == BytesIn(on));
+  Train({"--resume=" + on, "--save=" + resumed + "_by_one",
+         "--steps=" + std::to_string(StepsWith(3))});
+  EXPECT_TRUE(ReadFile(resumed + "_by_one") == ReadFile(on));
 }
 
 TEST_P(Training, TheDeviceAgreesWithTheCpu) {
   if (GetParam() == kCpu) GTEST_SKIP() << "it compares a device with the CPU";
-  ExpectAgreement(Train({"--place=cpu"}), Train({}));
+  ExpectAgreement(Train({"--place=cpu"}), Train({}), 1);
   ExpectTheCpusFirstGradient(1);
 }
 

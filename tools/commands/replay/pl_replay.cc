@@ -63,7 +63,7 @@ std::string Advice(std::optional<std::size_t> smallest_limit) {
 // The page comes from the model, whose blocks can be watched. Returns the smallest limit.
 std::optional<std::size_t> Model(const Trace& trace, Place place) {
   const History requests = RequestsOf(trace, place);
-  const memory::Limit limit = memory::PoolOf(place).limit();
+  const memory::Limit limit = memory::LimitOf(place);
   const std::optional<std::size_t> smallest = SmallestLimit(requests, limit.bytes);
   if (FLAGS_html.empty()) return smallest;
   Page page = {.source =
@@ -93,7 +93,7 @@ void ReplayOnPool(const Trace& trace, Place place) {
 
 void RunTrace(const Trace& trace) {
   const Place place = ParsePlace(Required("place", FLAGS_place));
-  if (const auto limit = LimitOption()) memory::PoolOf(place).SetLimit(*limit);
+  if (const auto limit = LimitOption()) memory::ApplyLimit(place, *limit);
   const Stopwatch stopwatch;
   ReplayOnPool(trace, place);
   const double seconds = stopwatch.Seconds();

@@ -231,7 +231,7 @@ TEST(ScopeOnCpu, TwoThreadsInOneGroupAtOnceCloseIt) {
 }
 
 TEST(ScopeOnCpu, AChildForkedDuringAnotherThreadsCallGetsAnError) {
-  if (cuda_sim::IsLoaded()) GTEST_SKIP() << "runs without the simulator";
+  SKIP_ON_SIMULATOR();
   OnRanks(Exactly(1), [](const ProcessGroup& world) {
     std::function<void()> in_call;
     const ProcessGroup group = HookedGroup(world, [&] {

@@ -16,9 +16,7 @@ using Clock = std::chrono::steady_clock;
 
 class Failures : public testing::Test {
  protected:
-  void SetUp() override {
-    if (cuda_sim::IsLoaded()) GTEST_SKIP() << "runs without the simulator";
-  }
+  void SetUp() override { SKIP_ON_SIMULATOR(); }
 };
 
 // The group's timeout is a minute, so only noticing the death can give this error.

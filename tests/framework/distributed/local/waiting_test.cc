@@ -21,9 +21,7 @@ using enum ErrorCode;
 
 class Waiting : public testing::Test {
  protected:
-  void SetUp() override {
-    if (cuda_sim::IsLoaded()) GTEST_SKIP() << "runs without the simulator";
-  }
+  void SetUp() override { SKIP_ON_SIMULATOR(); }
 };
 
 TEST_F(Waiting, ASuspendedJobGoesOnInCollectivesAndWhileGroupsForm) {

@@ -87,10 +87,10 @@ TEST_F(CudaMatmul, ARefusedCallIsReportedAndItsHandleIsKept) {
   EXPECT_TRUE(Throws(ErrorCode::kExternal, {"cublasGemm", "cuda:0", "CUBLAS_STATUS_INVALID_VALUE"},
                      [&] { product.Queue(stream()); }));
   ++product.gemm().a.leading;
-  const std::int64_t handles = cuda_sim::CallCount("cublasCreate_v2");
+  const CudaCalls handles("cublasCreate_v2");
   product.Queue(stream());
   EXPECT_TRUE(product.IsRight());
-  EXPECT_EQ(cuda_sim::CallCount("cublasCreate_v2"), handles);
+  handles.Expect(0);
 }
 
 }  // namespace

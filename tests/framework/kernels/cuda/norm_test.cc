@@ -107,12 +107,10 @@ TEST_F(CudaNorm, OfMoreTensorsThanTheParametersHoldInOneLaunch) {
     for (const DType dtype : kFloating) AddEveryLayout(dtype);
   }
   AddRandom(kBFloat16, {2, 5, 32}, {.far = true});
-  const std::int64_t before = cuda_sim::CallCount("cudaLaunchKernel");
+  const CudaCalls launches("cudaLaunchKernel");
   ExpectAccurate(2);
   ExpectClips(8, 2, 2 / (8 + 1e-6));
-  if (cuda_sim::IsLoaded()) {
-    EXPECT_EQ(cuda_sim::CallCount("cudaLaunchKernel") - before, 3);
-  }
+  launches.Expect(3);
   EXPECT_EQ(Norm(2), Norm(2));
 }
 

@@ -1,4 +1,4 @@
-#include "tests/cuda_sim/nccl/clique.h"
+#include "tests/cuda_sim/nccl/shared_communicator.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
