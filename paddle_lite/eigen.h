@@ -1,5 +1,5 @@
-// Eigen views of tensors, and Eigen devices, for a host's own operators. The host supplies Eigen
-// 3.4. docs/eigen.md has examples.
+// Eigen views of tensors, and Eigen devices, for an application's own operators. The application
+// supplies Eigen 3.4. docs/eigen.md has examples.
 #pragma once
 
 #if defined(EIGEN_CXX11_TENSOR_TENSOR_H) && \
@@ -175,7 +175,8 @@ class EigenCUDADevice final {
   EigenCUDADevice& operator=(const EigenCUDADevice&) = delete;
 
   // Does not wait. Eigen checks a launch only with assert, so this throws kExternal if one failed,
-  // unless the host has taken the error with cudaGetLastError, or another exception is on its way.
+  // unless the application has taken the error with cudaGetLastError, or another exception is on
+  // its way.
   ~EigenCUDADevice() noexcept(false) {
     const cudaError_t status = cudaPeekAtLastError();
     if (status == cudaSuccess || status == earlier_status_) return;

@@ -87,10 +87,10 @@ void WriteToGlog(LogLevel level, std::string_view message) {
   }
 }
 
-// Runs before the host's own initializers, so that a callback that one of them sets is kept.
+// Runs before the application's own initializers, so that a callback that one of them sets is kept.
 [[gnu::constructor(1000)]] void Install() {
   for (const FlagInfo& info : ListFlags()) {
-    // Two of the host's shared libraries may each link this file.
+    // Two of the application's shared libraries may each link this file.
     std::string value;
     if (!gflags::GetCommandLineOption(info.name.c_str(), &value)) Define(info);
   }

@@ -1,4 +1,4 @@
 #pragma once
 
-// Marks what hosts may call. Every other symbol is hidden.
+// Marks what applications may call. Every other symbol is hidden.
 #define PADDLE_LITE_API __attribute__((visibility("default")))

@@ -94,7 +94,7 @@ struct FlagState {
 
 constinit std::array<FlagState, kTable.size()> states;
 constinit std::atomic<void (*)(Flag)> flag_listener{nullptr};
-// The listener may reach the host's log callback, and that may allocate.
+// The listener may reach the application's log callback, and that may allocate.
 constinit thread_local bool in_listener = false;
 
 const FlagSpec& SpecOf(Flag flag) { return kTable[static_cast<std::size_t>(flag)]; }
@@ -272,7 +272,8 @@ FlagVariable& MirrorFlag(std::string_view name) {
   const FlagSpec& spec = SpecOf(flag);
   const std::lock_guard lock(ProcessMutex(ProcessLock::kConfig));
   FlagState& state = StateOf(flag);
-  // Reading any other flag now would hide a variable that the host sets before its first use.
+  // Reading any other flag now would hide a variable that the application sets before its first
+  // use.
   const bool read = spec.type == FlagType::kBool || state.source != Source::kUnread;
   std::string text = Format(spec, {spec.default_value});
   try {

@@ -37,9 +37,9 @@ class PADDLE_LITE_API Stream {
   // A new stream. On CUDA it does not order with the legacy default stream.
   explicit Stream(Place place);
 
-  // Uses the host's cudaStream_t, which must stay valid until the last copy of the result is gone.
-  // Null is the legacy default stream. Keep the result while you use the stream: once it is gone,
-  // the only way to wait for work declared on it is to wait for the whole device.
+  // Uses the application's cudaStream_t, which must stay valid until the last copy of the result is
+  // gone. Null is the legacy default stream. Keep the result while you use the stream: once it is
+  // gone, the only way to wait for work declared on it is to wait for the whole device.
   static Stream Borrow(Place place, CUstream_st* handle);
 
   // There is no empty Stream: moving copies.
@@ -47,8 +47,8 @@ class PADDLE_LITE_API Stream {
   Stream& operator=(const Stream&) = default;
 
   Place place() const { return place_; }
-  // The cudaStream_t, for the host's own kernels. Null on a host place. Unless it is borrowed, it
-  // ends with the last copy of this object.
+  // The cudaStream_t, for the application's own kernels. Null on a host place. Unless it is
+  // borrowed, it ends with the last copy of this object.
   CUstream_st* native_handle() const;
 
   Event Record() const;

@@ -31,7 +31,7 @@ def output_of(*command: str | Path) -> str:
 
 
 def public_tags(headers: list[str]) -> Iterator[dict[str, Any]]:
-    """The declarations that a host can name, in their order."""
+    """The declarations that an application can name, in their order."""
     options = ("--quiet", "--options=NONE", "--output-format=json", "--language-force=c++")
     kinds = ("--kinds-c++=+p-dn", "--extras=-{anonymous}", "-I", "PADDLE_LITE_API", "--sort=no")
     fields = ("--fields=+aStni", "--fields-c++=+{properties}")
@@ -168,7 +168,7 @@ def main() -> int:
         listed = (listed - explained) | present
         LISTING.write_text("".join(f"{line}\n" for line in sorted(listed | others)))
     for line in sorted(listed - present):
-        print(f"Gone or changed, which breaks hosts: {line}", file=sys.stderr)
+        print(f"Gone or changed, which breaks users: {line}", file=sys.stderr)
         step = f"give `{name_in(line)}` an upgrade step under '{HEADING}' in CHANGELOG.md and "
         missing = "" if line in explained else step
         print(f"  Put it back, or {missing}run with --update.", file=sys.stderr)

@@ -91,7 +91,7 @@ class Command(unittest.TestCase):
 
     def test_a_changed_parameter_needs_an_upgrade_step_too(self) -> None:
         self.define(load="file", save="path")
-        self.assertIn("breaks hosts: python paddle_lite.load(0: path)", self.check("--update"))
+        self.assertIn("breaks users: python paddle_lite.load(0: path)", self.check("--update"))
         self.changelog.write_text(f"## 0.2\n{HEADING}\n- In `load(path=...)`, write `file=`.\n")
         self.assertEqual(self.check("--update"), "")
         self.assertNotIn("load(0: path)", self.listing.read_text())

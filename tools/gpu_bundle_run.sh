@@ -151,7 +151,7 @@ if grep -q '^cuda:2 ' "$log"; then
   say "The steps use only the first two devices."
 fi
 
-# One test is a host built with AddressSanitizer. The driver needs its shadow gap and never frees
+# One test is an application built with AddressSanitizer. The driver needs its shadow gap and never frees
 # some memory, and older sanitizer runtimes crash where the kernel randomises addresses widely.
 export ASAN_OPTIONS=protect_shadow_gap=0:detect_leaks=0
 launcher=()

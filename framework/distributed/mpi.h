@@ -8,7 +8,7 @@
 namespace paddle_lite {
 
 // The ranks of `communicator`, in its order. All of them call this. The group works on a duplicate,
-// so the host may free its own. After MPI_Finalize it can still be dropped.
+// so the application may free its own. After MPI_Finalize it can still be dropped.
 PADDLE_LITE_API ProcessGroup GroupFromMpi(MPI_Comm communicator, const GroupOptions& options = {});
 
 }  // namespace paddle_lite

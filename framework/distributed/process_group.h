@@ -30,7 +30,7 @@ enum class CollectiveBackend : std::uint8_t {
   kSymmetric,  // Shared memory or CUDA IPC, on one machine.
   kMpi,        // Host tensors, through paddle_lite::mpi.
   kNccl,       // CUDA tensors.
-  kCallbacks,  // Host tensors, through the host's GroupCallbacks.
+  kCallbacks,  // Host tensors, through the application's GroupCallbacks.
 };
 
 // The backends that this process could use. It may open NCCL to find out.
@@ -52,7 +52,8 @@ struct CollectiveOptions {
   std::optional<Stream> stream = std::nullopt;
 };
 
-// A host's own collectives on CPU memory. Each has finished when it returns, and throws on failure.
+// An application's own collectives on CPU memory. Each has finished when it returns, and throws on
+// failure.
 struct GroupCallbacks {
   int rank = 0;
   int size = 1;

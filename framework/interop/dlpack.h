@@ -1,5 +1,5 @@
 // Sharing tensors with other frameworks through DLPack, without a copy. The two structs come from
-// the host's own dlpack.h, which may be included before or after this header.
+// the application's own dlpack.h, which may be included before or after this header.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// The part of <paddle_lite/eigen.h> that is compiled into the library. Hosts do not call it.
+// The part of <paddle_lite/eigen.h> that is compiled into the library. Applications do not call it.
 #pragma once
 
 #include <memory>

@@ -38,9 +38,10 @@ struct WrapOptions {
   std::function<void(void* data)> deleter = {};
 };
 
-// A tensor over the host's own memory, which has no work pending and counts against no limit. Only
-// a device's must be aligned for `dtype`, and for any other data<T> checks it. Dropping the last
-// view waits for the streams that still use it. If Wrap throws, the memory is still the caller's.
+// A tensor over the application's own memory, which has no work pending and counts against no
+// limit. Only a device's must be aligned for `dtype`, and for any other data<T> checks it. Dropping
+// the last view waits for the streams that still use it. If Wrap throws, the memory is still the
+// caller's.
 PADDLE_LITE_API Tensor Wrap(void* data, const Shape& dims, DType dtype, Place place,
                             WrapOptions options = {});
 

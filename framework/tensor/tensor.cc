@@ -107,7 +107,8 @@ void* Tensor::MutableData(const Shape& dims, DType dtype, Place place, const Str
   }
   if (!result)
     result = Empty(dims, dtype, place, stream != nullptr ? *stream : DefaultStream(place));
-  // An operator's output is overwritten. It may also be its input, so the host must know first.
+  // An operator's output is overwritten. It may also be its input, so the application must know
+  // first.
   if (result->storage_->failures().ever_marked()) {
     CheckStream(result->storage_->place(), stream);
     result->storage_->failures().Remove(Operand::WriteByApplication(*result).view_bytes(),

@@ -55,9 +55,9 @@ class PADDLE_LITE_API Tensor {
     return static_cast<T*>(Data(TypeOf<T>(), !std::is_const_v<T>, nullptr));
   }
 
-  // The same for the host's own work on `stream`: it orders the stream after earlier use, and
-  // declares use by the work that the caller queues there. docs/tensors.md says when to ask again,
-  // and gives the one case in which this blocks on a CUDA stream.
+  // The same for the application's own work on `stream`: it orders the stream after earlier use,
+  // and declares use by the work that the caller queues there. docs/tensors.md says when to ask
+  // again, and gives the one case in which this blocks on a CUDA stream.
   template <typename T>
   T* data(const Stream& stream) const {
     return static_cast<T*>(Data(TypeOf<T>(), !std::is_const_v<T>, &stream));

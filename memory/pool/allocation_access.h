@@ -37,7 +37,7 @@ inline std::vector<StreamPoint>* UsesOf(const Allocation& allocation) {
   return block == nullptr ? nullptr : &block->uses;
 }
 
-// Host memory, if it can be had without waiting for a stream or calling the host.
+// Host memory, if it can be had without waiting for a stream or calling the application.
 std::optional<Allocation> TryAlloc(Place place, std::size_t bytes);
 
 }  // namespace paddle_lite::memory

@@ -1,5 +1,5 @@
 // Tells AddressSanitizer which pooled bytes are live. The symbols are weak, so this works whenever
-// the host is built with it, whether or not the library is.
+// the application is built with it, whether or not the library is.
 #pragma once
 
 #include <cstddef>

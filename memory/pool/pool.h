@@ -20,7 +20,7 @@ namespace paddle_lite::memory {
 
 // How far an allocation goes once the pool is full.
 enum class AllocEffort {
-  kTry,     // It returns null rather than give chunks back, wait for a stream or ask the host.
+  kTry,  // It returns null rather than give chunks back, wait for a stream or ask the application.
   kInsist,  // It does all those, and then throws.
 };
 
@@ -28,7 +28,7 @@ enum class AllocEffort {
 //
 // Two locks: `lock_` guards the bookkeeping and is never held across a call to the system or CUDA.
 // `slow_mutex_`, taken first, lets one thread at a time grow, shrink or poll. Neither is held while
-// waiting for a stream or calling the host's out-of-memory callback.
+// waiting for a stream or calling the application's out-of-memory callback.
 class Pool {
  public:
   Pool(Place place, Limit limit, std::unique_ptr<SystemAllocator> system);

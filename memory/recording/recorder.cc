@@ -135,7 +135,7 @@ void NoteWithLabel(std::string_view verb, Place place, const Fields&... fields) 
   });
 }
 
-// At exit, this runs after the host's static objects are gone.
+// At exit, this runs after the application's static objects are gone.
 [[gnu::destructor]] void Finish() {
   Write([](Recording& recording) {
     recording.End();

@@ -39,7 +39,7 @@ void Failed(Place place, std::size_t bytes, std::string_view message) noexcept;
 // `extends` if it joins the chunk that ends where it starts.
 void Reserved(Place place, Region chunk, bool extends) noexcept;
 void Returned(Place place, Region region) noexcept;
-// The host called Release.
+// The application called Release.
 void Released(Place place) noexcept;
 void Limited(Place place, const Limit& limit) noexcept;
 

@@ -1,5 +1,6 @@
-// The operators that a host brings. Each takes tensors on the CPU or on one device, and runs on
-// the stream of that place's context. Activations and their gradients are bfloat16 matrices.
+// The operators that an application brings. Each takes tensors on the CPU or on one device, and
+// runs on the stream of that place's context. Activations and their gradients are bfloat16
+// matrices.
 #pragma once
 
 #include <paddle_lite/paddle_lite.h>

@@ -8,7 +8,7 @@
 namespace paddle_lite::cuda {
 
 // Throws an Error that names `call` unless `status` is success, and clears the thread's last
-// error, so that the host does not find ours later.
+// error, so that the application does not find ours later.
 void Check(cudaError_t status, const char* call, int device);
 
 // Opens a library of the toolkit. The loader's own search comes first, so that LD_LIBRARY_PATH

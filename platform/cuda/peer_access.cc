@@ -12,7 +12,8 @@ namespace {
 // By device and peer. Threads that race both ask, and one hears that access is enabled already.
 constinit std::array<std::array<std::atomic<bool>, kMaxDevices>, kMaxDevices> settled = {};
 
-// The host may have enabled it, and a device has room for only so many peers and their mappings.
+// The application may have enabled it, and a device has room for only so many peers and their
+// mappings.
 bool IsHarmless(cudaError_t status) {
   return status == cudaErrorPeerAccessAlreadyEnabled || status == cudaErrorTooManyPeers ||
          status == cudaErrorPeerAccessUnsupported || status == cudaErrorMemoryAllocation;

@@ -12,8 +12,8 @@
 namespace paddle_lite {
 namespace {
 
-// A stream that was given back may be borrowed again, and can then be waited for alone. So a host
-// with up to this many streams, as PyTorch has for a device, keeps them apart.
+// A stream that was given back may be borrowed again, and can then be waited for alone. So an
+// application with up to this many streams, as PyTorch has for a device, keeps them apart.
 constexpr int kMostBorrowedKeptApart = 64;
 
 constinit std::atomic<int> borrowed_timelines{0};

@@ -19,7 +19,7 @@ namespace paddle_lite {
 
 using Ticket = std::uint64_t;
 
-// Stands for work that the host has yet to queue. Whoever meets it takes Now() instead.
+// Stands for work that the application has yet to queue. Whoever meets it takes Now() instead.
 inline constexpr Ticket kOpenTicket = UINT64_MAX;
 
 // Thread-safe. It outlives its Stream for as long as blocks and tensors hold tickets of it, but a
@@ -32,7 +32,7 @@ class Timeline {
   Timeline(cuda::StreamRef borrowed, std::uint64_t id);
   virtual ~Timeline();
 
-  // The one timeline of the host's stream, which may be used until a matching Close.
+  // The one timeline of the application's stream, which may be used until a matching Close.
   static std::shared_ptr<Timeline> Borrow(cuda::StreamRef stream);
 
   cuda::StreamRef stream() const { return stream_; }
@@ -56,7 +56,8 @@ class Timeline {
   // Holds back this stream's later work until `other` has done `ticket`.
   void WaitFor(Timeline& other, Ticket ticket);
 
-  // Throws while the host captures the stream into a graph, whose replays we could not follow.
+  // Throws while the application captures the stream into a graph, whose replays we could not
+  // follow.
   void RefuseCapture() const;
 
   // A Stream and its copies are gone. After the last, a lender may destroy its stream, or queue
@@ -102,7 +103,7 @@ class Timeline {
   std::atomic<Ticket> completed_{0};
   std::atomic<bool> closed_{false};          // Changes under mutex_.
   std::atomic<Ticket> covered_at_close_{0};  // By an event, for a stream that was given back.
-  std::shared_ptr<Timeline> whole_device_;   // The stand-in for a borrowed stream.
+  std::shared_ptr<Timeline> whole_device_;   // What a borrowed stream falls back to.
 
   std::mutex mutex_;
   std::deque<Marker> markers_;
@@ -122,7 +123,7 @@ struct StreamPoint {
   void Wait() const {
     if (timeline != nullptr) timeline->Wait(ticket);
   }
-  // Lets go of the timeline if it has a stand-in.
+  // Lets go of the timeline if WholeDeviceTimeline offers another.
   void FallBackToWholeDevice() noexcept;
 };
 

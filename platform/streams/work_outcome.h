@@ -1,8 +1,8 @@
 // Failures of queued work that CUDA does not know of, such as a kernel that gave up on a rank.
 //
 // Note [Outcomes]: such work has an WorkOutcome, which tensors carry along with its results (see
-// framework/tensor/tracking/failure_marks.h). Where results flow through the host's own kernels we
-// cannot follow them, so these throw too, each once:
+// framework/tensor/tracking/failure_marks.h). Where results flow through the application's own
+// kernels we cannot follow them, so these throw too, each once:
 // - the next wait for any stream or event by a thread that queued the work;
 // - the next such wait, or wait to read, by a thread that took a pointer to the results;
 // - the next wait for the stream of either, by any thread, if no thread has heard of the failure.
@@ -37,7 +37,7 @@ class FailureSource {
   virtual Error Why() = 0;
 
   const std::string& group() const { return group_; }
-  // Whether the failure has been thrown to the host.
+  // Whether the failure has been thrown to the application.
   bool reported() const { return reported_; }
   void set_reported() { reported_ = true; }
 
@@ -89,7 +89,7 @@ void NotePointerTaken(const WorkOutcome& outcome, Timeline& stream);
 // This thread is getting an error that says that `group` is closed.
 void NoteGroupFailureSeen(std::string_view group);
 
-// After the host's own wait for `stream` or one of its events.
+// After the application's own wait for `stream` or one of its events.
 void ThrowAfterHostWait(Timeline& stream);
 // After a wait of ours whose caller goes on to use memory, and not in a clean-up.
 void ThrowIfPointerFailed();

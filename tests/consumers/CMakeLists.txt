@@ -1,17 +1,17 @@
 # Builds application/, a project of its own, against the installed package and through add_subdirectory,
-# and runs its programs. A host would need our sanitizer's options, so those builds leave this out.
+# and runs its programs. An application would need our sanitizer's options, so those builds leave this out.
 if(PADDLE_LITE_SANITIZE)
   return()
 endif()
 
 # With the same options as this build, ccache already holds the objects that a subdirectory needs.
-set(host_options -G ${CMAKE_GENERATOR} -DCMAKE_BUILD_TYPE=$<CONFIG> -DWITH_MPI=${PADDLE_LITE_HAS_MPI})
+set(application_options -G ${CMAKE_GENERATOR} -DCMAKE_BUILD_TYPE=$<CONFIG> -DWITH_MPI=${PADDLE_LITE_HAS_MPI})
 foreach(name BUILD_SHARED_LIBS CMAKE_COMPILE_WARNING_AS_ERROR CMAKE_CXX_COMPILER CMAKE_CXX_FLAGS
              CMAKE_CXX_COMPILER_LAUNCHER CMAKE_CUDA_COMPILER CMAKE_CUDA_COMPILER_LAUNCHER
              CMAKE_CUDA_ARCHITECTURES CMAKE_PREFIX_PATH PADDLE_LITE_WITH_CUDA PADDLE_LITE_WITH_MPI)
   if(DEFINED ${name})
     string(REPLACE ";" "$<SEMICOLON>" value "${${name}}")
-    list(APPEND host_options -D${name}=${value})
+    list(APPEND application_options -D${name}=${value})
   endif()
 endforeach()
 
@@ -20,7 +20,7 @@ foreach(route installed subdirectory)
   set(name consumer_${route})
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/${route})
   add_test(NAME ${name}_builds
-    COMMAND ${here}/build_application.sh ${route} ${PROJECT_BINARY_DIR} ${folder} ${host_options})
+    COMMAND ${here}/build_application.sh ${route} ${PROJECT_BINARY_DIR} ${folder} ${application_options})
   set_tests_properties(${name}_builds PROPERTIES
     FIXTURES_SETUP ${name} TIMEOUT 1200 RESOURCE_LOCK compiler)
 
@@ -40,7 +40,7 @@ foreach(route installed subdirectory)
   set_tests_properties(${name}_builds ${checks} PROPERTIES LABELS consumers)
 endforeach()
 
-# Never built: it puts the host's sources in compile_commands.json, for clang-tidy and editors.
+# Never built: it puts the application's sources in compile_commands.json, for clang-tidy and editors.
 add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL
   application/core/own_gflags.cc application/eigen.cc application/flags.cc application/glog.cc application/loader.cc
   application/own_names.cc application/plugin.cc)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: build_application.sh installed|subdirectory OUR_BUILD HOST_BUILD [CMAKE_OPTION...]
+# Usage: build_application.sh installed|subdirectory OUR_BUILD ITS_BUILD [CMAKE_OPTION...]
 set -euo pipefail
 route=$1 ours=$2 build=$3
 shift 3
@@ -17,6 +17,6 @@ cmake --build "$build" --parallel "$(nproc)"
 
 if grep '"command".*/consumers/application/[^ ]*\.cc' "$build/compile_commands.json" |
   grep -E -e '-Wshadow|-Wno-|-fvisibility|-fno-plt|HWY_|cuda[^ ]*/include'; then
-  echo "The library's own compiler options reached the host." >&2
+  echo "The library's own compiler options reached the application." >&2
   exit 1
 fi

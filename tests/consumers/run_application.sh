@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the host's programs. Usage: run_application.sh BIN
+# Runs the application's programs. Usage: run_application.sh BIN
 set -uo pipefail
 cd "$1" || exit 1
 unset "${!FLAGS_@}" "${!GLOG_@}"

@@ -1,4 +1,4 @@
-// A host that makes CUDA calls of its own.
+// An application that makes CUDA calls of its own.
 #include <cuda_runtime_api.h>
 
 #include <thread>
@@ -8,7 +8,7 @@
 namespace paddle_lite::test {
 namespace {
 
-class HostCuda : public testing::Test {
+class ApplicationCuda : public testing::Test {
  protected:
   void SetUp() override {
     SKIP_WITHOUT(kGpu0);
@@ -28,7 +28,7 @@ class HostCuda : public testing::Test {
   cudaStream_t handle_ = nullptr;
 };
 
-TEST_F(HostCuda, OneThreadAlternatesDevicesAndKeepsItsOwn) {
+TEST_F(ApplicationCuda, OneThreadAlternatesDevicesAndKeepsItsOwn) {
   SKIP_WITHOUT(kGpu1);
   for (const int own : {1, 0}) {
     ASSERT_EQ(cudaSetDevice(own), cudaSuccess);
@@ -44,7 +44,7 @@ TEST_F(HostCuda, OneThreadAlternatesDevicesAndKeepsItsOwn) {
   }
 }
 
-TEST_F(HostCuda, OurFailedAllocationLeavesNoErrorAndTheHostsIsNotOurs) {
+TEST_F(ApplicationCuda, OurFailedAllocationLeavesNoErrorAndTheApplicationsIsNotOurs) {
   const std::size_t too_much = 2 * memory::GetStats(kGpu0).limit;
   memory::SetLimit(kGpu0, 2 * too_much);
   EXPECT_THROW(memory::Alloc(kGpu0, too_much), Error);
@@ -55,7 +55,7 @@ TEST_F(HostCuda, OurFailedAllocationLeavesNoErrorAndTheHostsIsNotOurs) {
   EXPECT_EQ(cudaGetLastError(), cudaErrorMemoryAllocation);
 }
 
-TEST_F(HostCuda, TensorsOutliveABorrowedStream) {
+TEST_F(ApplicationCuda, TensorsOutliveABorrowedStream) {
   const Tensor tensor = Zeros({4}, DType::kUInt8, kGpu0);
   Tensor copy;
   {
@@ -71,7 +71,7 @@ TEST_F(HostCuda, TensorsOutliveABorrowedStream) {
   EXPECT_EQ(ToVector<int>(tensor), std::vector<int>(4, 7));
 }
 
-TEST_F(HostCuda, TheLegacyStreamCanBeBorrowedButNotThePerThreadOne) {
+TEST_F(ApplicationCuda, TheLegacyStreamCanBeBorrowedButNotThePerThreadOne) {
   const Tensor tensor = Zeros({1}, DType::kUInt8, kGpu0);
   void* pointer = tensor.data<void>(Stream::Borrow(kGpu0, nullptr));
   ASSERT_EQ(cudaMemsetAsync(pointer, 7, 1, nullptr), cudaSuccess);
@@ -80,7 +80,7 @@ TEST_F(HostCuda, TheLegacyStreamCanBeBorrowedButNotThePerThreadOne) {
                      [] { Stream::Borrow(kGpu0, cudaStreamPerThread); }));
 }
 
-TEST_F(HostCuda, ACaptureSurvivesOurAllocatingAndFreeing) {
+TEST_F(ApplicationCuda, ACaptureSurvivesOurAllocatingAndFreeing) {
   const Stream stream = Stream::Borrow(kGpu0, handle_);
   const auto work = [] {
     const Tensor pinned = Full({1 << 20}, 2, DType::kFloat32, kPinned);
@@ -106,7 +106,7 @@ TEST_F(HostCuda, ACaptureSurvivesOurAllocatingAndFreeing) {
   }
 }
 
-TEST_F(HostCuda, WorkOnACapturingStreamIsRefusedBeforeAnyDamage) {
+TEST_F(ApplicationCuda, WorkOnACapturingStreamIsRefusedBeforeAnyDamage) {
   const Stream stream = Stream::Borrow(kGpu0, handle_);
   const Tensor tensor = Full({1}, 7, DType::kFloat32, kGpu0, stream);
   ASSERT_EQ(cudaStreamBeginCapture(handle_, cudaStreamCaptureModeGlobal), cudaSuccess);
@@ -126,7 +126,7 @@ TEST_F(HostCuda, WorkOnACapturingStreamIsRefusedBeforeAnyDamage) {
   EXPECT_EQ(tensor.item<float>(), 7);
 }
 
-TEST_F(HostCuda, ACapturingStreamGetsNoUntrackedBlock) {
+TEST_F(ApplicationCuda, ACapturingStreamGetsNoUntrackedBlock) {
   const Stream stream = Stream::Borrow(kGpu0, handle_);
   const memory::Allocation earlier = memory::Alloc(kGpu0, 256);
   ASSERT_EQ(cudaStreamBeginCapture(handle_, cudaStreamCaptureModeGlobal), cudaSuccess);

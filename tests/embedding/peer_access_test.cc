@@ -1,4 +1,4 @@
-// Peer access, which belongs to the whole process and so to the host too.
+// Peer access, which belongs to the whole process and so to the application too.
 #include <cuda_runtime_api.h>
 
 #include "tests/support/simulator_option.h"
@@ -37,7 +37,7 @@ TEST_F(PeerAccess, TheFirstCopyEnablesItInBothDirections) {
   });
 }
 
-TEST_F(PeerAccess, TheHostMayHaveEnabledIt) {
+TEST_F(PeerAccess, TheApplicationMayHaveEnabledIt) {
   InFreshProcess([] {
     ASSERT_EQ(EnableAsHost(1, 0), cudaSuccess);
     CopyBothWays();

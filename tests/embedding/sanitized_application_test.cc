@@ -12,11 +12,11 @@ constexpr const char* kReport = "AddressSanitizer: (use-after-poison|heap-)";
 
 void Touch(void* block, std::size_t index) { static_cast<volatile char*>(block)[index] = 1; }
 
-class SanitizedHost : public OnEachPlace {};
-INSTANTIATE_TEST_SUITE_P(, SanitizedHost, testing::Values(kCpu, kPinned),
+class SanitizedApplication : public OnEachPlace {};
+INSTANTIATE_TEST_SUITE_P(, SanitizedApplication, testing::Values(kCpu, kPinned),
                          [](const auto& run) { return NameOf(run.param); });
 
-TEST_P(SanitizedHost, AnOverrunIsSeenEvenBeforeALiveNeighbour) {
+TEST_P(SanitizedApplication, AnOverrunIsSeenEvenBeforeALiveNeighbour) {
   for (const std::size_t bytes : {100UL, 4096UL, 3 * kMiB + 1}) {
     const Allocation block = Alloc(GetParam(), bytes);
     const Allocation neighbour = Alloc(GetParam(), bytes);
@@ -25,7 +25,7 @@ TEST_P(SanitizedHost, AnOverrunIsSeenEvenBeforeALiveNeighbour) {
   }
 }
 
-TEST_P(SanitizedHost, AUseAfterFreeIsSeen) {
+TEST_P(SanitizedApplication, AUseAfterFreeIsSeen) {
   for (const std::int64_t bytes : {100, 3 << 20}) {
     void* stale = Empty({bytes}, DType::kUInt8, GetParam()).data<void>();
     EXPECT_DEATH(Touch(stale, 0), kReport);

@@ -16,15 +16,15 @@ namespace {
 
 constexpr std::int64_t kWidth = 4;
 
-// A stream that the host makes and destroys itself.
-class HostsStream {
+// A stream that the application makes and destroys itself.
+class ApplicationsStream {
  public:
-  explicit HostsStream(Place place) : place_(place) {
+  explicit ApplicationsStream(Place place) : place_(place) {
     if (is_gpu_place(place)) stream_ = cuda::CreateStream(place.device());
   }
-  HostsStream(const HostsStream&) = delete;
-  HostsStream& operator=(const HostsStream&) = delete;
-  ~HostsStream() {
+  ApplicationsStream(const ApplicationsStream&) = delete;
+  ApplicationsStream& operator=(const ApplicationsStream&) = delete;
+  ~ApplicationsStream() {
     if (is_gpu_place(place_)) cuda::DestroyStream(stream_);
   }
 
@@ -57,7 +57,7 @@ class Server {
 
   void UseBorrowedStream(int /*request*/) { Multiply(hosts_stream_.Borrow()); }
 
-  void UseNewBorrowedStream(int /*request*/) { Multiply(HostsStream(place_).Borrow()); }
+  void UseNewBorrowedStream(int /*request*/) { Multiply(ApplicationsStream(place_).Borrow()); }
 
   void UseGroup(int request) {
     const ProcessGroup group = world_.Subgroup({0, 1});
@@ -106,7 +106,7 @@ class Server {
   std::string path() const { return folder_.path() + "/adapter.safetensors"; }
 
   void Multiply(const Stream& stream) const {
-    weight_.data<const float>(stream);  // As the host's own kernel would.
+    weight_.data<const float>(stream);  // As the application's own kernel would.
     workspace_.DeclareUse(stream);
     const memory::Allocation scratch = memory::Alloc(place_, 256, stream);
     const Tensor x = Square(1, kPinned).ToAsync(place_, stream);
@@ -117,7 +117,7 @@ class Server {
   const ProcessGroup world_;
   const Place place_;
   const TempFolder folder_;
-  const HostsStream hosts_stream_;
+  const ApplicationsStream hosts_stream_;
   const Tensor weight_;
   const memory::Allocation workspace_;
   const std::vector<Tensor> layers_;
@@ -237,7 +237,7 @@ TEST_P(Soak, TenTimesTheRequestsTakeNoMoreOfAnything) {
 
 // Up to 64 streams that were given back are remembered, and the rest are forgotten in batches of as
 // many again. So this takes more requests than a batch has.
-TEST(SoakOnADevice, TheHostDestroysEachStreamThatItLends) {
+TEST(SoakOnADevice, TheApplicationDestroysEachStreamThatItLends) {
   SKIP_WITHOUT(kGpu0);
   static constexpr Step kSteps[] = {{"borrowed stream", &Server::UseNewBorrowedStream}};
   OnRanks(Exactly(1), [](const ProcessGroup& world) { ExpectFlat(world, kGpu0, kSteps, 140); });

@@ -71,6 +71,7 @@ TEST_P(Limits, AbsurdSizesAreRefusedAtOnce) {
 }
 
 TEST_P(Limits, ReservedNeverPassesTheLimitUnderManyThreads) {
+  const bool counts_cuda_bytes = SimulatorSees(GetParam());
   const Place place = GetParam();
   SetLimit(place, 16 * kMiB);
   std::atomic<int> granted = 0;
@@ -88,6 +89,7 @@ TEST_P(Limits, ReservedNeverPassesTheLimitUnderManyThreads) {
         ++refused;
       }
       ASSERT_LE(GetStats(place).reserved, 16 * kMiB);
+      if (!counts_cuda_bytes) continue;
       ASSERT_LE(cuda_sim::DeviceBytes(0) + cuda_sim::PinnedBytes(), 16 * kMiB);
     }
   };

@@ -1,4 +1,4 @@
-// The flags, as a host that links gflags sees them.
+// The flags, as an application that links gflags sees them.
 #include <gflags/gflags.h>
 
 #include <cstdlib>
@@ -45,7 +45,7 @@ TEST_P(FlagSaverTest, RestoresThePinnedLimit) {
   EXPECT_EQ(memory::GetStats(kPinned).limit, before);
 }
 
-TEST_P(FlagSaverTest, RestoresALimitThatTheHostHadSet) {
+TEST_P(FlagSaverTest, RestoresALimitThatTheApplicationHadSet) {
   memory::SetLimit(kPinned, 64 * kMiB);
   {
     const gflags::FlagSaver saver;

@@ -102,7 +102,7 @@ StreamSource ProgramThread::NewLane(Place place) {
   if (kind < 5) return holding(DeviceContextPool::Instance().Get(place).stream());
   if (kind == 5) return holding(Stream::Borrow(place, nullptr));
 
-  // The host's own, which it destroys with work still queued.
+  // The application's own, which it destroys with work still queued.
   struct Lent {
     ~Lent() {
       kept.reset();
@@ -324,7 +324,7 @@ void ProgramThread::OwnFill() {
   view.SetAll(0);
 }
 
-// Copies a row to or from a device with the host's own calls, into a new tensor.
+// Copies a row to or from a device with the application's own calls, into a new tensor.
 void ProgramThread::OwnCopy() {
   const Modelled from = Crop(Pick(false), 1, kLongestSide);
   const Tensor& source = from.tensor();

@@ -38,9 +38,16 @@ bool IsCudaCall(const std::string& call) { return call == "*" || call.starts_wit
 
 // What the process holds of CUDA's.
 struct CudaResources {
-  std::size_t bytes = cuda_sim::DeviceBytes(0) + cuda_sim::DeviceBytes(1) + cuda_sim::PinnedBytes();
-  std::int64_t streams = cuda_sim::LiveStreams();
-  std::int64_t events = cuda_sim::LiveEvents();
+  CudaResources() {
+    if (!cuda_sim::IsLoaded()) return;  // The sweeps then use no device.
+    bytes = cuda_sim::DeviceBytes(0) + cuda_sim::DeviceBytes(1) + cuda_sim::PinnedBytes();
+    streams = cuda_sim::LiveStreams();
+    events = cuda_sim::LiveEvents();
+  }
+
+  std::size_t bytes = 0;
+  std::int64_t streams = 0;
+  std::int64_t events = 0;
 };
 
 // Fails after a race, which the simulator makes a sticky error.
@@ -90,7 +97,7 @@ void CheckThreadState(const Fault& fault) {
   if (!cuda_sim::IsLoaded()) return;
   const cudaError_t last_error = cudaGetLastError();
   if (!fault.sticky) {
-    EXPECT_EQ(last_error, cudaSuccess) << "the host would find the library's error";
+    EXPECT_EQ(last_error, cudaSuccess) << "the application would find the library's error";
   }
   int device = -1;
   cudaGetDevice(&device);

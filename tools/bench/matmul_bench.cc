@@ -1,8 +1,8 @@
 #include <benchmark/benchmark.h>
 #include <dlfcn.h>
 
-#include "framework/tensor/factories.h"
 #include "framework/ops/matmul.h"
+#include "framework/tensor/factories.h"
 
 namespace paddle_lite {
 namespace {
@@ -28,7 +28,8 @@ void OpenBlas(benchmark::State& state) {
   using Sgemm = void (*)(int, int, int, int, int, int, float, const float*, int, const float*, int,
                          float, float*, int);
   const Tensor one = Zeros({1, 1}, DType::kFloat32, CPUPlace());
-  Matmul(one, one);  // It opens OpenBLAS first, as it would in a host that has none of its own.
+  Matmul(one,
+         one);  // It opens OpenBLAS first, as it would in an application that has none of its own.
   void* library = dlopen("libopenblas.so.0", RTLD_NOW);
   if (library == nullptr) return state.SkipWithError("OpenBLAS is not installed");
   const auto sgemm = reinterpret_cast<Sgemm>(dlsym(library, "cblas_sgemm"));

@@ -1,4 +1,4 @@
-# Language level, warnings and sanitizers for this project's own targets. Hosts inherit none of it.
+# Language level, warnings and sanitizers for this project's own targets. Applications inherit none of it.
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)

@@ -22,7 +22,7 @@ if(NOT PADDLE_LITE_HAS_CUDA)
 endif()
 message(STATUS "paddle_lite: building with CUDA ${CUDAToolkit_VERSION}")
 
-# A host's own choice of any of these three stands.
+# An application's own choice of any of these three stands.
 if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "CUDA compiler" FORCE)
 endif()

@@ -18,7 +18,7 @@ paddle_lite_find(hwy libhwy-dev "")
 paddle_lite_find(nlohmann_json nlohmann-json3-dev "")
 
 if(PADDLE_LITE_WITH_GFLAGS)
-  # A process may hold only one gflags and one glog, so a host's own targets come first.
+  # A process may hold only one gflags and one glog, so an application's own targets come first.
   if(NOT TARGET gflags AND NOT TARGET gflags::gflags)
     paddle_lite_find(gflags libgflags-dev PADDLE_LITE_WITH_GFLAGS)
   endif()

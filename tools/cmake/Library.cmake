@@ -3,7 +3,7 @@
 #   paddle_lite::paddle_lite  core, with the gflags definitions and logging through glog
 #   paddle_lite_internal      the runtime with its private headers and symbols, for tools and tests
 
-# PackageConfig.cmake.in finds the same ones for the hosts of a static library.
+# PackageConfig.cmake.in finds the same ones for the applications of a static library.
 set(paddle_lite_dependencies Threads::Threads hwy::hwy ${CMAKE_DL_LIBS})
 if(PADDLE_LITE_HAS_CUDA)
   list(APPEND paddle_lite_dependencies CUDA::cudart)
@@ -42,7 +42,7 @@ target_link_libraries(paddle_lite_internal INTERFACE ${paddle_lite_dependencies}
 
 # Worker threads, thread-exit handlers, gflags' validators and the log callback outlive a dlclose,
 # so whatever holds their code stays loaded. As a link item, unlike a link option, this passes
-# through a host's static libraries whatever its CMake policies.
+# through an application's static libraries whatever its CMake policies.
 set(stay_loaded -Wl,-z,nodelete)
 
 add_library(paddle_lite_core $<TARGET_OBJECTS:paddle_lite_objects>)
@@ -71,7 +71,7 @@ add_library(paddle_lite_gflags_glog OBJECT paddle_lite/gflags_glog.cc)
 target_include_directories(paddle_lite_gflags_glog PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(paddle_lite_gflags_glog PUBLIC ${paddle_lite_gflags} glog::glog)
 
-# Hosts name no symbol of this part, so the linker would drop it from a plain archive, and
+# Applications name no symbol of this part, so the linker would drop it from a plain archive, and
 # --as-needed would drop a shared library. It is always an archive, and linked whole.
 add_library(paddle_lite_gflags_glog_archive STATIC $<TARGET_OBJECTS:paddle_lite_gflags_glog>)
 set_target_properties(paddle_lite_gflags_glog_archive PROPERTIES

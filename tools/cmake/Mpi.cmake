@@ -25,7 +25,7 @@ target_include_directories(paddle_lite_mpi_objects PRIVATE ${PROJECT_SOURCE_DIR}
 target_compile_definitions(paddle_lite_mpi_objects PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_link_libraries(paddle_lite_mpi_objects PUBLIC MPI::MPI_CXX)
 
-# As with the gflags part, a host may name no symbol of it, so it is an archive that is linked whole.
+# As with the gflags part, an application may name no symbol of it, so it is an archive that is linked whole.
 add_library(paddle_lite_mpi_archive STATIC $<TARGET_OBJECTS:paddle_lite_mpi_objects>)
 set_target_properties(paddle_lite_mpi_archive PROPERTIES
   OUTPUT_NAME paddle_lite_mpi

@@ -1,4 +1,4 @@
-# What hosts see: the public headers under paddle_lite/, and the installed CMake package.
+# What applications see: the public headers under paddle_lite/, and the installed CMake package.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
@@ -32,7 +32,7 @@ target_include_directories(paddle_lite_core INTERFACE
   $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
-# Separate sets, so that a host of the core alone loads nothing that names gflags, glog or MPI.
+# Separate sets, so that an application of the core alone loads nothing that names gflags, glog or MPI.
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/paddle_lite)
 install(TARGETS paddle_lite_core EXPORT paddle_lite-core)
 install(EXPORT paddle_lite-core NAMESPACE paddle_lite:: DESTINATION ${package_dir})

@@ -1,4 +1,4 @@
-# The workers that compare.py runs, built as a host of the shared library would be. tools/compare.sh
+# The workers that compare.py runs, built as an application of the shared library would be. tools/compare.sh
 # configures this with TORCH_DIR, the folder of PyTorch's Python package.
 cmake_minimum_required(VERSION 3.25)
 project(paddle_lite_compare LANGUAGES CXX)

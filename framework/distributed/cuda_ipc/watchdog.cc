@@ -126,7 +126,7 @@ std::shared_ptr<Watchdog> Watchdog::Of(const std::shared_ptr<LocalRanks>& local,
   std::unique_lock lock(ProcessMutex(ProcessLock::kLeaf));
   std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
   if (std::shared_ptr<Watchdog> found = known[{local.get(), device}].lock()) return found;
-  // Only collective calls come here, so no other thread makes one for this mesh meanwhile.
+  // Only collective calls come here, so no other thread makes one for this group meanwhile.
   lock.unlock();
   auto made = std::make_shared<Watchdog>(local, device);
   lock.lock();

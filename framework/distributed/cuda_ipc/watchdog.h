@@ -18,7 +18,7 @@ namespace paddle_lite::distributed {
 enum class SignalKind : std::uint8_t { kPut, kWait, kBarrier, kCollective };
 
 // The host's side of a group's spinning kernels. Its thread stops them when a rank is gone or the
-// group is broken, and breaks the group when one gives up. That thread never calls CUDA, where it
+// group is closed, and closes the group when one gives up. That thread never calls CUDA, where it
 // could block behind the kernel that it has to stop.
 class Watchdog {
  public:
@@ -29,7 +29,7 @@ class Watchdog {
   // The kernels must have ended.
   ~Watchdog();
 
-  // A plan with no steps, whose failure this will explain. Throws if the group is broken. For
+  // A plan with no steps, whose failure this will explain. Throws if the group is closed. For
   // kCollective, `channel` is the Operation.
   kernels::gpu::SignalPlan Plan(SignalKind kind, int channel, std::chrono::milliseconds timeout);
   // Of the kernel that was just queued on `stream` with `plan`.

@@ -58,7 +58,7 @@ void RunCollective(Group& group, Operation operation,
     if (!group.call_lock().all_ranks_throw()) CloseAfter(group, operation, error);
     NoteIfClosed(*group.local());
     throw;
-  } catch (...) {  // From a host's callback, or a thread's cancellation.
+  } catch (...) {  // From an application's callback, or a thread's cancellation.
     group.health().Close(ErrorCode::kExternal,
                          "A rank left a collective by an exception that is not a std::exception.");
     throw;

@@ -98,7 +98,7 @@ class OrderedCall {
 
   void Await() const {
     const auto is_ahead = [&](const CallInProgress& other) {
-      // A call that a host's callback makes cannot wait for the one that it interrupted.
+      // A call that an application's callback makes cannot wait for the one that it interrupted.
       return other.stream == call_->stream && other.position < call_->position &&
              other.thread != call_->thread;
     };

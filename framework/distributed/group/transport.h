@@ -35,7 +35,7 @@ struct Collective {
   // If not null, every rank's `in` lies `offset` bytes into its buffer here.
   PeerBuffers* peers = nullptr;
   std::size_t offset = 0;
-  // For messages, where no announcement names the host's call.
+  // For messages, where no announcement names the application's call.
   std::optional<Operation> part_of = std::nullopt;
   // If not null, it is set if any rank's announcement has `shares_stream`.
   bool* any_shares_stream = nullptr;

@@ -5,7 +5,7 @@
 namespace paddle_lite {
 namespace {
 
-// It runs before the host's own initialisers, which may make a group.
+// It runs before the application's own initialisers, which may make a group.
 [[gnu::constructor(101)]] void Register() {
   distributed::RegisterMpi(distributed::MakeMpiWorldEngine);
 }

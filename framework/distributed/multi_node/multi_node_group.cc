@@ -101,7 +101,7 @@ void CheckBackend(const NetworkEngine& engine, const GroupOptions& options, std:
 
 struct MultiNodeSubgroupMaker {
   std::shared_ptr<Group> operator()(const std::vector<int>& ranks, const GroupOptions& options) {
-    std::vector<int> members;  // Those on this machine, as the mesh numbers them.
+    std::vector<int> members;  // Those on this machine, as `local` numbers them.
     for (const int rank : ranks) {
       if (std::ranges::binary_search(neighbours, rank))
         members.push_back(IndexOf(neighbours, rank));

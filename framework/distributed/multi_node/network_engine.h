@@ -1,5 +1,5 @@
-// Groups over an engine, MPI's or the host's, that reaches other machines. paddle_lite::mpi is a
-// library of its own, so what it calls is exported. Hosts do not see this header.
+// Groups over an engine, MPI's or the application's, that reaches other machines. paddle_lite::mpi
+// is a library of its own, so what it calls is exported. Applications do not see this header.
 #pragma once
 
 #include <chrono>
@@ -33,7 +33,7 @@ NetworkEngine MakeEngine(GroupCallbacks callbacks);
 // Collective. `options` are resolved.
 std::shared_ptr<Group> MakeMultiNodeGroup(NetworkEngine engine, const GroupOptions& options);
 
-// The same for a host's `options`, which are checked before `make` runs.
+// The same for an application's `options`, which are checked before `make` runs.
 PADDLE_LITE_API ProcessGroup
 MakeProcessGroup(const std::function<NetworkEngine(std::chrono::milliseconds timeout)>& make,
                  const GroupOptions& options);

@@ -271,7 +271,7 @@ class NetworkTransport final : public HostTransport {
 
   NetworkRoutes routes_;
   Operation called_ = Operation::kBarrier;
-  bool lost_neighbour_ = false;  // The mesh is then broken.
+  bool lost_neighbour_ = false;  // The group is then closed.
   // Uninitialised, so a page takes memory only once it is used.
   const std::unique_ptr<std::byte[]> work_{new std::byte[kBufferBytes]};
   const std::unique_ptr<std::byte[]> sent_{new std::byte[kBufferBytes]};

@@ -13,7 +13,7 @@ namespace paddle_lite::distributed {
 
 // The ways from one rank to the others.
 struct NetworkRoutes {
-  std::shared_ptr<LocalRanks> local;  // A failure breaks it.
+  std::shared_ptr<LocalRanks> local;  // A failure closes it.
   GroupCallbacks all;
   std::unique_ptr<HostTransport> within;  // Among the local ranks', if there are several.
   // If not empty, the ranks of each machine, whose first sends for them all. Otherwise every rank

@@ -17,7 +17,7 @@
 namespace paddle_lite::distributed {
 
 // A communicator that cannot hang. NCCL's kernels wait for a missing rank for ever, so a thread
-// watches them. On any failure it breaks the mesh and aborts the communicator, which ends them.
+// watches them. On any failure it closes the group and aborts the communicator, which ends them.
 //
 // Finalising, destroying and even aborting may wait for the machine's other ranks. So these are the
 // last things that the thread does, by which time it needs nothing of this object.

@@ -1,7 +1,8 @@
 // Note [Steps]: the ranks advance in lockstep. In a step each posts its next number and waits for
 // everyone's. What a rank shares at step n lies in its slot n % 2, and it may overwrite that for
 // step n + 2, because by then all have posted n + 1 and so have finished reading it. Hence staged
-// data needs no step to say that it has been read. A symmetric buffer does: it is the host's.
+// data needs no step to say that it has been read. A symmetric buffer does: it is the
+// application's.
 #include <algorithm>
 #include <cstddef>
 #include <cstring>

@@ -26,7 +26,8 @@ struct OpenBlas {
                 int ldc) = nullptr;
   int (*get_threads)() = nullptr;
   void (*set_threads)(int) = nullptr;
-  // Of the other builds, OpenMP's would set the host's OpenMP, and the serial one may lack locks.
+  // Of the other builds, OpenMP's would set the application's OpenMP, and the serial one may lack
+  // locks.
   bool pthreads = false;
   bool ours_to_set = false;
 };
@@ -91,7 +92,7 @@ Blas::Blas() {
 
 Blas::~Blas() {
   const std::lock_guard lock(holds_mutex);
-  // A host that loads OpenBLAS later shares this copy, and must find it as it would have.
+  // An application that loads OpenBLAS later shares this copy, and must find it as it would have.
   if (--holds == 0 && threads_before != 1 && openblas.get_threads() == 1) {
     openblas.set_threads(threads_before);
   }

@@ -2,8 +2,9 @@
 //
 // Note [OpenBLAS threads]: their count is one setting for the whole process, it changes the bits,
 // and a fork while they work hangs. So an OpenBLAS that this library loaded is held at one thread
-// while a Blas exists, and the caller spreads the work. One that the host had loaded is the host's
-// to set. Either way a fork waits until no Blas exists, as a child would inherit OpenBLAS's locks.
+// while a Blas exists, and the caller spreads the work. One that the application had loaded is the
+// application's to set. Either way a fork waits until no Blas exists, as a child would inherit
+// OpenBLAS's locks.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
-// A namespace of its own, or a static link would merge these templates with the host's, which may
-// come from another version or instruction set.
+// A namespace of its own, or a static link would merge these templates with the application's,
+// which may come from another version or instruction set.
 #define Eigen paddle_lite_eigen
 #define EIGEN_DONT_PARALLELIZE
 

@@ -24,7 +24,7 @@ inline unsigned GridSize(std::int64_t wanted, const Stream& stream) {
 }
 
 // Unlike <<<>>>, cudaLaunchKernel returns its own status, so the thread's last error, which may be
-// the host's, is not consulted.
+// the application's, is not consulted.
 template <typename... Parameters>
 void Launch(void (*kernel)(Parameters...), unsigned blocks, const Stream& stream,
             const std::type_identity_t<Parameters>&... parameters) {

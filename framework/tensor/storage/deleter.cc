@@ -9,7 +9,8 @@
 namespace paddle_lite {
 namespace {
 
-// Deeper than any nesting that a host arranges on purpose, and little for any thread's stack.
+// Deeper than any nesting that an application arranges on purpose, and little for any thread's
+// stack.
 constexpr int kDeepestNesting = 16;
 
 struct Deletion {

@@ -7,7 +7,7 @@
 
 namespace paddle_lite {
 
-// What a Storage calls, once, to run the host's `deleter` on `data`.
+// What a Storage calls, once, to run the application's `deleter` on `data`.
 //
 // A deleter may drop a tensor that has a deleter of its own, and so on without end, as after many
 // round trips through DLPack. Past a small depth, the inner ones wait until the one that dropped

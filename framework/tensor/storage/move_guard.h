@@ -9,7 +9,7 @@
 namespace paddle_lite {
 
 // Keeps the library's work on a storage apart from an Offloader's move of it. Whichever comes
-// second is refused: waiting could deadlock, since either may be inside the host's callback.
+// second is refused: waiting could deadlock, since either may be inside the application's callback.
 class MoveGuard {
  public:
   // Some work has the storage's address, for as long as this or a copy lives.

@@ -34,7 +34,7 @@ class Storage {
  public:
   // `allocation` has no use declared.
   explicit Storage(memory::Allocation&& allocation);
-  // The host's own memory. `release` runs once no stream uses it.
+  // The application's own memory. `release` runs once no stream uses it.
   Storage(Place place, std::byte* data, std::size_t bytes, std::function<void()> release);
   ~Storage();
 

@@ -9,8 +9,8 @@
 namespace paddle_lite {
 
 // Marks tensors that a call has checked or taken pointers to, for as long as it may still run the
-// host's code: an out-of-memory or a progress callback. That code must not move their storage.
-// The tensors must outlive it, and marks end in the reverse of their order.
+// application's code: an out-of-memory or a progress callback. That code must not move their
+// storage. The tensors must outlive it, and marks end in the reverse of their order.
 class TensorsInUse {
  public:
   explicit TensorsInUse(std::span<const Tensor> tensors);

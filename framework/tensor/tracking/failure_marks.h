@@ -38,7 +38,7 @@ class FailureMarks {
   // Adds the outcomes that those bytes depend on to `outcomes`.
   void Collect(ViewBytes bytes, std::vector<WorkOutcome>& outcomes);
   void Add(ViewBytes bytes, std::span<const WorkOutcome> outcomes);
-  // Ends the marks on those bytes, or only the marks of failures that the host has heard of.
+  // Ends the marks on those bytes, or only the marks of failures that the application has heard of.
   void Remove(ViewBytes bytes, bool only_reported = false);
 
  private:

@@ -24,7 +24,7 @@ class Operand {
   static Operand Write(const Tensor& tensor, std::string_view what = "The tensor");
   // The same for work in place.
   static Operand Update(const Tensor& tensor, std::string_view what = "The tensor");
-  // For the host's own code, which may make sense of elements that share memory.
+  // For the application's own code, which may make sense of elements that share memory.
   static Operand WriteByApplication(const Tensor& tensor) { return {tensor, Kind::kUpdate}; }
   // For a signal, which is ordered as a write is, and touches no element.
   static Operand Fence(const Tensor& tensor) { return {tensor, Kind::kFence}; }

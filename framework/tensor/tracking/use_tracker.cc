@@ -112,7 +112,7 @@ void UseTracker::ForgetClosedStreams() {
   for (Use& use : uses_) {
     if (use.point.timeline->closed() && !use.point.IsDone()) use.point.FallBackToWholeDevice();
   }
-  // Uses with one stand-in merge at once. Counted apart, they would put the next poll ever later.
+  // Uses of the whole device merge at once. Counted apart, they would put the next poll ever later.
   uses_after_merging_ = 0;
   Prune();
   uses_after_polling_ = uses_.size();

@@ -1,9 +1,9 @@
 // Which streams may still touch which bytes of a storage.
 //
-// Note [Open uses]: the library's own work is recorded with its ticket. The host declares its work
-// before queueing it, so that use is open: it stands for whatever the stream holds when somebody
-// needs to know. It ends only when a conflicting use elsewhere touches all its bytes, since from
-// then on the host could not queue more without a race.
+// Note [Open uses]: the library's own work is recorded with its ticket. The application declares
+// its work before queueing it, so that use is open: it stands for whatever the stream holds when
+// somebody needs to know. It ends only when a conflicting use elsewhere touches all its bytes,
+// since from then on the host could not queue more without a race.
 #pragma once
 
 #include <atomic>

@@ -1,6 +1,6 @@
-# A host of paddle_lite. ROUTE is "installed" or "subdirectory".
+# An application of paddle_lite. ROUTE is "installed" or "subdirectory".
 cmake_minimum_required(VERSION 3.25)
-project(host LANGUAGES CXX)
+project(application LANGUAGES CXX)
 
 set(repository ${PROJECT_SOURCE_DIR}/../../..)
 cmake_path(NORMAL_PATH repository)
@@ -39,7 +39,7 @@ file(CONFIGURE OUTPUT readme.cc CONTENT "@example@\n" @ONLY)
 add_executable(readme readme.cc)
 target_link_libraries(readme PRIVATE paddle_lite::paddle_lite)
 
-# The flag definitions have to reach this program through the host's own static library.
+# The flag definitions have to reach this program through the application's own static library.
 add_library(engine STATIC flags.cc)
 target_link_libraries(engine PRIVATE paddle_lite::paddle_lite)
 file(CONFIGURE OUTPUT empty.cc CONTENT "")
@@ -59,7 +59,7 @@ foreach(order first last)
   target_include_directories(own_names_${order} PRIVATE own)
   target_link_libraries(own_names_${order} PRIVATE paddle_lite::paddle_lite)
 endforeach()
-target_compile_definitions(own_names_first PRIVATE HOST_HEADER_FIRST)
+target_compile_definitions(own_names_first PRIVATE OWN_HEADER_FIRST)
 
 if(WITH_MPI)
   if(ROUTE STREQUAL "installed")

@@ -1,4 +1,4 @@
-// The opt-in header, with the host's own Eigen.
+// The opt-in header, with the application's own Eigen.
 #include <paddle_lite/eigen.h>
 #include <paddle_lite/paddle_lite.h>
 

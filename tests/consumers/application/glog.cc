@@ -1,4 +1,4 @@
-// Usage: glog before|after|never, which says when the host initialises glog.
+// Usage: glog before|after|never, which says when the application initialises glog.
 #include <glog/logging.h>
 #include <paddle_lite/paddle_lite.h>
 
@@ -56,12 +56,13 @@ int main(int, char** argv) {
   if (when == "before") google::InitGoogleLogging(argv[0]);
   UseLibrary();
   Require(events.count == 0, "pool events are silent at --v=0");
-  Require(google::IsGoogleLoggingInitialized() == (when == "before"), "glog is left to the host");
+  Require(google::IsGoogleLoggingInitialized() == (when == "before"),
+          "glog is left to the application");
 
   if (when == "after") google::InitGoogleLogging(argv[0]);
   FLAGS_v = 1;
   UseLibrary();
   Require(events.count > 0, "pool events reach VLOG(1)");
-  Require(Handlers() == handlers, "the host's signal handlers are unchanged");
+  Require(Handlers() == handlers, "the application's signal handlers are unchanged");
   google::RemoveLogSink(&events);
 }

@@ -198,7 +198,7 @@ ProcessGroup JoinUncounted(int rank, int size, const std::string& job) {
   return ProcessGroup::FromEnvironment({.timeout = 60s});
 }
 
-TEST_F(Launchers, AGroupDividesThePinnedLimitThatTheHostHasNotSet) {
+TEST_F(Launchers, AGroupDividesThePinnedLimitThatTheApplicationHasNotSet) {
   OnProcesses(Exactly(4), [](int rank) {
     const std::string job = LeaveTheHarness();
     constexpr std::size_t kFractionBytes = 64 * kMiB;

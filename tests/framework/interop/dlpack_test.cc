@@ -5,7 +5,8 @@
 
 #include "tests/support/support.h"
 
-// As a host's dlpack.h defines them. The Python tests check the same against PyTorch and NumPy.
+// As an application's dlpack.h defines them. The Python tests check the same against PyTorch and
+// NumPy.
 struct DLTensor {
   void* data = nullptr;
   std::int32_t device_type = 1;

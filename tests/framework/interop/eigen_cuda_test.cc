@@ -63,7 +63,7 @@ TEST(EigenCUDA, AFailedLaunchThrows) {
   EXPECT_EQ(ToVector<float>(y), Floats({3, 3}));
 }
 
-TEST(EigenCUDA, LeavesTheHostsEarlierErrorToIt) {
+TEST(EigenCUDA, LeavesTheApplicationsEarlierErrorToIt) {
   SKIP_WITHOUT(kGpu0);
   ASSERT_EQ(cudaSetDevice(-1), cudaErrorInvalidDevice);
   EXPECT_NO_THROW(UseScratch(DeviceContextPool::Instance().Get(CUDAPlace(0)), 1));

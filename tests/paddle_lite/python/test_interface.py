@@ -28,4 +28,4 @@ def test_a_renamed_argument_is_noticed(tmp_path):
     stubs.write_text(stubs.read_text().replace("max_norm", "most"))
     result = check(tmp_path)
     assert result.returncode == 1
-    assert "breaks hosts: python paddle_lite.clip_by_global_norm(1: max_norm)" in result.stderr
+    assert "breaks users: python paddle_lite.clip_by_global_norm(1: max_norm)" in result.stderr

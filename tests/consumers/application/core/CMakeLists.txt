@@ -1,9 +1,9 @@
-# Hosts of paddle_lite::core that bring their own gflags and glog.
+# Applications of paddle_lite::core that bring their own gflags and glog.
 if(ROUTE STREQUAL "installed")
   find_package(paddle_lite CONFIG REQUIRED COMPONENTS core)
 endif()
 if(TARGET gflags OR TARGET glog::glog)
-  message(FATAL_ERROR "paddle_lite chose a gflags or a glog for a host of the core alone.")
+  message(FATAL_ERROR "paddle_lite chose a gflags or a glog for an application of the core alone.")
 endif()
 find_package(glog CONFIG REQUIRED)
 

@@ -69,7 +69,7 @@ TEST_F(Waiting, AnInterruptEndsEachWaitWhileRanksConnect) {
   const TempFolder key;
   const auto connect_as = [&](int rank) {
     return Throws(kUnavailable, {"was interrupted"}, [&] {
-      const distributed::LocalRanks mesh(key.path(), rank, {0, 1}, 20s);
+      const distributed::LocalRanks local(key.path(), rank, {0, 1}, 20s);
     });
   };
   // Rank 1 has connected, but has not said who it is.

@@ -29,9 +29,9 @@ function(paddle_lite_add_mpi_run name filter)
 endfunction()
 
 paddle_lite_add_mpi_run(collectives_on_mpi MpiWorld.*:*/cpu_4)
-paddle_lite_add_mpi_run(mpi_of_the_host HostsMpi.*)
+paddle_lite_add_mpi_run(mpi_of_the_application ApplicationsMpi.*)
 paddle_lite_add_mpi_run(mpi_early_end MpiEarlyEnd.*)
-paddle_lite_add_mpi_run(mpi_early_end_of_the_host HostsMpiEarlyEnd.*)
+paddle_lite_add_mpi_run(mpi_early_end_of_the_application ApplicationsMpiEarlyEnd.*)
 if(TARGET nccl_sim)
   paddle_lite_add_mpi_run(collectives_on_mpi_and_nccl */cuda_4
     $<TARGET_FILE:pl_cuda_sim> --devices=4 --)

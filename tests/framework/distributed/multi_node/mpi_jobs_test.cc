@@ -61,7 +61,7 @@ TEST(MpiEarlyEnd, ARankThatReturnsOrExitsIsNamed) {
   ExpectAllToNameRankOne([] { std::exit(0); });
 }
 
-TEST(HostsMpiEarlyEnd, ARankThatFinalisesIsNamed) {
+TEST(ApplicationsMpiEarlyEnd, ARankThatFinalisesIsNamed) {
   MPI_Init(nullptr, nullptr);
   bool finalised = false;
   ExpectAllToNameRankOne([&] { finalised = MPI_Finalize() == MPI_SUCCESS; });

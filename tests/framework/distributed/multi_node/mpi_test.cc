@@ -70,7 +70,7 @@ void CheckFork(std::optional<ProcessGroup>& world) {
   world->Barrier();
 }
 
-TEST(HostsMpi, IsBorrowedAndLeftAsItWas) {
+TEST(ApplicationsMpi, IsBorrowedAndLeftAsItWas) {
   EXPECT_TRUE(Throws(kUnavailable, {"MPI_Init"}, [] { GroupFromMpi(MPI_COMM_WORLD); }));
   MPI_Init(nullptr, nullptr);
   std::optional<ProcessGroup> world = ProcessGroup::FromEnvironment();

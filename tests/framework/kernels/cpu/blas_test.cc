@@ -23,7 +23,7 @@ Tensor Inexact(std::int64_t size) {
   return FromVector(values, kCpu).Reshape({size, size});
 }
 
-// A function of OpenBLAS, loaded as a host would, or null.
+// A function of OpenBLAS, loaded as an application would, or null.
 template <typename Function>
 Function* OpenBlas(const char* name) {
   void* library = dlopen("libopenblas.so.0", RTLD_NOW);
@@ -60,7 +60,7 @@ TEST(BlasThreads, UsesOpenBlasIfItOpensAndLeavesItsCount) {
   EXPECT_EQ(OpenBlasThreads(), 3);
 }
 
-TEST(BlasThreads, NeverSetsTheHostsOpenBlas) {
+TEST(BlasThreads, NeverSetsTheApplicationsOpenBlas) {
   InFreshProcess([] {
     if (!HasThreadedOpenBlas()) return;
     OpenBlas<void(int)>("openblas_set_num_threads")(3);

@@ -142,7 +142,7 @@ TEST_F(CudaCopy, RandomShapesStridesAndDTypes) {
   }
 }
 
-TEST_F(CudaCopy, ALaunchReportsItsOwnErrorAndNotTheHosts) {
+TEST_F(CudaCopy, ALaunchReportsItsOwnErrorAndNotTheApplications) {
   SKIP_WITHOUT_SIMULATOR();
   Array array(kInt32, {10});
   const kernels::Elements elements = array.ElementsOnDevice();

@@ -1,4 +1,4 @@
-// The host's own header, with the names that a framework tends to share with the library.
+// The application's own header, with the names that a framework tends to share with the library.
 #pragma once
 
 #define LOG(text) static_cast<void>(text)
