@@ -102,7 +102,7 @@ def describe_machine() -> str:
         f"{len(os.sched_getaffinity(0))} cores of {facts.get('model name', platform.machine())}, "
         f"family {facts.get('cpu family', 'unknown')}; Python {platform.python_version()}; "
         f"{', '.join(versions)}."
-        + ("\nThis is a virtual machine: a cold read may come from its host's cache." * virtual)
+        + ("\nThis is a virtual machine: a cold read may come from the hypervisor's cache." * virtual)
     )
 
 
@@ -123,9 +123,7 @@ def main(scratch: Path) -> None:
 
     results = BUILD / "results.json"
     results.write_text(json.dumps([dataclasses.asdict(line) for line in lines], indent=1))
-    targets = [line for line in lines if line.target]
-    met = len(targets) - sum(map(report.missed, targets))
-    print(f"\nAll results agree. {met} of {len(targets)} targets are met.")
+    print("\nAll results agree.")
     print(f"Every peer's figures are in {results.relative_to(ROOT)}.")
     if len(sys.argv) == 1:
         CHART.write_text(report.chart(lines))

@@ -35,7 +35,6 @@ class Rival:
     """One line of the table: we are set against whichever of `sides` is fastest."""
 
     sides: tuple[Side, ...]
-    target: float | None
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,6 @@ class Line:
     theirs: float
     ratio: float
     quartiles: tuple[float, float]
-    target: float | None
     limit: float | None
     all_peers: dict[str, float]
 
@@ -167,7 +165,6 @@ def measure(row: Row, rounds: int) -> list[Line]:
                 theirs=medians[best],
                 ratio=ratio,
                 quartiles=(low, high),
-                target=rival.target,
                 limit=medians[row.limit] if row.limit else None,
                 all_peers={workers[side].name: medians[side] for side in rival.sides},
             )

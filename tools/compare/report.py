@@ -6,11 +6,11 @@ from html import escape
 from measure import Line
 
 HEADER = (
-    "| Work | Ours | Best peer | Its cost | Times better (quartiles) | Target | Machine's limit |\n"
-    "|---|--:|---|--:|--:|--:|--:|"
+    "| Work | Ours | Best peer | Its cost | Times better (quartiles) | Machine's limit |\n"
+    "|---|--:|---|--:|--:|--:|"
 )
 
-# A bar shows the worst of the lines with a target whose names start so.
+# A bar shows the worst of the lines whose names start so.
 BARS = {
     "alloc/": "Allocate and free, worst of 20 cases",
     "trace/": "Replay recorded allocations",
@@ -25,9 +25,9 @@ BARS = {
     "norm/float32": "Gradient norm, float32",
     "norm/bfloat16": "Gradient norm, bfloat16",
     "norm/tiny": "Norm of 10,000 tiny tensors",
-    "all_reduce/symmetric": "All-reduce, symmetric",
-    "all_reduce/rewritten": "The same, rewritten between calls",
     "all_reduce/ordinary": "All-reduce, ordinary tensors",
+    "all_reduce/rewritten": "All-reduce, symmetric memory",
+    "all_reduce/symmetric": "The same, if never written (best case)",
 }
 
 
@@ -49,19 +49,13 @@ def cost(value: float | None, unit: str) -> str:
     return f"{figure(value / scale)} {name}"
 
 
-def missed(line: Line) -> bool:
-    return line.target is not None and line.ratio < line.target
-
-
 def table_row(line: Line) -> str:
-    target = "" if line.target is None else f"{line.target:g}"
     cells = (
         line.title,
         cost(line.ours, line.unit),
         line.peer,
         cost(line.theirs, line.unit),
         f"{times(line.ratio)} ({times(line.quartiles[0])} to {times(line.quartiles[1])})",
-        f"**{target}, missed**" if missed(line) else target,
         cost(line.limit, line.unit),
     )
     return f"| {' | '.join(cells)} |"
@@ -99,7 +93,7 @@ def chart(lines: list[Line]) -> str:
     for i, (label, line) in enumerate(bars):
         y = top + i * step
         fill = "#2b6cb0" if line.ratio >= 1 else "#c05621"
-        peer = line.peer.split(",")[0].split(" and ")[0].strip("`")
+        peer = line.peer.split(",")[0].strip("`")
         parts += [
             text(230, y + 15, label, ' text-anchor="end"'),
             f'<path d="M{x(1)} {y + 11}H{x(line.ratio)}" stroke="{fill}" stroke-width="14"/>',

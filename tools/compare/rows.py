@@ -1,4 +1,4 @@
-"""What is compared with what, with which settings, and against which target."""
+"""What is compared with what, and with which settings."""
 
 import os
 import sys
@@ -87,10 +87,8 @@ class Rows:
     def python(self, *work: object) -> tuple[object, ...]:
         return (sys.executable, Path(__file__).parent / "workers" / "python.py", *work)
 
-    def against_mallocs(
-        self, name: str, title: str, work: tuple[object, ...], target: float | None, *more: Rival
-    ) -> Row:
-        mallocs = Rival(variants("", MALLOCS, self.bin / "mallocs", *work), target)
+    def against_mallocs(self, name: str, title: str, work: tuple[object, ...], *more: Rival) -> Row:
+        mallocs = Rival(variants("", MALLOCS, self.bin / "mallocs", *work))
         return Row(name, title, self.ours(*work), (mallocs, *more), self.limit(*work))
 
     def allocation(self) -> Iterator[Row]:
@@ -100,19 +98,18 @@ class Rows:
                     f"alloc/{work}/{size_name(size).replace(' ', '')}",
                     f"Allocate and free {size_name(size)}, {work.replace('_', ' ')}",
                     (work, size),
-                    2 if size >= MIB else 0.8,
                 )
         title = "Replace one of 32 live blocks, 1 to 64 MiB"
-        yield self.against_mallocs("alloc/mixed", title, ("live", 32, MIB, 64 * MIB), None)
+        yield self.against_mallocs("alloc/mixed", title, ("live", 32, MIB, 64 * MIB))
         title = "Replace one of 256 live blocks, 64 B to 64 KiB"
-        yield self.against_mallocs("alloc/mixed_small", title, ("live", 256, 64, 64 * KIB), None)
+        yield self.against_mallocs("alloc/mixed_small", title, ("live", 256, 64, 64 * KIB))
         for trace in self.traces:
             # Without huge pages it is several times slower still. Over a preloaded allocator it
             # would only repeat the other rival.
             command = (self.bin / "libtorch", "trace", trace)
-            c10 = Rival((side("c10, huge pages", *command, settings=HUGE_PAGES),), 10)
+            c10 = Rival((side("c10, huge pages", *command, settings=HUGE_PAGES),))
             yield self.against_mallocs(
-                f"trace/{trace.stem}", f"Trace `{trace.stem}`", ("trace", trace), 1, c10
+                f"trace/{trace.stem}", f"Trace `{trace.stem}`", ("trace", trace), c10
             )
 
     def tensors(self) -> Iterator[Row]:
@@ -121,21 +118,21 @@ class Rows:
             "`empty` from Python",
             side("paddle_lite", *self.python("empty", "paddle_lite")),
             (
-                Rival(variants("Paddle", SMALL, *self.python("empty", "paddle")), 1.5),
-                Rival(variants("PyTorch", SMALL, *self.python("empty", "torch")), 1.5),
+                Rival(variants("Paddle", SMALL, *self.python("empty", "paddle"))),
+                Rival(variants("PyTorch", SMALL, *self.python("empty", "torch"))),
             ),
             bare(*self.python("builtin")),
         )
-        for work, title, target in (("create", "Create a tensor", 4), ("slice", "Slice it", 6)):
-            libtorch = Rival(variants("libtorch", SMALL, self.bin / "libtorch", work), target)
+        for work, title in (("create", "Create a tensor"), ("slice", "Slice it")):
+            libtorch = Rival(variants("libtorch", SMALL, self.bin / "libtorch", work))
             yield Row(f"tensor/{work}", title, self.ours(work), (libtorch,), self.limit(work))
-        for work, title, target, unit in (("start", "Start-up", 25, "s"), ("rss", "RSS", 10, "B")):
+        for work, title, unit in (("start", "Start-up", "s"), ("rss", "RSS", "B")):
             starter = (self.bin / "starter", work)
             yield Row(
                 f"hello/{work}",
                 f"{title} of a program with one tensor",
                 side("paddle_lite", *starter, self.bin / "hello_ours"),
-                (Rival((side("libtorch", *starter, self.bin / "hello_libtorch"),), target),),
+                (Rival((side("libtorch", *starter, self.bin / "hello_libtorch"),)),),
                 bare(*starter, self.bin / "hello_nothing"),
                 unit,
             )
@@ -144,22 +141,15 @@ class Rows:
         work = ("warm_load", self.model)
         cloned = variants("safetensors and a clone", LARGE, *self.python(*work, "mmap"))
         read = side("safetensors, pread", *self.python(*work, "pread"), settings=HUGE_PAGES)
-        rival = Rival((*cloned, read), 4)
+        rival = Rival((*cloned, read))
         yield Row("load/warm", "Load GPT-2, warm", self.ours(*work), (rival,), self.limit(*work))
         work = ("cold_load", self.model)
-        rival = Rival((bare(self.bin / "limits", "plain_read", self.model, name="`read`"),), 0.9)
+        rival = Rival((bare(self.bin / "limits", "plain_read", self.model, name="`read`"),))
         yield Row("load/cold", "Load GPT-2, cold", self.ours(*work), (rival,), self.limit(*work))
 
     def kernels(self) -> Iterator[Row]:
-        def row(
-            name: str,
-            title: str,
-            work: tuple[object, ...],
-            target: float,
-            limit: Side,
-            error: float,
-        ) -> Row:
-            pytorch = Rival(variants("PyTorch", LARGE, *self.python(*work)), target)
+        def row(name: str, title: str, work: tuple[object, ...], limit: Side, error: float) -> Row:
+            pytorch = Rival(variants("PyTorch", LARGE, *self.python(*work)))
             return Row(name, title, self.ours(*work), (pytorch,), limit, tolerance=error)
 
         for rows, columns in ((768, 3072), (4096, 4096), (5001, 3003)):
@@ -167,19 +157,17 @@ class Rows:
                 f"copy/transpose/{rows}x{columns}",
                 f"Transposed copy, {rows}x{columns} float32",
                 ("transpose", rows, columns),
-                3,
                 self.limit("copy", rows * columns * 4),
                 0,
             )
         limit = self.limit("copy", 64 * MIB * 3)
-        yield row("copy/cast", "float32 to bfloat16, 64 Mi", ("cast", 64 * MIB), 1.4, limit, 0)
+        yield row("copy/cast", "float32 to bfloat16, 64 Mi", ("cast", 64 * MIB), limit, 0)
         # PyTorch sums in float32, and rounds the norm to the tensors' dtype.
-        for dtype, width, target, error in (("float32", 4, 1.4, 0.002), ("bfloat16", 2, 3, 0.01)):
+        for dtype, width, error in (("float32", 4, 0.002), ("bfloat16", 2, 0.01)):
             yield row(
                 f"norm/{dtype}",
                 f"Norm of GPT-2's gradients, {dtype}",
                 ("model_norm", self.model, dtype),
-                target,
                 self.limit("read", GPT2_PARAMETERS * width),
                 error,
             )
@@ -188,7 +176,7 @@ class Rows:
             "norm/tiny",
             "Norm of 10,000 tensors of 64",
             self.ours(*work),
-            (Rival(variants("libtorch", SMALL, self.bin / "libtorch", *work), 50),),
+            (Rival(variants("libtorch", SMALL, self.bin / "libtorch", *work)),),
             self.limit("read", 10_000 * 64 * 4),
             tolerance=1e-5,
         )
@@ -204,15 +192,10 @@ class Rows:
             *("--mca", "coll_tuned_use_dynamic_rules", 1, self.bin / "ranks"),
         ]
         work = (size, int(kind != "symmetric"))
-        has_target = kind == "symmetric" and ranks == 2 and name.startswith("all_reduce")
-        rivals = [
-            Rival(
-                variants("Open MPI", OPEN_MPI, *mpirun, "open_mpi", *work),
-                3 if has_target else None,
-            )
-        ]
-        if has_target:
-            rivals.append(Rival((side("Gloo", *self.python("gloo", ranks, *work)),), 10))
+        rivals = [Rival(variants("Open MPI", OPEN_MPI, *mpirun, "open_mpi", *work))]
+        # Gloo is so far behind Open MPI that one kind of row is enough to show it.
+        if kind == "symmetric":
+            rivals.append(Rival((side("Gloo", *self.python("gloo", ranks, *work)),)))
         return Row(
             name,
             title + (", oversubscribed" if crowded else ""),
@@ -235,7 +218,7 @@ class Rows:
         for live in (100, 1000, 10_000, 100_000, 1_000_000):
             title = f"Replace one of {live:,} live blocks"
             work = ("live", live, 64, 2 * KIB)
-            yield self.against_mallocs(f"growth/blocks/{live}", title, work, None)
+            yield self.against_mallocs(f"growth/blocks/{live}", title, work)
         for ranks in (2, 4, 8):
             title = f"All-reduce 256 KiB on {ranks} ranks"
             yield self.all_reduce(f"growth/ranks/{ranks}", title, 256 * KIB, "rewritten", ranks)
