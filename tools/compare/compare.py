@@ -102,7 +102,7 @@ def describe_machine() -> str:
         f"{len(os.sched_getaffinity(0))} cores of {facts.get('model name', platform.machine())}, "
         f"family {facts.get('cpu family', 'unknown')}; Python {platform.python_version()}; "
         f"{', '.join(versions)}."
-        + ("\nThis is a virtual machine: a cold read may come from the hypervisor's cache." * virtual)
+        + ("\nThis is a virtual machine: a cold read may hit the hypervisor's cache." * virtual)
     )
 
 

@@ -27,7 +27,7 @@ BARS = {
     "norm/tiny": "Norm of 10,000 tiny tensors",
     "all_reduce/ordinary": "All-reduce, ordinary tensors",
     "all_reduce/rewritten": "All-reduce, symmetric memory",
-    "all_reduce/symmetric": "The same, if never written (best case)",
+    "all_reduce/symmetric": "The same, unwritten (best case)",
 }
 
 
