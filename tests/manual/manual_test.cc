@@ -4,6 +4,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <iostream>
 #include <sstream>
 
 #include "manual/embedding_0.inc"
@@ -29,16 +30,40 @@ class ManualTest : public OnEachPlace {
 INSTANTIATE_TEST_SUITE_P(, ManualTest, testing::Values(kCpu, kGpu0),
                          [](const auto& run) { return NameOf(run.param); });
 
-TEST_P(ManualTest, Memory) {
+TEST_P(ManualTest, Flags) {
+  const std::string before = GetFlag("cuda_pinned_memory_limit_mb");
+#include "manual/flags_0.inc"
+  EXPECT_EQ(memory::GetStats(CUDAPinnedPlace()).limit, std::size_t{512} << 20);
+  SetFlag("cuda_pinned_memory_limit_mb", before);
+}
+
+TEST_P(ManualTest, MemoryLimit) {
+  const memory::Stats before = memory::GetStats(place);
+  testing::internal::CaptureStderr();
+#include "manual/memory_0.inc"
+  const std::string printed = testing::internal::GetCapturedStderr();
+  EXPECT_NE(printed.find("Out of memory"), std::string::npos) << printed;
+  EXPECT_EQ(stats.limit, std::size_t{64} << 20);
+  EXPECT_EQ(stats.allocated - before.allocated, fits.nbytes());
+  memory::SetLimit(place, before.limit);
+}
+
+TEST_P(ManualTest, RawBytes) {
   const std::size_t bytes = 512;
   const Stream stream(place);
   const Stream second_stream(place);
-#include "manual/memory_0.inc"
+#include "manual/memory_1.inc"
   EXPECT_NE(block.ptr(), other.ptr());
   EXPECT_GE(memory::Used(place), 2 * bytes);
 }
 
 TEST_P(ManualTest, Tensors) {
+#include "manual/tensors_0.inc"
+  EXPECT_EQ(copy.dtype(), DType::kBFloat16);
+  EXPECT_EQ(values, Floats({1, 0, 3, 4, 0, 6}));
+}
+
+TEST_P(ManualTest, OwnKernel) {
   const Stream stream(place);
   const Tensor in = Filled({4}, 3);
   const Tensor out = Filled({4}, 0);
@@ -46,7 +71,7 @@ TEST_P(ManualTest, Tensors) {
     if (handle == nullptr) return void(std::memcpy(to, from, in.nbytes()));
     cuda::QueueCopy({0, handle}, place, to, place, from, in.nbytes());
   };
-#include "manual/tensors_0.inc"
+#include "manual/tensors_1.inc"
   EXPECT_TRUE(AllAre(out, 3));
 }
 
