@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
@@ -33,7 +34,7 @@ enum class DType : std::uint8_t {
 namespace dtype_detail {
 
 struct Facts {
-  std::size_t bytes;
+  std::size_t bytes;  // 1, 2, 4 or 8.
   bool floating;
   const char* name;
   const char* other_names;  // That ParseDType takes, between spaces.
@@ -42,9 +43,8 @@ struct Facts {
   int nccl_type;             // Its ncclDataType_t, or -1 if we do not send it as itself.
 };
 
-// The one table of the dtypes. As a switch it also works in device code, and a dtype that lacks a
-// row is a compiler warning. Inlining leaves each caller only the column that it reads.
-[[gnu::always_inline]] constexpr Facts FactsOf(DType dtype) {
+// The one table of the dtypes. As it is a switch, a dtype that lacks a row is a compiler warning.
+constexpr Facts FactsOf(DType dtype) {
   using enum DType;
   // clang-format off
   switch (dtype) {
@@ -68,12 +68,43 @@ struct Facts {
   return {1, false, "", "", "", 0, -1};  // The value is no dtype.
 }
 
+constexpr std::size_t CountDTypes() {
+  std::size_t count = 0;
+  while (*FactsOf(static_cast<DType>(count)).name != '\0') ++count;
+  return count;
+}
+
+// Two columns, packed into words at compile time. Kernels read them for each element, where a jump
+// through the table would cost a GPU registers.
+struct PackedFacts {
+  std::uint64_t log2_bytes = 0;  // Two bits for each dtype.
+  std::uint64_t floating = 0;    // One bit.
+};
+
+constexpr PackedFacts Pack() {
+  static_assert(CountDTypes() <= 32);
+  PackedFacts packed;
+  for (std::size_t i = 0; i < CountDTypes(); ++i) {
+    const Facts facts = FactsOf(static_cast<DType>(i));
+    packed.log2_bytes |= static_cast<std::uint64_t>(std::countr_zero(facts.bytes)) << (2 * i);
+    packed.floating |= static_cast<std::uint64_t>(facts.floating) << i;
+  }
+  return packed;
+}
+
+inline constexpr std::uint64_t kLog2Bytes = Pack().log2_bytes;
+inline constexpr std::uint64_t kFloating = Pack().floating;
+
 }  // namespace dtype_detail
 
 // Bytes an element.
-constexpr std::size_t SizeOf(DType dtype) { return dtype_detail::FactsOf(dtype).bytes; }
+constexpr std::size_t SizeOf(DType dtype) {
+  return 1U << ((dtype_detail::kLog2Bytes >> (2 * static_cast<unsigned>(dtype))) & 3);
+}
 
-constexpr bool IsFloating(DType dtype) { return dtype_detail::FactsOf(dtype).floating; }
+constexpr bool IsFloating(DType dtype) {
+  return ((dtype_detail::kFloating >> static_cast<unsigned>(dtype)) & 1) != 0;
+}
 
 // The dtype whose elements have the C++ type T.
 template <typename T>

@@ -34,7 +34,7 @@ check() {
 }
 
 if ((${#shell[@]} > 0)); then
-  check shellcheck "${shell[@]}"
+  check shellcheck --external-sources "${shell[@]}"
 fi
 
 venv=build/lint-venv

@@ -26,7 +26,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK=1
 PATH=$work/venv/bin:$PATH
 
 packages=(torch==2.16.0 numpy==2.4.6 safetensors==0.8.0)
-packages+=(pytest==9.2.0 hypothesis==6.177.3 mypy==2.5.0)
+packages+=(pytest==9.2.0 pytest-xdist==3.8.0 hypothesis==6.177.3 mypy==2.5.0)
 if $heavy; then packages+=(paddlepaddle==3.3.1 transformers==5.27.1); fi
 # uv unpacks PyTorch's gigabytes several times as fast as pip, and does so beside the build.
 pip install --quiet uv
@@ -51,17 +51,24 @@ echo "python_test: installed after $SECONDS s"
 
 python "$root/tests/paddle_lite/python/tour.py" tour.safetensors
 echo "python_test: the tour ran"
-pytest=(python -m pytest --quiet -rs -p no:cacheprovider)
+
+# Usage: run_tests FOLDER WORKERS [LAUNCHER...]
+run_tests() {
+  "${@:3}" python -m pytest --quiet -rs -p no:cacheprovider --junitxml=report.xml \
+    --numprocesses="$2" "$root/tests/paddle_lite/python/$1"
+  [[ ! -v PADDLE_LITE_CHECK_SKIPS ]] || "$root/tools/check_skips.py" report.xml
+}
+
 if $heavy; then
-  "${pytest[@]}" "$root/tests/paddle_lite/python/heavy"
+  run_tests heavy 0
   exit
 fi
-"${pytest[@]}" "$root/tests/paddle_lite/python"
+run_tests . 2
 
 if compgen -G 'venv/lib/*/site-packages/paddle_lite/lib/libcudart*' >/dev/null; then
   [[ -f $root/build/default/build.ninja ]] || cmake -S "$root" --preset default >/dev/null
   cmake --build "$root/build/default" --target pl_cuda_sim
-  "$root/build/default/bin/pl_cuda_sim" -- "${pytest[@]}" "$root/tests/paddle_lite/python/simulated"
+  run_tests simulated 0 "$root/build/default/bin/pl_cuda_sim" --
 elif command -v nvcc >/dev/null && [[ ${CMAKE_ARGS:-} != *WITH_CUDA=OFF* ]]; then
   echo "python_test: there is an nvcc, but the wheel has no CUDA support" >&2
   exit 1

@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -15,6 +16,21 @@ from pathlib import Path
 SOURCE_SUFFIXES = (".cc", ".cu")
 # From version 21 on it does not search system headers, which more than halves its time.
 CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy"
+# A precompiled header is good only for the same version.
+CLANG = Path(shutil.which(CLANG_TIDY) or CLANG_TIDY).resolve().with_name("clang++")
+PRECOMPILED_OPTIONS = ("-std=c++20", "-DNDEBUG")
+STANDARD_HEADERS = """
+    algorithm array atomic charconv chrono cmath condition_variable deque filesystem fstream
+    functional future list map memory mutex numeric optional random set span sstream string thread
+    unordered_map vector
+""".split()
+
+
+def sources_in(file: Path) -> list[Path]:
+    """The file itself, or those that CMake has joined in it."""
+    if file.parent.name != "Unity":
+        return [file]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
 
 
 def read_commands(builds: list[Path]) -> dict[Path, list[str]]:
@@ -22,7 +38,8 @@ def read_commands(builds: list[Path]) -> dict[Path, list[str]]:
     commands: dict[Path, list[str]] = {}
     for build in builds:
         for entry in json.loads((build / "compile_commands.json").read_text()):
-            commands.setdefault(Path(entry["file"]).resolve(), shlex.split(entry["command"]))
+            for source in sources_in(Path(entry["file"])):
+                commands.setdefault(source.resolve(), shlex.split(entry["command"]))
     return commands
 
 
@@ -56,6 +73,15 @@ def cuda_options(toolkit: Path, stubs: Path) -> list[str]:
     ]
 
 
+def precompile(folder: Path, name: str, headers: list[str]) -> list[str]:
+    """Parsing these is most of a file's time. Returns the options that use the result."""
+    header = folder / f"{name}.h"
+    header.write_text("".join(f"#include <{it}>\n" for it in headers))
+    command = [CLANG, "-x", "c++-header", "-fpch-instantiate-templates", *PRECOMPILED_OPTIONS]
+    subprocess.run([*command, "-w", header, "-o", f"{header}.pch"], check=True)
+    return ["-include-pch", f"{header}.pch"]
+
+
 def source_for(file: Path, compiled: list[Path]) -> Path | None:
     """A header is checked through a source that includes it, by choice its namesake."""
     if file.suffix in SOURCE_SUFFIXES:
@@ -82,8 +108,16 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as stubs:
         for_cuda = cuda_options(toolkit, Path(stubs)) if toolkit else []
 
+        standard = precompile(Path(stubs), "standard", STANDARD_HEADERS)
+        for_tests = precompile(Path(stubs), "tests", [*STANDARD_HEADERS, "gtest/gtest.h"])
+
         def tidy(source: Path) -> bool:
-            options = clang_options(commands[source]) + (for_cuda if source.suffix == ".cu" else [])
+            options = clang_options(commands[source])
+            if source.suffix == ".cu":
+                options += for_cuda
+            elif set(PRECOMPILED_OPTIONS) <= set(options):
+                uses_gtest = source.stem.endswith("_test") or source.parent.name == "support"
+                options += for_tests if uses_gtest else standard
             result = subprocess.run(
                 [CLANG_TIDY, "--quiet", source, "--", *options], capture_output=True, text=True
             )

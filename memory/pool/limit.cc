@@ -9,7 +9,7 @@ Limit Megabytes(Flag flag) {
   return {static_cast<std::size_t>(FlagValue(flag)) * kMiB, DescribeFlag(flag)};
 }
 
-Limit Share(Flag flag, const Machine& machine, int ranks) {
+Limit Share(Flag flag, const MachineResources& machine, int ranks) {
   const double share = FlagValue(flag) * static_cast<double>(machine.usable_memory());
   return {static_cast<std::size_t>(share) / ranks,
           StrCat(DescribeFlag(flag), " of ", DescribeUsableMemory(machine),
@@ -18,7 +18,7 @@ Limit Share(Flag flag, const Machine& machine, int ranks) {
 
 }  // namespace
 
-Limit LimitFromFlags(Place place, const Machine& machine) {
+Limit LimitFromFlags(Place place, const MachineResources& machine) {
   if (is_cpu_place(place)) return Share(Flag::kCpuFraction, machine, 1);
   if (is_cuda_pinned_place(place)) {
     const Limit share = Share(Flag::kPinnedFraction, machine, machine.local_ranks);

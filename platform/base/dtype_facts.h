@@ -10,14 +10,8 @@ namespace paddle_lite {
 
 using dtype_detail::FactsOf;
 
-consteval std::size_t CountDTypes() {
-  std::size_t count = 0;
-  while (*FactsOf(static_cast<DType>(count)).name != '\0') ++count;
-  return count;
-}
-
 inline constexpr auto kAllDTypes = [] {
-  std::array<DType, CountDTypes()> all = {};
+  std::array<DType, dtype_detail::CountDTypes()> all = {};
   for (std::size_t i = 0; i < all.size(); ++i) all[i] = static_cast<DType>(i);
   return all;
 }();

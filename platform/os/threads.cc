@@ -1,6 +1,7 @@
 #include "platform/os/threads.h"
 
 #include <csignal>
+#include <initializer_list>
 
 namespace paddle_lite {
 

@@ -15,7 +15,7 @@ extern "C" const char etext[];
 namespace paddle_lite::test {
 namespace {
 
-constinit std::atomic<std::int64_t> allocations{0};
+constinit std::atomic<std::int64_t> heap_allocations{0};
 constinit std::atomic<std::int64_t> live_bytes{0};
 
 // A block's last byte says whether it is counted.
@@ -27,7 +27,7 @@ void* TryAllocate(std::size_t bytes, const void* caller) noexcept {
   IsCounted(block) =
       Address(caller) >= Address(__executable_start) && Address(caller) < Address(etext);
   if (IsCounted(block)) {
-    ++allocations;
+    ++heap_allocations;
     live_bytes += static_cast<std::int64_t>(malloc_usable_size(block));
   }
   return block;
@@ -48,7 +48,7 @@ void Free(void* block) noexcept {
 
 }  // namespace
 
-std::int64_t HeapAllocations() { return allocations; }
+std::int64_t HeapAllocations() { return heap_allocations; }
 
 std::int64_t HeapBytes() { return live_bytes; }
 

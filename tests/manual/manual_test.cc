@@ -194,7 +194,7 @@ TEST_P(ManualTest, Recording) {
 #include "manual/recording_0.inc"
   Filled({1}, 0);
   SetFlag("memory_trace_file", "");
-  const std::string text = (std::ostringstream() << std::ifstream(path).rdbuf()).str();
+  const std::string text = ReadFile(path);
   EXPECT_NE(text.find("\nscope forward/layer 3\n"), std::string::npos) << text;
 }
 

@@ -9,8 +9,6 @@
 namespace paddle_lite::test {
 namespace {
 
-using kHugePage;
-using Region;
 using memory::Block;
 using memory::BuddyAllocator;
 

@@ -162,17 +162,18 @@ TEST(Copy, HostRangesMayOverlap) {
 }
 
 TEST(Copy, RefusesWhatCannotBeRight) {
-  constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
   char a = 0;
   char b = 0;
   Copy(kCpu, nullptr, kPinned, nullptr, 0);
-  EXPECT_TRUE(Throws(kInvalid, {"source is null"}, [&] { Copy(kCpu, &a, kCpu, nullptr, 1); }));
-  EXPECT_TRUE(Throws(kInvalid, {"negative"}, [&] { Copy(kCpu, &a, kCpu, &b, SIZE_MAX); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"source is null"},
+                     [&] { Copy(kCpu, &a, kCpu, nullptr, 1); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"negative"},
+                     [&] { Copy(kCpu, &a, kCpu, &b, SIZE_MAX); }));
   SKIP_WITHOUT(kGpu0);
   const Allocation block = Alloc(kGpu0, 100);
-  EXPECT_TRUE(
-      Throws(kInvalid, {"overlap"}, [&] { Copy(kGpu0, At(block, 1), kGpu0, At(block, 0), 2); }));
-  EXPECT_TRUE(Throws(kInvalid, {"cpu stream", "cuda:0"},
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"overlap"},
+                     [&] { Copy(kGpu0, At(block, 1), kGpu0, At(block, 0), 2); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"cpu stream", "cuda:0"},
                      [&] { CopyAsync(kCpu, &a, kGpu0, block.ptr(), 1, Stream(kCpu)); }));
 }
 

@@ -32,10 +32,6 @@ Modelled ForKernel(const Modelled& view) {
 }
 Place KernelPlace(const Tensor& tensor) { return OnDevice(tensor) ? tensor.place() : CPUPlace(); }
 
-cuda::StreamRef RefOf(const Stream& stream) {
-  return {stream.place().device(), stream.native_handle()};
-}
-
 }  // namespace
 
 ProgramThread::ProgramThread(std::uint64_t seed) : random_(seed) {}

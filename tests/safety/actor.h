@@ -6,10 +6,15 @@
 #include <random>
 #include <vector>
 
+#include "platform/cuda/runtime.h"
 #include "platform/stream.h"
 #include "tests/safety/model.h"
 
 namespace paddle_lite::test {
+
+inline cuda::StreamRef RefOf(const Stream& stream) {
+  return {stream.place().device(), stream.native_handle()};
+}
 
 // Gives the same stream each time, though it may borrow it anew.
 struct StreamSource {

@@ -2,16 +2,13 @@
 #include <thread>
 
 #include "platform/cuda/runtime.h"
+#include "tests/safety/actor.h"
 #include "tests/support/support.h"
 
 namespace paddle_lite::test {
 namespace {
 
 using Floats = std::vector<float>;
-
-cuda::StreamRef RefOf(const Stream& stream) {
-  return {stream.place().device(), stream.native_handle()};
-}
 
 TEST(OrderTest, AnotherReaderDoesNotEndADeclaredRead) {
   SKIP_WITHOUT(kGpu0);

@@ -44,15 +44,15 @@ void OpenBlas(benchmark::State& state) {
   });
 }
 
-void Sizes(benchmark::internal::Benchmark* family) {
+void MatmulSizes(benchmark::internal::Benchmark* family) {
   family->Args({32, 32, 32})->Args({256, 256, 256})->Args({1024, 1024, 1024});
   family->Args({128, 3072, 768})->Args({1, 3072, 768})->UseRealTime();
 }
 
-BENCHMARK(Ours<DType::kFloat32>)->Name("Matmul/float32/paddle_lite")->Apply(Sizes);
-BENCHMARK(OpenBlas)->Name("Matmul/float32/openblas")->Apply(Sizes);
-BENCHMARK(Ours<DType::kBFloat16>)->Name("Matmul/bfloat16/paddle_lite")->Apply(Sizes);
-BENCHMARK(OpenBlas)->Name("Matmul/bfloat16/openblas")->Apply(Sizes);
+BENCHMARK(Ours<DType::kFloat32>)->Name("Matmul/float32/paddle_lite")->Apply(MatmulSizes);
+BENCHMARK(OpenBlas)->Name("Matmul/float32/openblas")->Apply(MatmulSizes);
+BENCHMARK(Ours<DType::kBFloat16>)->Name("Matmul/bfloat16/paddle_lite")->Apply(MatmulSizes);
+BENCHMARK(OpenBlas)->Name("Matmul/bfloat16/openblas")->Apply(MatmulSizes);
 
 }  // namespace
 }  // namespace paddle_lite

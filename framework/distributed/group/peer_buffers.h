@@ -63,7 +63,8 @@ std::shared_ptr<Storage> MakeSymmetricStorage(Place place, std::size_t bytes);
 
 // Null unless the storage is from MakeSymmetricStorage.
 inline SymmetricState* SymmetricStateOf(const Storage& storage) {
-  return static_cast<SymmetricState*>(storage.AttachmentAs(StorageRole::kSymmetric));
+  if (storage.role() != StorageRole::kSymmetric) return nullptr;
+  return static_cast<SymmetricState*>(storage.attachment());
 }
 
 // A group's record of the storages that it has met. A rendezvous ends with its storage or its

@@ -79,14 +79,14 @@ struct OffloadState {
 
 // Null unless an Offloader has the storage.
 inline OffloadState* OffloadStateOf(const Storage& storage) {
-  return static_cast<OffloadState*>(storage.AttachmentAs(StorageRole::kMovable));
+  return storage.movable() ? static_cast<OffloadState*>(storage.attachment()) : nullptr;
 }
 
 struct RegisteredStorage {
   std::shared_ptr<Storage> storage;
   std::shared_ptr<const TensorName> name;
 
-  OffloadState& state() const { return *OffloadStateOf(*storage); }
+  OffloadState& state() const { return *static_cast<OffloadState*>(storage->attachment()); }
   bool at_home() const { return storage->place() == state().home; }
 };
 

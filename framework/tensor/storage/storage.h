@@ -51,8 +51,7 @@ class Storage {
     role_ = StorageRole::kOrdinary;
     attachment_ = nullptr;
   }
-  // That state, or null if it has another role.
-  void* AttachmentAs(StorageRole role) const { return role_ == role ? attachment_.get() : nullptr; }
+  void* attachment() const { return attachment_.get(); }
 
   bool movable() const { return role() == StorageRole::kMovable; }
   MoveGuard& move_guard() { return move_guard_; }

@@ -291,16 +291,15 @@ TEST_P(Collectives, ARefusalReachesEveryRankAndTheGroupCarriesOn) {
     const bool last = group.rank() == group.size() - 1;
     const Tensor tensor = Full({2}, 1, kInt32, checker.place());
     const std::string who = last ? "" : "Rank " + std::to_string(group.size() - 1) + " refused";
-    constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
-    EXPECT_TRUE(Throws(kInvalid, {who, "cannot average int32"}, [&] {
+    EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {who, "cannot average int32"}, [&] {
       group.AllReduce(tensor, last ? ReduceOp::kAverage : ReduceOp::kSum);
     }));
-    EXPECT_TRUE(Throws(kInvalid, {who, "HostView()"},
+    EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {who, "HostView()"},
                        [&] { group.AllReduce(last ? tensor.To(kPinned) : tensor); }));
     EXPECT_TRUE(Throws(ErrorCode::kOutOfRange, {who, "root is 9"},
                        [&] { group.Broadcast(tensor, last ? 9 : 0); }));
-    EXPECT_TRUE(
-        Throws(kInvalid, {"not [1]"}, [&] { group.AllGather(tensor.Slice(0, 1), tensor); }));
+    EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"not [1]"},
+                       [&] { group.AllGather(tensor.Slice(0, 1), tensor); }));
     group.AllReduce(tensor);
     EXPECT_EQ(ToVector<int>(tensor), std::vector<int>(2, group.size()));
   });

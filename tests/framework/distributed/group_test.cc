@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "framework/distributed/local/bootstrap_sockets.h"
+#include "framework/distributed/local/local_ranks.h"
 #include "platform/base/text.h"
 #include "platform/os/launcher.h"
 #include "tests/support/ranks.h"

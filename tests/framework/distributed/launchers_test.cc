@@ -46,15 +46,15 @@ class Launchers : public testing::Test {
 };
 
 // Sets "A=1 B=2" for its scope.
-class Variables {
+class ScopedVariables {
  public:
-  explicit Variables(std::string_view text) {
+  explicit ScopedVariables(std::string_view text) {
     for (const std::string_view entry : Split(text, ' ')) {
       const std::vector<std::string_view> sides = Split(entry, '=');
       setenv(names_.emplace_back(sides[0]).c_str(), std::string(sides[1]).c_str(), 1);
     }
   }
-  ~Variables() {
+  ~ScopedVariables() {
     for (const std::string& name : names_) unsetenv(name.c_str());
   }
 
@@ -104,7 +104,7 @@ TEST_F(Launchers, EachGivesTheGroupAndTheRecordingTheSameRank) {
   OnProcesses(Exactly(2), [](int rank) {
     for (const std::string& text : EveryLauncher(rank, 2, LeaveTheHarness())) {
       SCOPED_TRACE(text);
-      const Variables variables(text);
+      const ScopedVariables variables(text);
       const TempFolder folder;
       const ProcessGroup group = ProcessGroup::FromEnvironment({.timeout = 60s});
       SetFlag("memory_trace_file", folder.path() + "/job.trace");
@@ -125,7 +125,7 @@ TEST_F(Launchers, TwoJobsOfDeepSpeedOnItsDefaultPortNeverMeet) {
     const auto start = [&](int rank) {
       const pid_t child = fork();
       if (child != 0) return child;
-      const Variables variables(
+      const ScopedVariables variables(
           StrCat("RANK=", rank, " WORLD_SIZE=2 LOCAL_SIZE=2 CROSS_RANK=0 MASTER_PORT=", port));
       const Tensor tensor = Full({}, 1 + launchers.rank(), DType::kInt32, kCpu);
       EXPECT_NO_THROW(ProcessGroup::FromEnvironment({.timeout = 20s}).AllReduce(tensor));
@@ -147,7 +147,7 @@ TEST_F(Launchers, EachDividesThePinnedLimit) {
   // The machine is read once, so each rank of this test tries one launcher.
   OnProcesses(Exactly(static_cast<int>(EveryLauncher(0, 8, "").size())), [](int index) {
     const std::string text = EveryLauncher(3, 8, LeaveTheHarness())[index];
-    const Variables variables(text);
+    const ScopedVariables variables(text);
     EXPECT_EQ(memory::GetStats(kPinned).limit, UsableMemory() / 2 / 8) << text;
   });
 }
@@ -155,7 +155,7 @@ TEST_F(Launchers, EachDividesThePinnedLimit) {
 TEST_F(Launchers, AnySignOfOtherRanksRulesOutAGroupOfOne) {
   InFreshProcess([] {
     const auto refused = [](std::string_view text, ErrorCode code, std::string_view words) {
-      const Variables variables(text);
+      const ScopedVariables variables(text);
       return Throws(code, {words}, [] { ProcessGroup::FromEnvironment(); }) << " with " << text;
     };
     for (const char* sign : {"WORLD_SIZE=2", "LOCAL_RANK=1", "LOCAL_WORLD_SIZE=2", "LOCAL_SIZE=8",
@@ -186,7 +186,7 @@ TEST_F(Launchers, AProcessThatIsAloneStaysAGroupOfOne) {
          {"LOCAL_RANK=-1", "WORLD_SIZE=1 LOCAL_RANK=0", "RANK=0 WORLD_SIZE=1",
           "SLURM_PROCID=0 SLURM_NTASKS=8", "PMIX_RANK=0 OMPI_MCA_ess=singleton",
           "RANK=0 WORLD_SIZE=1 LOCAL_WORLD_SIZE=1 SLURM_PROCID=3 SLURM_STEP_NUM_TASKS=8"}) {
-      const Variables variables(text);
+      const ScopedVariables variables(text);
       EXPECT_EQ(ProcessGroup::FromEnvironment().size(), 1) << text;
     }
   });
@@ -194,7 +194,8 @@ TEST_F(Launchers, AProcessThatIsAloneStaysAGroupOfOne) {
 
 // No variable counts the machine's ranks, so only the group can tell.
 ProcessGroup JoinUncounted(int rank, int size, const std::string& job) {
-  const Variables variables(StrCat("RANK=", rank, " WORLD_SIZE=", size, " MASTER_PORT=", job));
+  const ScopedVariables variables(
+      StrCat("RANK=", rank, " WORLD_SIZE=", size, " MASTER_PORT=", job));
   return ProcessGroup::FromEnvironment({.timeout = 60s});
 }
 
@@ -229,7 +230,7 @@ TEST_F(Launchers, BoundRanksKeepTheirCoresAndOthersDivideThem) {
   // Each rank of this test tries one binding of 4 ranks on 16 cores: own cores, a socket, or none.
   OnProcesses(Exactly(3), [](int index) {
     LeaveTheHarness();
-    const Variables variables("RANK=0 WORLD_SIZE=4 LOCAL_WORLD_SIZE=4");
+    const ScopedVariables variables("RANK=0 WORLD_SIZE=4 LOCAL_WORLD_SIZE=4");
     pretended_cores = Cores{0, 4 << index};
     EXPECT_EQ(ThreadCount(), 4);
   });

@@ -11,8 +11,6 @@ namespace {
 
 using Floats = std::vector<float>;
 using Bytes = std::vector<std::uint8_t>;
-constexpr auto kPrecondition = ErrorCode::kPreconditionNotMet;
-constexpr auto kInvalid = ErrorCode::kInvalidArgument;
 
 class OffloaderTest : public OnEachPlace {
  protected:
@@ -130,7 +128,8 @@ TEST_P(OffloaderTest, TheHostUpdatesThroughAViewThatReloadRefuses) {
   {
     const Tensor part = moments.HostView().Slice(1, 2);
     *part.data<float>() *= 10;
-    EXPECT_TRUE(Throws(kPrecondition, {"tensor 1 of 'adam'", "float32 [2]", "HostView"},
+    EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet,
+                       {"tensor 1 of 'adam'", "float32 [2]", "HostView"},
                        [&] { states_.Reload({"adam"}); }));
     EXPECT_EQ(free.place(), kPinned);
   }
@@ -141,14 +140,14 @@ TEST_P(OffloaderTest, TheHostUpdatesThroughAViewThatReloadRefuses) {
 TEST_P(OffloaderTest, AReadOnlyKindIsNotCopiedBack) {
   const Tensor weight = FromVector<float>({1, 2}, home_);
   states_.Add("weights", weight, {.read_only = true});
-  EXPECT_TRUE(
-      Throws(kPrecondition, {"read-only", "while it is offloaded"}, [&] { weight.Fill(0); }));
+  EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"read-only", "while it is offloaded"},
+                     [&] { weight.Fill(0); }));
   states_.Offload({"weights"}, kPinned);
   weight.Slice(0, 1).Fill(5);
   auto* host = weight.data<float>();
   states_.Reload({"weights"});
   EXPECT_EQ(ToVector<float>(weight), Floats({5, 2}));
-  EXPECT_TRUE(Throws(kPrecondition, {"read-only"}, [&] { weight.data<float>(); }));
+  EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"read-only"}, [&] { weight.data<float>(); }));
 
   host[1] = 9;  // A copy back would overwrite this mark in the kept buffer.
   states_.Offload({"weights"}, kPinned);
@@ -194,7 +193,8 @@ TEST_P(OffloaderTest, AReloadThatDoesNotFitMovesNothingUnlessTheCallbackMakesRoo
   EXPECT_EQ(wanted[0].place(), kPinned);
 
   memory::SetOutOfMemoryCallback(home_, [&](const memory::OutOfMemory&) {
-    EXPECT_TRUE(Throws(kPrecondition, {"is moving it"}, [&] { states_.Reload({"wanted"}); }));
+    EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"is moving it"},
+                       [&] { states_.Reload({"wanted"}); }));
     states_.Offload({"cache"}, kPinned);
     return false;
   });
@@ -225,7 +225,8 @@ TEST_P(OffloaderTest, ACallbackCannotMoveWhatTheInterruptedCallUses) {
     return false;
   });
   const auto refuses = [&](const auto& call) {
-    return Throws(kPrecondition, {"Cannot offload tensor 0 of 'used'", "the call that"}, call);
+    return Throws(ErrorCode::kPreconditionNotMet,
+                  {"Cannot offload tensor 0 of 'used'", "the call that"}, call);
   };
   EXPECT_TRUE(refuses([&] { ClipByGlobalNorm({used}, 1, home_); }));
   EXPECT_TRUE(refuses([&] { GlobalNorm({}, home_, {.replicated = {used}}); }));
@@ -271,26 +272,30 @@ TEST_P(OffloaderTest, TheLargestIsPlacedFirstAndNamedByItsPosition) {
 TEST_P(OffloaderTest, AViewFromBeforeAddStopsReloadToo) {
   const Tensor tensor = PinEmpty({1}, DType::kFloat32);
   const Tensor view = tensor.HostView();
-  EXPECT_TRUE(Throws(kInvalid, {"`home` option"}, [&] { states_.Add("state", tensor); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"`home` option"},
+                     [&] { states_.Add("state", tensor); }));
   states_.Add("state", tensor, {.home = home_});
-  EXPECT_TRUE(Throws(kPrecondition, {"HostView"}, [&] { states_.Reload({"state"}); }));
-  EXPECT_TRUE(Throws(kInvalid, {"is offloaded", "Reload"}, [&] { GlobalNorm({tensor}, home_); }));
+  EXPECT_TRUE(
+      Throws(ErrorCode::kPreconditionNotMet, {"HostView"}, [&] { states_.Reload({"state"}); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"is offloaded", "Reload"},
+                     [&] { GlobalNorm({tensor}, home_); }));
 }
 
 TEST_P(OffloaderTest, MutableDataDoesNotReallocate) {
   Tensor tensor = FromVector<float>({1, 2}, home_);
   states_.Add("state", tensor);
-  EXPECT_TRUE(
-      Throws(kPrecondition, {"Offloader"}, [&] { tensor.mutable_data<float>({3}, home_); }));
+  EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"Offloader"},
+                     [&] { tensor.mutable_data<float>({3}, home_); }));
   states_.Offload({"state"}, kPinned);
-  EXPECT_TRUE(Throws(kPrecondition, {"Offloader"}, [&] { tensor.mutable_data<float>(home_); }));
+  EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"Offloader"},
+                     [&] { tensor.mutable_data<float>(home_); }));
   EXPECT_EQ(tensor.mutable_data<float>(kPinned)[1], 2);
 }
 
 TEST_P(OffloaderTest, RefusesByNameWhatCannotMove) {
   const Tensor fine = FromVector<float>({1}, home_);
   const auto refuses = [&](const Tensor& tensor, std::string_view why, KindOptions options = {}) {
-    return Throws(kInvalid, {"tensor 1 ", "'state'", why}, [&] {
+    return Throws(ErrorCode::kInvalidArgument, {"tensor 1 ", "'state'", why}, [&] {
       states_.Add("state", {fine, tensor}, options);
     });
   };
@@ -313,10 +318,11 @@ TEST_P(OffloaderTest, RefusesByNameWhatCannotMove) {
   EXPECT_TRUE(Throws(ErrorCode::kNotFound, {"'state'", "It has 'weights'"}, [&] {
     states_.Offload({"weights", "state"}, kPinned);
   }));
-  EXPECT_TRUE(Throws(kInvalid, {"pinned or cpu"}, [&] { states_.Offload({"weights"}, kGpu0); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"pinned or cpu"},
+                     [&] { states_.Offload({"weights"}, kGpu0); }));
 
   exported = TensorAccess::WithMoveBlocker(owner, MoveBlocker::kExport);
-  EXPECT_TRUE(Throws(kPrecondition, {"tensor 0 of 'weights'", "exported"},
+  EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"tensor 0 of 'weights'", "exported"},
                      [&] { states_.Offload({"weights"}, kPinned); }));
   EXPECT_TRUE(owner.place() == home_ && fine.place() == home_);
 }
@@ -338,7 +344,7 @@ TEST(OffloaderOrderTest, MovesBetweenHostPlaces) {
   const Tensor tensor = FromVector<float>({1, 2}, kGpu0);
   Offloader states;
   states.Add("state", tensor, {.read_only = true});
-  EXPECT_TRUE(Throws(kInvalid, {"cpu stream"},
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"cpu stream"},
                      [&] { states.OffloadAsync({"state"}, kPinned, Stream(kCpu)); }));
   for (const Place place : {kCpu, kPinned, kCpu}) {
     states.OffloadAsync({"state"}, place, Stream(kGpu0));

@@ -10,7 +10,6 @@ namespace {
 
 using Bytes = std::vector<std::uint8_t>;
 using Kinds = std::vector<std::string>;
-constexpr auto kPrecondition = ErrorCode::kPreconditionNotMet;
 constexpr std::size_t kLayerBytes = 1024;
 
 // Pinned layers of one tensor each, named "0", "1" and so on.
@@ -121,17 +120,19 @@ TEST_P(PrefetcherTest, RefusalsNameTheLayerAndLeaveTheWalkUsable) {
 
   Prefetcher walk(model.states, model.kinds, kLayerBytes);
   model.states.Reload({"0"});
-  EXPECT_TRUE(Throws(kPrecondition, {"'0'", "Offload it first"}, [&] { walk.Next(); }));
+  EXPECT_TRUE(
+      Throws(ErrorCode::kPreconditionNotMet, {"'0'", "Offload it first"}, [&] { walk.Next(); }));
   model.states.Offload({"0"}, kPinned);
   EXPECT_EQ(walk.Next(), 0);
-  EXPECT_TRUE(Throws(kPrecondition, {"'0'", "Prefetcher"}, [&] { model.states.Reload({"0"}); }));
-  EXPECT_TRUE(
-      Throws(kPrecondition, {"'0'", "Prefetcher"}, [&] { model.states.Offload({"0"}, kPinned); }));
+  EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"'0'", "Prefetcher"},
+                     [&] { model.states.Reload({"0"}); }));
+  EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"'0'", "Prefetcher"},
+                     [&] { model.states.Offload({"0"}, kPinned); }));
 
   Tensor holder = TensorAccess::WithMoveBlocker(model.weights[0], MoveBlocker::kExport);
-  EXPECT_TRUE(Throws(kPrecondition, {"'0'", "exported"}, [&] { walk.Next(); }));
+  EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"'0'", "exported"}, [&] { walk.Next(); }));
   holder = model.weights[1].HostView();
-  EXPECT_TRUE(Throws(kPrecondition, {"'1'", "HostView"}, [&] { walk.Next(); }));
+  EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"'1'", "HostView"}, [&] { walk.Next(); }));
   holder = Tensor();
   EXPECT_EQ(walk.Next(), 1);
   EXPECT_EQ(ToVector<std::uint8_t>(model.weights[1]), RandomBytes(kLayerBytes, 1));

@@ -4,7 +4,6 @@ namespace paddle_lite::test {
 namespace {
 
 using Ints = std::vector<int>;
-constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
 constexpr ErrorCode kState = ErrorCode::kPreconditionNotMet;
 
 class Tensors : public OnEachPlace {};
@@ -53,8 +52,8 @@ TEST_P(Tensors, ARefusedMutableDataChangesNothing) {
   Tensor tensor = FromVector(Ints{1, 2}, GetParam());
   EXPECT_TRUE(Throws(ErrorCode::kResourceExhausted, {},
                      [&] { tensor.mutable_data<float>({1LL << 50}, GetParam()); }));
-  EXPECT_TRUE(
-      Throws(kInvalid, {"negative"}, [&] { tensor.mutable_data<float>({-1}, GetParam()); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"negative"},
+                     [&] { tensor.mutable_data<float>({-1}, GetParam()); }));
   EXPECT_EQ(ToVector<int>(tensor), Ints({1, 2}));
 }
 
@@ -98,14 +97,16 @@ TEST(Tensor, WrapRefusesBadMemoryAndLeavesItToTheCaller) {
            {.strides = strides, .deleter = [](void*) { ADD_FAILURE(); }});
     };
   };
-  EXPECT_TRUE(Throws(kInvalid, {"null"}, wrap(nullptr, kCpu, {1})));
-  EXPECT_TRUE(Throws(kInvalid, {"[1, 1]"}, wrap(data.data(), kCpu, {1, 1})));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"null"}, wrap(nullptr, kCpu, {1})));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"[1, 1]"}, wrap(data.data(), kCpu, {1, 1})));
   EXPECT_TRUE(
       Throws(ErrorCode::kOutOfRange, {"address space"}, wrap(data.data(), kCpu, {INT64_MIN})));
   SKIP_WITHOUT(kGpu0);
-  EXPECT_TRUE(Throws(kInvalid, {"as cuda:0", "on cpu"}, wrap(data.data(), kGpu0, {1})));
+  EXPECT_TRUE(
+      Throws(ErrorCode::kInvalidArgument, {"as cuda:0", "on cpu"}, wrap(data.data(), kGpu0, {1})));
   const Tensor bytes = Empty({9}, DType::kUInt8, kGpu0);
-  EXPECT_TRUE(Throws(kInvalid, {"aligned"}, wrap(bytes.data<std::uint8_t>() + 1, kGpu0, {1})));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"aligned"},
+                     wrap(bytes.data<std::uint8_t>() + 1, kGpu0, {1})));
 }
 
 TEST(Tensor, MisuseIsNamed) {
@@ -115,9 +116,12 @@ TEST(Tensor, MisuseIsNamed) {
   EXPECT_TRUE(Throws(kState, {"no memory"}, [&] { none.data<float>(); }));
   EXPECT_TRUE(Throws(kState, {"no place"}, [&] { none.To(kCpu); }));
   EXPECT_TRUE(Throws(kState, {"no memory"}, [&] { Tensor().ShareDataWith(none); }));
-  EXPECT_TRUE(Throws(kInvalid, {"int32, not float32"}, [&] { ints.data<float>(); }));
-  EXPECT_TRUE(Throws(kInvalid, {"[2]", "[1]"}, [&] { ints.Slice(0, 1).CopyFrom(ints); }));
-  EXPECT_TRUE(Throws(kInvalid, {"at most 9"}, [] { Shape(std::vector<std::int64_t>(10, 1)); }));
+  EXPECT_TRUE(
+      Throws(ErrorCode::kInvalidArgument, {"int32, not float32"}, [&] { ints.data<float>(); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"[2]", "[1]"},
+                     [&] { ints.Slice(0, 1).CopyFrom(ints); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"at most 9"},
+                     [] { Shape(std::vector<std::int64_t>(10, 1)); }));
 }
 
 TEST(Tensor, HostViewIsThePinnedMemoryItself) {
@@ -127,7 +131,8 @@ TEST(Tensor, HostViewIsThePinnedMemoryItself) {
   EXPECT_EQ(pinned.HostView().Slice(1, 2).place(), kCpu);
   EXPECT_EQ(pinned.HostView().data<int>(), pinned.data<int>());
   SKIP_WITHOUT(kGpu0);
-  EXPECT_TRUE(Throws(kInvalid, {"cuda:0", "To("}, [&] { pinned.To(kGpu0).HostView(); }));
+  EXPECT_TRUE(
+      Throws(ErrorCode::kInvalidArgument, {"cuda:0", "To("}, [&] { pinned.To(kGpu0).HostView(); }));
 }
 
 }  // namespace

@@ -7,8 +7,6 @@
 namespace paddle_lite::test {
 namespace {
 
-constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
-
 // Where each element is, in row-major order.
 std::vector<std::int64_t> Positions(const Tensor& view, const Tensor& base) {
   std::vector<std::int64_t> positions;
@@ -75,7 +73,8 @@ TEST(Views, ReshapeSucceedsExactlyWhenStridesExist) {
       ASSERT_EQ(Positions(view.Reshape(dims), base), positions);
       ++views;
     } else {
-      ASSERT_TRUE(Throws(kInvalid, {"without a copy"}, [&] { view.Reshape(dims); }));
+      ASSERT_TRUE(
+          Throws(ErrorCode::kInvalidArgument, {"without a copy"}, [&] { view.Reshape(dims); }));
     }
   }
   EXPECT_GT(views, 100);
@@ -85,11 +84,15 @@ TEST(Views, ReshapeSucceedsExactlyWhenStridesExist) {
 TEST(Views, BadArgumentsAreNamed) {
   const Tensor base = Empty({2, 3}, DType::kInt32, kCpu);
   EXPECT_EQ(base.Reshape({-1, 2}).dims(), Shape({3, 2}));
-  EXPECT_TRUE(Throws(kInvalid, {"[2, 3]", "[4, -1]"}, [&] { base.Reshape({4, -1}); }));
-  EXPECT_TRUE(Throws(kInvalid, {"only one"}, [&] { base.Reshape({-1, -1}); }));
-  EXPECT_TRUE(Throws(kInvalid, {"anything"}, [&] { base.Slice(0, 0).Reshape({0, -1}); }));
-  EXPECT_TRUE(Throws(kInvalid, {"twice"}, [&] { base.Permute({1, -1}); }));
-  EXPECT_TRUE(Throws(kInvalid, {"takes 2"}, [&] { base.Permute({0}); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"[2, 3]", "[4, -1]"}, [&] {
+    base.Reshape({4, -1});
+  }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"only one"}, [&] { base.Reshape({-1, -1}); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"anything"}, [&] {
+    base.Slice(0, 0).Reshape({0, -1});
+  }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"twice"}, [&] { base.Permute({1, -1}); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"takes 2"}, [&] { base.Permute({0}); }));
   EXPECT_TRUE(Throws(ErrorCode::kOutOfRange, {"end <= 2"}, [&] { base.Slice(1, 3); }));
   EXPECT_TRUE(Throws(ErrorCode::kOutOfRange, {"no dimension 2"}, [&] { base.Transpose(0, 2); }));
 }

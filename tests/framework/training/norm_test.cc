@@ -9,7 +9,6 @@ namespace {
 
 using enum DType;
 using Floats = std::vector<float>;
-constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
 constexpr std::array kPowers = {2.0, 1.0, HUGE_VAL, 0.5, 3.0, 40.0};
 
 // Yields its tensors once, each a temporary.
@@ -167,18 +166,22 @@ TEST_P(Norms, RefusesByPosition) {
   const auto clip = [&](const Tensor& other) {
     return [&] { ClipByGlobalNorm({good, other}, 1, place()); };
   };
-  EXPECT_TRUE(Throws(kInvalid, {"position 1", "HostView()"}, clip(good.To(kPinned))));
-  EXPECT_TRUE(Throws(kInvalid, {"position 1 is int32"}, clip(good.To(kInt32))));
+  EXPECT_TRUE(
+      Throws(ErrorCode::kInvalidArgument, {"position 1", "HostView()"}, clip(good.To(kPinned))));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"position 1 is int32"}, clip(good.To(kInt32))));
   EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"position 1"}, clip(Tensor())));
-  EXPECT_TRUE(Throws(kInvalid, {"positions 0 and 1", "tied"}, clip(good.Slice(1, 2))));
+  EXPECT_TRUE(
+      Throws(ErrorCode::kInvalidArgument, {"positions 0 and 1", "tied"}, clip(good.Slice(1, 2))));
   if (is_gpu_place(place())) {
-    EXPECT_TRUE(Throws(kInvalid, {"position 1 is on cpu", "cuda:0"}, clip(good.To(kCpu))));
+    EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"position 1 is on cpu", "cuda:0"},
+                       clip(good.To(kCpu))));
   }
   for (const double p : {0.0, -1.0, std::nan("")}) {
-    EXPECT_TRUE(Throws(kInvalid, {"positive"}, [&] { Norm({good}, p); }));
+    EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"positive"}, [&] { Norm({good}, p); }));
   }
-  EXPECT_TRUE(Throws(kInvalid, {"max_norm"}, [&] { ClipByGlobalNorm({good}, -1, place()); }));
-  EXPECT_TRUE(Throws(kInvalid, {"HostView()"}, [] { GlobalNorm({}, kPinned); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"max_norm"},
+                     [&] { ClipByGlobalNorm({good}, -1, place()); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"HostView()"}, [] { GlobalNorm({}, kPinned); }));
   EXPECT_EQ(ToVector<float>(good), Floats({3, 4}));
 }
 
@@ -221,7 +224,7 @@ TEST(Norm, OfAGpt2OfElementsIsExactOnAnyThreadCount) {
   RecordProperty("relative_error", testing::PrintToString(first / std::sqrt(total) - 1));
 
   // Before its last rounding too, where a changed order of summing would show.
-  const kernels::cpu::Member elements = {tensor.data<float>(), tensor.numel(), kFloat32};
+  const kernels::cpu::FlatTensor elements = {tensor.data<float>(), tensor.numel(), kFloat32};
   const double sum = kernels::cpu::Norm({&elements, 1}, 2).sum;
   for (const char* threads : {"1", "3", "7"}) {
     SetFlag("paddle_num_threads", threads);

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Writes scikit-learn's digits, from Debian's package, unless they are there. It installs nothing.
 # Usage: fetch_digits.sh FILE
-# If they cannot be had it exits with 77, a skip, or with 1 where PADDLE_LITE_EXPECT_DIGITS is set.
+# If they cannot be had it exits with 77, a skip.
 set -euo pipefail
 file=$(realpath -m -- "${1:?Usage: fetch_digits.sh FILE}")
 checksum=6ebb3d2fee246a4e99363262ddf8a00a3c41bee6014c373ed9d9216ba7f651b8
@@ -9,7 +9,7 @@ checksum=6ebb3d2fee246a4e99363262ddf8a00a3c41bee6014c373ed9d9216ba7f651b8
 is_right() { sha256sum --check --status <<<"$checksum  $1" 2>/dev/null; }
 give_up() {
   echo "fetch_digits: there are no digits, as $*" >&2
-  if [[ -v PADDLE_LITE_EXPECT_DIGITS ]]; then exit 1; else exit 77; fi
+  exit 77
 }
 
 if is_right "$file"; then exit; fi

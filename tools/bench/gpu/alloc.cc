@@ -59,7 +59,7 @@ void AddPinned(std::size_t bytes) {
   });
 }
 
-[[maybe_unused]] const bool kRegistered = [] {
+[[maybe_unused]] const bool kAllocRegistered = [] {
   for (const auto add : {AddDevice, AddPinned}) {
     for (const std::size_t bytes : {kKiB, 64 * kKiB, 2 * kMiB, 64 * kMiB}) {
       if (!Simulated() || bytes < kMiB) add(bytes);

@@ -43,7 +43,7 @@ void AddCopy(const std::string& name, Copier copy, Place host_place, bool upload
   });
 }
 
-[[maybe_unused]] const bool kRegistered = [] {
+[[maybe_unused]] const bool kCopyRegistered = [] {
   for (const bool upload : {true, false}) {
     for (const Place host : {Place(CUDAPinnedPlace()), Place(CPUPlace())}) {
       for (const std::size_t bytes : {4 * kKiB, 64 * kKiB, kMiB, 16 * kMiB, 256 * kMiB}) {

@@ -68,7 +68,7 @@ void AddNorm(std::int64_t elements, std::int64_t tensors, DType dtype) {
   });
 }
 
-[[maybe_unused]] const bool kRegistered = [] {
+[[maybe_unused]] const bool kKernelsRegistered = [] {
   const std::int64_t side = Simulated() ? 64 : 8192;
   const std::int64_t image = Simulated() ? 2 : 112;
   const std::int64_t elements = 2 * side * side;

@@ -44,7 +44,7 @@ void TimeLoads(benchmark::State& state, const std::function<void()>& load) {
   state.SetBytesProcessed(state.iterations() * Model().bytes);
 }
 
-[[maybe_unused]] const bool kRegistered = [] {
+[[maybe_unused]] const bool kLoadRegistered = [] {
   Add("Load/warm/paddle_lite", [](benchmark::State& state) {
     TimeLoads(state, [] { LoadSafetensors(Model().path, kGpu); });
   });

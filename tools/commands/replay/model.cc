@@ -12,7 +12,6 @@
 namespace paddle_lite::tools {
 namespace {
 
-using Region;
 using Note = FunctionRef<void(Verb verb, Region region)>;
 
 // The most that a flag can set.

@@ -85,9 +85,9 @@ class LiveBlocks {
   std::vector<std::uint32_t> free_slots_;
 };
 
-class Parser {
+class RecordingParser {
  public:
-  explicit Parser(Lines& lines) : lines_(lines) {}
+  explicit RecordingParser(Lines& lines) : lines_(lines) {}
 
   Recording Parse() {
     lines_.Next();
@@ -220,6 +220,6 @@ bool IsRecording(Lines& lines) {
   return false;
 }
 
-Recording ParseRecording(Lines& lines) { return Parser(lines).Parse(); }
+Recording ParseRecording(Lines& lines) { return RecordingParser(lines).Parse(); }
 
 }  // namespace paddle_lite::tools

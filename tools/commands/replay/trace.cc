@@ -8,9 +8,9 @@
 namespace paddle_lite::tools {
 namespace {
 
-class Parser {
+class TraceParser {
  public:
-  explicit Parser(Lines& lines) : lines_(lines) {}
+  explicit TraceParser(Lines& lines) : lines_(lines) {}
 
   Trace Parse(std::size_t most_lines) {
     while (lines_.Next()) {
@@ -82,6 +82,8 @@ Trace ParseTrace(std::istream& input, std::string_view name, std::size_t most_li
   return ParseTrace(lines, most_lines);
 }
 
-Trace ParseTrace(Lines& lines, std::size_t most_lines) { return Parser(lines).Parse(most_lines); }
+Trace ParseTrace(Lines& lines, std::size_t most_lines) {
+  return TraceParser(lines).Parse(most_lines);
+}
 
 }  // namespace paddle_lite::tools

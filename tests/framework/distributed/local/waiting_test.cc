@@ -10,6 +10,7 @@
 
 #include "framework/distributed/local/bootstrap_sockets.h"
 #include "framework/distributed/local/interrupt.h"
+#include "framework/distributed/local/local_ranks.h"
 #include "tests/framework/distributed/suspension.h"
 #include "tests/support/ranks.h"
 
