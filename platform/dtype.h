@@ -81,8 +81,12 @@ struct PackedFacts {
   std::uint64_t floating = 0;    // One bit.
 };
 
+inline constexpr unsigned kSlots = 32;
+// Even a value that is no dtype gives a shift that is defined.
+constexpr unsigned SlotOf(DType dtype) { return static_cast<unsigned>(dtype) % kSlots; }
+
 constexpr PackedFacts Pack() {
-  static_assert(CountDTypes() <= 32);
+  static_assert(CountDTypes() <= kSlots);
   PackedFacts packed;
   for (std::size_t i = 0; i < CountDTypes(); ++i) {
     const Facts facts = FactsOf(static_cast<DType>(i));
@@ -99,11 +103,11 @@ inline constexpr std::uint64_t kFloating = Pack().floating;
 
 // Bytes an element.
 constexpr std::size_t SizeOf(DType dtype) {
-  return 1U << ((dtype_detail::kLog2Bytes >> (2 * static_cast<unsigned>(dtype))) & 3);
+  return 1U << ((dtype_detail::kLog2Bytes >> (2 * dtype_detail::SlotOf(dtype))) & 3);
 }
 
 constexpr bool IsFloating(DType dtype) {
-  return ((dtype_detail::kFloating >> static_cast<unsigned>(dtype)) & 1) != 0;
+  return ((dtype_detail::kFloating >> dtype_detail::SlotOf(dtype)) & 1) != 0;
 }
 
 // The dtype whose elements have the C++ type T.

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the figures of docs/limits.md: time and peak RSS for large and for hostile inputs.
+"""Prints the time and peak RSS that docs/performance.md gives for large and hostile inputs.
 
 Usage: tests/fuzz/measure_limits.py BIN_FOLDER [WORD...]   (words pick inputs by their titles)
 It needs GNU time, which unlike a child of this script starts with no memory of its own.

@@ -281,7 +281,7 @@ TEST(Nvtx, MarksCopiesAndCollectives) {
     setenv("NVTX_INJECTION64_PATH", BesideThisProgram(PADDLE_LITE_PROFILER).c_str(), 1);
     setenv("RECORD_NVTX_TO", path.c_str(), 1);
     const auto ranges = [&](const std::function<void()>& call) {
-      std::filesystem::remove(path);
+      WriteFile(path, "");
       call();
       return ReadFile(path);
     };

@@ -1,4 +1,5 @@
 // Places, dtypes, text and logging.
+#include "platform/base/dtype_facts.h"
 #include "platform/base/log.h"
 #include "platform/base/text.h"
 #include "tests/support/support.h"
@@ -36,8 +37,8 @@ TEST(Place, AnAbsentDeviceSaysWhy) {
 }
 
 TEST(DType, NamesRoundTripAndSizesMatchThem) {
-  for (int i = 0; i <= static_cast<int>(DType::kFloat64); ++i) {
-    const auto dtype = static_cast<DType>(i);
+  ASSERT_GT(kAllDTypes.size(), static_cast<std::size_t>(DType::kFloat64));
+  for (const DType dtype : kAllDTypes) {
     const std::string name = ToString(dtype);
     EXPECT_EQ(ParseDType(name), dtype);
     const std::size_t digit = name.find_first_of("0123456789");

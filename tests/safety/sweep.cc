@@ -36,6 +36,9 @@ std::atomic<int> errors_logged = 0;
 
 bool IsCudaCall(const std::string& call) { return call == "*" || call.starts_with("cu"); }
 
+// The CUDA call that was made to fail, if one has.
+std::string FailedCudaCall() { return cuda_sim::IsLoaded() ? cuda_sim::LastFault() : ""; }
+
 // What the process holds of CUDA's.
 struct CudaResources {
   CudaResources() {
@@ -140,7 +143,7 @@ Outcome RunOnce(Scenario scenario, const Fault& fault, int nth, CudaResources& b
   } catch (const std::exception& error) {
     ADD_FAILURE() << error.what();
   }
-  const std::string failed = SystemFaultFired() ? fault.call : cuda_sim::LastFault();
+  const std::string failed = SystemFaultFired() ? fault.call : FailedCudaCall();
   cuda_sim::ClearFaults();
   FailNthSystemCall("", 0, false);
   if (may_leak) __lsan_enable();
@@ -207,7 +210,7 @@ void Trial::Do(const std::function<void()>& action) {
     if (threw_ || !SystemFaultFired()) throw;
     threw_ = true;
   } catch (const Error& error) {
-    if (threw_ || (!SystemFaultFired() && cuda_sim::LastFault().empty())) throw;
+    if (threw_ || (!SystemFaultFired() && FailedCudaCall().empty())) throw;
     threw_ = true;
     // Without a count of the devices, the library can only say why there are none.
     const bool no_devices =
@@ -219,12 +222,12 @@ void Trial::Do(const std::function<void()>& action) {
   action();
 }
 
-bool Trial::DeviceIsLost() const { return fault_.sticky && !cuda_sim::LastFault().empty(); }
+bool Trial::DeviceIsLost() const { return fault_.sticky && !FailedCudaCall().empty(); }
 
 void Sweep(Scenario scenario, const std::vector<Fault>& faults) {
-  CudaResources holdings = Settle();
-  FailEachInTurn(
-      faults, [&](const Fault& fault, int nth) { return RunOnce(scenario, fault, nth, holdings); });
+  CudaResources held = Settle();
+  FailEachInTurn(faults,
+                 [&](const Fault& fault, int nth) { return RunOnce(scenario, fault, nth, held); });
 }
 
 void SweepFromColdStart(Scenario scenario, const std::vector<Fault>& faults) {

@@ -7,6 +7,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "platform/base/dtype_facts.h"
+
 namespace paddle_lite::test {
 namespace {
 
@@ -60,11 +62,7 @@ Real RoundTo(Real value, DType dtype) {
 
 }  // namespace
 
-std::vector<DType> AllDTypes() {
-  std::vector<DType> dtypes;
-  for (int i = 0; i <= static_cast<int>(kFloat64); ++i) dtypes.push_back(static_cast<DType>(i));
-  return dtypes;
-}
+std::vector<DType> AllDTypes() { return {kAllDTypes.begin(), kAllDTypes.end()}; }
 
 std::vector<DType> FloatingDTypes() {
   return {kFloat8E4M3, kFloat8E5M2, kFloat16, kBFloat16, kFloat32, kFloat64};

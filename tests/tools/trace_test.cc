@@ -82,10 +82,10 @@ TEST(Recording, MayLackTheAllocationOrTheFreeOfAnEarlyBlock) {
   const tools::Recording recording = ParseRecording(
       std::string(kStart) +
       "free 1 cpu 40\nreturn 1 cpu 40 64\nalloc 2 cpu 80 64 1\nalloc 3 cpu 80 128 70\n");
-  tools::Levels levels;
-  for (const tools::Event& event : recording.places.at(0).events) levels.Apply(event);
-  EXPECT_EQ(levels.allocated, 128);
-  EXPECT_EQ(levels.reserved, 0);
+  tools::PoolFigures figures;
+  for (const tools::Event& event : recording.places.at(0).events) figures.Apply(event);
+  EXPECT_EQ(figures.allocated, 128);
+  EXPECT_EQ(figures.reserved, 0);
 }
 
 TEST(Recording, NamesTheLineAndTheCause) {

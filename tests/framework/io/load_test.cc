@@ -137,6 +137,23 @@ TEST_P(Load, FileChangedWhileBeingReadIsAnError) {
   }
 }
 
+TEST(LoadError, HasAnErrnoOnlyWhereASystemCallFailed) {
+  const auto errno_of = [](const std::string& path) {
+    try {
+      SafetensorsReader reader(path);
+    } catch (const Error& error) {
+      return error.error_number();
+    }
+    return -1;
+  };
+  const TempFolder folder;
+  const std::string loop = folder.path() + "/loop.safetensors";
+  std::filesystem::create_symlink(loop, loop);
+  EXPECT_EQ(errno_of(loop), ELOOP);
+  EXPECT_EQ(errno_of(folder.path() + "/absent.safetensors"), ENOENT);
+  EXPECT_EQ(errno_of(folder.Write("No such file or directory", "not a checkpoint")), 0);
+}
+
 // The write sets the modification time as it starts, which is before the header is read.
 TEST(LoadDuringOneLargeWrite, GivesOneVersion) {
   const TempFolder folder;

@@ -21,15 +21,18 @@ function(add_fuzzer name)
   target_link_libraries(${name}_fuzz PRIVATE common ${ARGN})
 endfunction()
 
-add_sources(common platform/dtype.cc platform/error.cc platform/base/text.cc tests/fuzz/fuzz.cc)
+add_sources(common
+  platform/base/text.cc platform/dtype.cc platform/error.cc platform/os/file_size_limit.cc
+  tests/fuzz/fuzz.cc)
 add_sources(flags platform/flags.cc platform/os/fork.cc)
 add_sources(place platform/cuda/no_runtime.cc platform/place.cc)
 add_sources(trace
   tools/commands/replay/layout.cc tools/commands/replay/recording.cc tools/commands/replay/trace.cc)
-add_sources(io
-  framework/io/checkpoint/checkpoint.cc framework/io/file/input_file.cc framework/io/checkpoint/folder.cc framework/io/formats/safetensors/header.cc
-  framework/io/formats/json.cc framework/io/checkpoint/shard_index.cc framework/io/formats/other_formats.cc framework/tensor/layout/strides.cc
-  framework/tensor/shape.cc)
+file(GLOB_RECURSE parsers CONFIGURE_DEPENDS RELATIVE ${root}
+  ${root}/framework/io/checkpoint/*.cc ${root}/framework/io/formats/*.cc)
+add_sources(io ${parsers}
+  framework/io/file/input_file.cc framework/io/file/path_hint.cc
+  framework/tensor/layout/strides.cc framework/tensor/shape.cc)
 target_link_libraries(io PUBLIC nlohmann_json::nlohmann_json)
 
 add_fuzzer(flag flags)

@@ -114,3 +114,13 @@ def test_an_os_error_has_the_callers_path(path):
         with pytest.raises(FileNotFoundError) as caught:
             call(name)
         assert (caught.value.errno, caught.value.filename) == (errno.ENOENT, str(name))
+
+
+def test_an_os_error_does_not_come_from_the_words_of_a_name(tmp_path):
+    loop = tmp_path / "Permission denied.safetensors"
+    loop.symlink_to(loop)
+    with pytest.raises(OSError) as ours:
+        pl.load(loop, "cpu")
+    with pytest.raises(OSError) as pythons:
+        loop.read_bytes()
+    assert ours.value.errno == pythons.value.errno == errno.ELOOP

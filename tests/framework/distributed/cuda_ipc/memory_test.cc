@@ -51,7 +51,7 @@ TEST(IpcMemory, DroppingSymmetricTensorsDoesNotWaitForASignal) {
       memory::Release(place);  // It closes the other rank's blocks,
       group.Barrier();
       memory::Release(place);  // and then frees those that the other has closed.
-      return cuda_sim::DeviceBytes(place.device());
+      return SimulatorSees(place) ? cuda_sim::DeviceBytes(place.device()) : 0;
     };
     const std::size_t before = held();
     std::optional<SymmetricMemory> shared =

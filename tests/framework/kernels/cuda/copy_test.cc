@@ -6,6 +6,7 @@
 #include <random>
 
 #include "framework/kernels/cuda/kernels.h"
+#include "platform/base/dtype_facts.h"
 #include "tests/framework/kernels/cuda/array.h"
 
 namespace paddle_lite::test {
@@ -15,7 +16,7 @@ using enum DType;
 
 constexpr DType kOfEachWidth[] = {kBool, kFloat16, kFloat32, kFloat64};
 constexpr DType kHot[] = {kFloat8E4M3, kFloat8E5M2, kFloat16, kBFloat16, kFloat32};
-constexpr int kDTypes = static_cast<int>(kFloat64) + 1;
+constexpr int kDTypes = kAllDTypes.size();
 
 // One pair for each way to move single elements.
 constexpr std::pair<DType, DType> kPairs[] = {{kBool, kBool},        {kFloat16, kFloat16},
