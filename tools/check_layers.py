@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-# A file may use its own layer and those of lower rank.
-RANKS = {
+# A file may use its own layer and those of a lower level.
+LEVELS = {
     "platform": 0,
     "memory": 1,
     "framework/kernels": 2,
@@ -33,23 +33,28 @@ PRIVATE_ACCESS = (
     ("tools/commands/replay/model.cc", "memory/pool/"),
 )
 CUDA_FOLDERS = ("platform/cuda/", "framework/kernels/cuda/")
-CUDA_HEADER = re.compile(r"cuda(_\w+)?\.h|(cuda|cub|thrust)/|cooperative_groups|driver_types\.h")
+CUDA_HEADER = re.compile(
+    r"(cuda|cublas|nccl|driver_types)\w*\.h|(cuda|cub|thrust|nvtx3)/|cooperative_groups"
+)
 # Public headers with these names may include their library, and only each other may include them.
 OPT_IN_HEADERS = ("dlpack.h", "eigen.h", "mpi.h")
 # paddle_lite/ has no algorithms. It calls plain functions, and leaves these to the layers below.
 KEPT_FROM_BINDINGS = re.compile(
-    r"\b(Storage|Operand|UseTracker|TensorAccess|GroupAccess|LocalRanks|Timeline|TimelineOf)\b"
+    r"\b(Storage|Operand|UseTracker|TensorAccess|GroupAccess|LocalRanks|Timeline|TimelineOf"
+    r"|Group|GroupHealth|CallLock)\b"
 )
 
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^">]+)[">]')
-DECLARATION = re.compile(r"\b(?:class|struct) (\w+);")
-DEFINITION = re.compile(r"^(?:class|struct) (?:PADDLE_LITE_API )?(\w+)\b[^;:]*(?::[^:;][^;]*)?\{")
+DECLARATION = re.compile(r"\b(?:class|struct|enum) (?:PADDLE_LITE_API )?(\w+)(?: : [\w:]+)?[;>*&]")
+DEFINITION = re.compile(
+    r"^(?:class|struct|enum class) (?:PADDLE_LITE_API )?(\w+)\b[^;:]*(?::[^:;][^;]*)?\{"
+)
 COMMENT_OR_STRING = re.compile(r'"(?:\\.|[^"\\])*"|//.*')
 PUBLIC_LIST = re.compile(r"^\s*paddle_lite_public_headers\(([^)]*)\)", re.MULTILINE)
 
 
 def layer_of(path: str) -> str | None:
-    return next((layer for layer in RANKS if path.startswith(layer + "/")), None)
+    return next((layer for layer in LEVELS if path.startswith(layer + "/")), None)
 
 
 def is_opt_in(path: str) -> bool:
@@ -57,7 +62,7 @@ def is_opt_in(path: str) -> bool:
 
 
 def files_under(root: Path) -> Iterator[Path]:
-    for top in dict.fromkeys(layer.partition("/")[0] for layer in RANKS):
+    for top in dict.fromkeys(layer.partition("/")[0] for layer in LEVELS):
         yield from sorted((root / top).rglob("*"))
 
 
@@ -81,7 +86,7 @@ class Tree:
         self.sources = {
             str(file.relative_to(root)): file.read_text().splitlines()
             for file in files_under(root)
-            if file.suffix in (".h", ".cc", ".cu", ".cuh")
+            if file.suffix in (".h", ".hpp", ".inc", ".c", ".cc", ".cpp", ".cu", ".cuh")
         }
         self.layers_defining: dict[str, set[str]] = defaultdict(set)
         for path, lines in self.sources.items():
@@ -93,17 +98,17 @@ class Tree:
         """Says why `path` may not include `name`, if it may not."""
         beside = os.path.normpath(os.path.join(os.path.dirname(path), name))
         is_relative = quoted and (self.root / beside).is_file()
-        target = beside if is_relative else name
+        target = beside if is_relative else os.path.normpath(name)
         other = layer_of(target)
 
         if other is not None and other != own:
-            if RANKS[other] >= RANKS[own]:
+            if LEVELS[other] >= LEVELS[own]:
                 return f"{own} may not depend on {other}"
             offered = target in self.public or target == f"{other}/internal.h"
             allowed = any(path.startswith(a) and target.startswith(b) for a, b in PRIVATE_ACCESS)
             if not offered and not allowed:
                 return f"that is private to {other}: use its public headers or {other}/internal.h"
-        in_library = RANKS[own] < RANKS["tools"]
+        in_library = LEVELS[own] < LEVELS["tools"]
         if in_library and CUDA_HEADER.match(target) and not path.startswith(CUDA_FOLDERS):
             return f"CUDA's headers belong in {' and '.join(CUDA_FOLDERS)}"
         if path not in self.public:
@@ -127,8 +132,8 @@ class Tree:
         if own == "paddle_lite" and (match := KEPT_FROM_BINDINGS.search(code)):
             return f"{match[1]} is private: add a function to the layer that has it"
         for name in DECLARATION.findall(code):
-            owners = {it for it in self.layers_defining[name] if RANKS[it] < RANKS["tools"]}
-            if owners and own not in owners and all(RANKS[it] >= RANKS[own] for it in owners):
+            owners = {it for it in self.layers_defining[name] if LEVELS[it] < LEVELS["tools"]}
+            if owners and own not in owners and all(LEVELS[it] >= LEVELS[own] for it in owners):
                 return f"{own} may not declare a type of {min(owners)}"
         return None
 
@@ -136,7 +141,7 @@ class Tree:
         for path, lines in self.sources.items():
             own = layer_of(path)
             if own is None:
-                yield f"{path}:1: it is in no layer: move it, or add its folder to RANKS"
+                yield f"{path}:1: it is in no layer: move it, or add its folder to LEVELS"
                 continue
             for number, line in enumerate(lines, start=1):
                 if match := INCLUDE.match(line):

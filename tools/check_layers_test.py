@@ -14,7 +14,7 @@ TREE = {
     "platform/internal.h": "",
     "memory/CMakeLists.txt": "paddle_lite_public_headers(copy.h)",
     "memory/copy.h": "",
-    "memory/pool/pool.h": "class Pool final : public Base {",
+    "memory/pool/pool.h": "class Pool final : public Base {\nenum class Effort : int {",
     "framework/io/checkpoint.h": "struct Checkpoint {",
     "paddle_lite/CMakeLists.txt": "paddle_lite_public_headers(eigen.h paddle_lite.h)",
     "paddle_lite/eigen.h": "",
@@ -60,6 +60,10 @@ REFUSED = [
     ("platform/stream.h", "  friend class Pool;", "may not declare a type of memory"),
     ("framework/distributed/group.h", "struct Checkpoint;", "a type of framework/io"),
     ("paddle_lite/python/tensor.cc", "return Operand::Read(self).data;", "Operand is private"),
+    ("platform/stream.h", "std::shared_ptr<class Pool> pool_;", "a type of memory"),
+    ("platform/stream.h", "enum class Effort : int;", "a type of memory"),
+    ("memory/copy.cc", '#include "memory/../platform/base/fail.h"', "private to platform"),
+    ("memory/copy.cc", "#include <nccl.h>", "CUDA's headers"),
     ("framework/loose.cc", "", "in no layer"),
 ]
 

@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 EXPECTED = Path(__file__).resolve().parent.parent / "tests/expected_skips.txt"
 # GoogleTest passes a program whose tests skip, and says so only in its output.
 GOOGLETEST_SKIP = re.compile(r": Skipped\n(.*)")
+GOOGLETEST_NOT_RUN = re.compile(r"Running 0 tests|YOU HAVE \d+ DISABLED TESTS?")
 TRUNCATED = "output was removed since it exceeds the threshold"
 
 
@@ -35,9 +36,11 @@ def skips_in(report: ElementTree.Element) -> Iterator[tuple[str, str]]:
         output = case.findtext("system-out", "")
         if (skipped := case.find("skipped")) is not None:
             yield run, output.strip().rpartition("\n")[2] or skipped.get("message", "")
+        if case.get("status") == "disabled":
+            yield run, "it is disabled"
         if TRUNCATED in output:
             yield run, "its output was cut, so skips may be hidden"
-        for reason in GOOGLETEST_SKIP.findall(output):
+        for reason in GOOGLETEST_SKIP.findall(output) + GOOGLETEST_NOT_RUN.findall(output):
             yield run, reason
 
 

@@ -50,6 +50,9 @@ class CheckSkipsTest(unittest.TestCase):
             (ctest_case("mpi", "Skipped: no launcher\n", skipped=True), "no launcher"),
             (pytest_case("test_cpu", "PyTorch sees no GPU"), "test_cpu.test_a: 1 skipped"),
             (ctest_case("a", "The output was removed since it exceeds the threshold"), "was cut"),
+            (ctest_case("a", "[==========] Running 0 tests from 0 test suites."), "0 tests"),
+            (ctest_case("a", "  YOU HAVE 1 DISABLED TEST"), "DISABLED"),
+            ('<testcase name="a" status="disabled"/>', "it is disabled"),
             ("", "has no test"),
         ):
             with self.subTest(words=words):

@@ -21,6 +21,8 @@ for file in "${files[@]}"; do
   case $file in
     # These need the peers, so `tools/compare.sh --check` runs clang-tidy on them.
     tools/compare/*.h | tools/compare/*.cc) cpp+=("$file") ;;
+    # Its source finds it through an include folder, and is checked with it.
+    tests/consumers/application/own/*) cpp+=("$file") ;;
     *.h | *.cc | *.cu | *.cuh) cpp+=("$file") tidied+=("$file") ;;
     *.sh | .ci/*) shell+=("$file") ;;
     tests/paddle_lite/python/*.py) python+=("$file") ;;

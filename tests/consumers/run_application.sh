@@ -50,6 +50,7 @@ if [[ -e own_gflags_static ]]; then
   passes ./own_gflags_static --$fraction=7
 else
   echo "Skipped the static gflags and glog: this system has no archives of them."
+  [[ ! -v PADDLE_LITE_CHECK_SKIPS ]]
 fi
 
 [[ ! -e mpi ]] || passes ./mpi

@@ -63,5 +63,8 @@ int main(int argc, char** argv) {
   }
   if (!paddle_lite::test::EachFilterPatternMatches()) return 1;
   testing::UnitTest::GetInstance()->listeners().Append(new paddle_lite::test::ResetAfterEachTest);
-  return RUN_ALL_TESTS();
+  const int status = RUN_ALL_TESTS();
+  if (testing::UnitTest::GetInstance()->test_to_run_count() > 0) return status;
+  std::cerr << "--gtest_filter='" << GTEST_FLAG_GET(filter) << "' leaves no test to run.\n";
+  return 1;
 }
