@@ -11,6 +11,7 @@
 #include "framework/io/checkpoint/quantised.h"
 #include "framework/io/checkpoint/shard_index.h"
 #include "framework/io/formats/other_formats.h"
+#include "framework/tensor/internal.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::io {
@@ -44,10 +45,34 @@ struct Shard {
   FileListing listing = {};
 };
 
+// Sorts by name, and checks what the reading relies on, whatever the format has checked.
+void SortAndCheck(FileListing& listing, std::size_t file_bytes) {
+  std::vector<ListedTensor>& tensors = listing.tensors;
+  if (!std::ranges::is_sorted(tensors, {}, &ListedTensor::name)) {
+    std::ranges::sort(tensors, {}, &ListedTensor::name);
+  }
+  const auto twice = std::ranges::adjacent_find(tensors, {}, &ListedTensor::name);
+  if (twice != tensors.end()) Fail(kInvalidArgument, "it lists ", Quote(twice->name), " twice.");
+  const std::size_t data_bytes = file_bytes - std::min(listing.data_start, file_bytes);
+  for (const ListedTensor& tensor : tensors) {
+    if (tensor.bytes != CheckedBytes(tensor.dims, tensor.dtype)) {
+      Fail(kInvalidArgument, "tensor ", Quote(tensor.name), " is ", tensor.dtype, " ", tensor.dims,
+           ", but has ", tensor.bytes, " bytes.");
+    }
+    if (tensor.offset > data_bytes || tensor.bytes > data_bytes - tensor.offset) {
+      Fail(kInvalidArgument, "the file is truncated: it ends before tensor ", Quote(tensor.name),
+           " does. Download or copy it again.");
+    }
+  }
+}
+
 Shard ReadShard(const std::string& path, const Format& format) {
   const InputFile file(path);
   Shard shard = {file.version()};
-  ParseFile(file, [&] { shard.listing = format.list(file); });
+  ParseFile(file, [&] {
+    shard.listing = format.list(file);
+    SortAndCheck(shard.listing, shard.file.size);
+  });
   return shard;
 }
 

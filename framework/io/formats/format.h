@@ -32,7 +32,7 @@ struct ListedTensor {
 };
 
 struct FileListing {
-  std::vector<ListedTensor> tensors = {};  // Sorted by name, each name once, all within the file.
+  std::vector<ListedTensor> tensors = {};  // In any order. OpenCheckpoint checks their extents.
   Metadata metadata = {};
   std::size_t data_start = 0;  // The bytes before it count as the file's header.
 };

@@ -50,5 +50,26 @@ TEST(MadeUpFormatErrors, NameTheFormatAndTheFile) {
                      {"Cannot load", "cut.letter': it ends within a number."}, load));
 }
 
+// Lists each letter of the file as a tensor of that byte, but trusts a '+' and a '*' too far.
+io::FileListing ListEachByte(const io::InputFile& file) {
+  io::FileListing listing;
+  for (const char letter : file.ReadText(0, file.version().size)) {
+    const std::size_t offset = listing.tensors.size() + (letter == '+' ? 1 : 0);
+    listing.tensors.push_back({{letter}, DType::kUInt8, {letter == '*' ? 2 : 1}, offset, 1});
+  }
+  return listing;
+}
+
+TEST(MadeUpFormatListing, IsSortedAndChecked) {
+  const TempFolder folder;
+  const auto open = [&](std::string_view content) {
+    return io::OpenCheckpoint(folder.Write("file", content), {"byte", ".byte", ListEachByte});
+  };
+  EXPECT_EQ(io::ReadTensor(open("cba"), "a", kCpu, {}).item<std::uint8_t>(), 'a');
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"'a' twice"}, [&] { open("aba"); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"'*'", "has 1 bytes"}, [&] { open("*a"); }));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"truncated", "'+'"}, [&] { open("a+"); }));
+}
+
 }  // namespace
 }  // namespace paddle_lite::test
