@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "platform/base/lazy.h"
 #include "platform/cuda/runtime.h"
 #include "platform/os/fork.h"
 #include "platform/os/parallel.h"

@@ -36,6 +36,8 @@
 #include "platform/os/threads.h"
 
 // The progress and the failures of streams.
+#include "platform/base/lazy.h"
+#include "platform/os/read_text.h"
 #include "platform/streams/postponed_free.h"
 #include "platform/streams/stream_access.h"
 #include "platform/streams/timeline.h"

@@ -6,8 +6,9 @@
 #include <new>
 #include <utility>
 
-#include "platform/os/fork.h"
+#include "platform/base/lazy.h"
 #include "platform/base/log.h"
+#include "platform/os/fork.h"
 
 namespace paddle_lite {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <ostream>
 
-#include "platform/cuda/runtime.h"
 #include "platform/base/fail.h"
+#include "platform/cuda/runtime.h"
 
 namespace paddle_lite {
 

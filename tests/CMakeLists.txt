@@ -36,7 +36,8 @@ function(paddle_lite_add_test_runs name)
   add_test(NAME ${name} COMMAND ${ARGN})
   if(PADDLE_LITE_HAS_CUDA)
     add_test(NAME ${name}_on_sim COMMAND pl_cuda_sim -- ${ARGN})
-    set_tests_properties(${name}_on_sim PROPERTIES ENVIRONMENT PADDLE_LITE_EXPECT_SIM=1)
+    # These take longer, and COST starts them first.
+    set_tests_properties(${name}_on_sim PROPERTIES ENVIRONMENT PADDLE_LITE_EXPECT_SIM=1 COST 1)
   endif()
 endfunction()
 

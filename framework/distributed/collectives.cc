@@ -1,8 +1,8 @@
 // From tensors to a transport's Collective: checks, contiguous copies, and the ranks' agreement.
 #include <array>
 
-#include "framework/distributed/group/collective_scope.h"
 #include "framework/distributed/group/peer_buffers.h"
+#include "framework/distributed/group/run_collective.h"
 #include "framework/distributed/group/stream_order.h"
 #include "framework/tensor/factories.h"
 #include "framework/tensor/internal.h"

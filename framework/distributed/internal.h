@@ -2,6 +2,6 @@
 #pragma once
 
 #include "framework/distributed/group/call_details.h"
-#include "framework/distributed/group/collective_scope.h"
 #include "framework/distributed/group/option_names.h"
+#include "framework/distributed/group/run_collective.h"
 #include "framework/distributed/local/interrupt.h"

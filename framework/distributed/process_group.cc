@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "framework/distributed/group/backends.h"
-#include "framework/distributed/group/collective_scope.h"
+#include "framework/distributed/group/run_collective.h"
 #include "platform/internal.h"
 
 namespace paddle_lite {

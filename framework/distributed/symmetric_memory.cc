@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "framework/distributed/group/collective_scope.h"
 #include "framework/distributed/group/peer_buffers.h"
+#include "framework/distributed/group/run_collective.h"
 #include "framework/tensor/internal.h"
 #include "platform/internal.h"
 
@@ -24,7 +24,7 @@ namespace {
 std::shared_ptr<Storage> PersistentStorage(Group& group, std::uint64_t id, Place place,
                                            std::size_t bytes) {
   const std::unique_lock lock = LockGroup(group);
-  return group.persistent_buffers().Get(id, place, bytes);
+  return group.allocations_by_id().Get(id, place, bytes);
 }
 
 void CheckRank(const PeerBuffers& peers, int rank) {

@@ -35,7 +35,8 @@ constexpr To Convert(From value) {
   }
 }
 
-// Returns visit(T{}), for the element type T of a floating dtype.
+// Returns visit(T{}), for the element type T of a floating dtype. It has no default, so that the
+// compiler points here for a new dtype.
 template <typename Visit>
 constexpr decltype(auto) VisitFloating(DType dtype, Visit&& visit) {
   switch (dtype) {
@@ -49,12 +50,22 @@ constexpr decltype(auto) VisitFloating(DType dtype, Visit&& visit) {
       return visit(BFloat16{});
     case DType::kFloat32:
       return visit(float{});
-    default:
-      return visit(double{});
+    case DType::kFloat64:
+    case DType::kBool:
+    case DType::kInt8:
+    case DType::kUInt8:
+    case DType::kInt16:
+    case DType::kUInt16:
+    case DType::kInt32:
+    case DType::kUInt32:
+    case DType::kInt64:
+    case DType::kUInt64:
+      break;
   }
+  return visit(double{});
 }
 
-// The same for any dtype. It has no default, so that the compiler points here for a new one.
+// The same for any dtype.
 template <typename Visit>
 constexpr decltype(auto) VisitDType(DType dtype, Visit&& visit) {
   switch (dtype) {

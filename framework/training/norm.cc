@@ -146,7 +146,7 @@ class NormAcrossGroups {
   NormInputs inputs_;
   const Tensor known_;  // The RankNorm of the groups so far.
   const Tensor norm_;
-  NormCoverage coverage_;  // Of `known_`.
+  RankCoverage coverage_;  // Of `known_`.
   Tensor gathered_;
   std::string details_;
   std::function<void()> clip_;

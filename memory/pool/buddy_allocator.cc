@@ -57,7 +57,7 @@ inline Block* BuddyAllocator::BestFit(const FreeLists& lists, std::size_t size,
   if (mixed_ || anywhere) {
     return Smaller(Smaller(lists.small.BestFit(size), lists.large.BestFit(size)), idle);
   }
-  const std::size_t slack = std::min(size * kMostSlack, std::max(2 * size, size + most_stranded_));
+  const std::size_t slack = std::min(size * kMostSlack, std::max(2 * size, size + most_held_idle_));
   const std::size_t most = small ? kHugePage : std::max(kSharedChunk, slack);
   if (idle != nullptr && idle->size > most) idle = nullptr;
   return Smaller((small ? lists.small : lists.large).BestFit(size), idle);
@@ -254,7 +254,7 @@ std::size_t BuddyAllocator::LargestFreeBlock() const {
   return largest;
 }
 
-std::vector<Region> BuddyAllocator::Survey(FunctionRef<void(const Block*)> visit) const {
+std::vector<Region> BuddyAllocator::VisitBlocks(FunctionRef<void(const Block*)> visit) const {
   std::unordered_set<const Block*> spare;
   for (const Block* block = spare_records_; block != nullptr; block = block->link)
     spare.insert(block);

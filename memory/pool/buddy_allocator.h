@@ -12,8 +12,9 @@
 
 namespace paddle_lite::memory {
 
-// Splits chunks into blocks, best fit, and merges free neighbours. It is only bookkeeping: it takes
-// no lock and calls neither the system nor CUDA.
+// Splits chunks into blocks, best fit, and merges free neighbours, their buddies. Unlike the
+// textbook's, it rounds to no power of two. It is only bookkeeping: it takes no lock and calls
+// neither the system nor CUDA.
 //
 // Note [Stream lists]: a block freed while a stream may still touch it joins that stream's free
 // lists. Only the same stream may have it again, which needs no event, until Settle moves it to the
@@ -21,7 +22,7 @@ namespace paddle_lite::memory {
 // to its stream.
 class BuddyAllocator {
  public:
-  // Small and large blocks keep to chunks of their own, or one small block would pin a large chunk
+  // Small and large blocks keep to chunks of their own, or one small block would hold a large chunk
   // or keep two large holes apart. Chunks come and go whole, except that with `one_range` the large
   // ones join into one range, from which any idle huge page can be taken out.
   explicit BuddyAllocator(bool one_range) : one_range_(one_range) {}
@@ -29,9 +30,13 @@ class BuddyAllocator {
   BuddyAllocator& operator=(const BuddyAllocator&) = delete;
 
   // A small block's chunk is at most kHugePage. A range wastes nothing, so it starts sooner.
-  bool IsSmall(std::size_t size) const { return size <= (one_range_ ? 256 * kKiB : kMiB); }
-  // A block does not enter an idle chunk over twice its size if it would pin this much more.
-  void set_most_stranded(std::size_t bytes) { most_stranded_ = bytes; }
+  static constexpr std::size_t kLargestSmall = kMiB;
+  static constexpr std::size_t kLargestSmallBesideRange = 256 * kKiB;
+  bool IsSmall(std::size_t size) const {
+    return size <= (one_range_ ? kLargestSmallBesideRange : kLargestSmall);
+  }
+  // A block does not enter an idle chunk over twice its size if it would hold this much more.
+  void set_most_held_idle(std::size_t bytes) { most_held_idle_ = bytes; }
   // Lets any block settle in any chunk from now on.
   void MixSizes() { mixed_ = true; }
 
@@ -67,7 +72,7 @@ class BuddyAllocator {
 
   std::size_t LargestFreeBlock() const;
   // Returns the chunks, and visits each block of theirs that is not free.
-  std::vector<Region> Survey(FunctionRef<void(const Block*)> visit) const;
+  std::vector<Region> VisitBlocks(FunctionRef<void(const Block*)> visit) const;
   // Whether the records agree with each other, and account for `free_bytes`. For tests.
   bool CheckInvariants(std::size_t free_bytes) const;
 
@@ -108,7 +113,7 @@ class BuddyAllocator {
 
   const bool one_range_;
   bool mixed_ = false;
-  std::size_t most_stranded_ = SIZE_MAX / 2;
+  std::size_t most_held_idle_ = SIZE_MAX / 2;
   FreeLists clean_;
   std::list<FreeLists> stream_lists_;
   std::list<FreeLists> spare_lists_;

@@ -21,7 +21,7 @@ Pool::Pool(Place place, Limit limit, std::unique_ptr<SystemAllocator> system)
       buddy_(system_->one_range()),
       stats_{.limit = limit.bytes},
       limit_origin_(std::move(limit.origin)) {
-  buddy_.set_most_stranded(stats_.limit / kStrandedShareOfLimit);
+  buddy_.set_most_held_idle(stats_.limit / kHeldIdleShareOfLimit);
   ApplyDebugFlags();
 }
 

@@ -71,7 +71,7 @@ class Pool {
   };
 
   // One block may keep at most this part of the limit idle in its chunk.
-  static constexpr std::size_t kStrandedShareOfLimit = 4;
+  static constexpr std::size_t kHeldIdleShareOfLimit = 4;
   struct Request {
     std::size_t bytes;  // As asked.
     std::size_t size;   // Rounded.
@@ -121,7 +121,7 @@ class Pool {
 
   // pool_recording.cc.
   Block* Record(std::size_t bytes, AllocEffort effort, FunctionRef<Block*()> allocate);
-  void Introduce();
+  void NoteSnapshot();
 
   const Place place_;
   const std::size_t alignment_;

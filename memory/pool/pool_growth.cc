@@ -23,7 +23,7 @@ constexpr std::size_t kAmpleMargin = 64 * kMiB;
 constexpr std::size_t kSharedChunksInLimit = 16;
 
 // Dropped symmetric memory may still take up a device. Returns whether any was freed.
-bool FreePostponed(Place place) { return is_gpu_place(place) && PostponedFree::RunAll(); }
+bool FreePostponed(Place place) { return is_gpu_place(place) && PostponedCudaFree::RunAll(); }
 
 // The pools whose callbacks this thread is inside.
 class InsideCallback {
@@ -374,7 +374,7 @@ void Pool::SetLimit(Limit limit) {
   limit_origin_ = std::move(limit.origin);
   const std::lock_guard lock(lock_);
   stats_.limit = limit.bytes;
-  buddy_.set_most_stranded(limit.bytes / kStrandedShareOfLimit);
+  buddy_.set_most_held_idle(limit.bytes / kHeldIdleShareOfLimit);
 }
 
 std::size_t Pool::SystemBytesFor(const Request& request) const {

@@ -12,7 +12,7 @@ Block* Pool::Record(std::size_t bytes, AllocEffort effort, FunctionRef<Block*()>
   if (!recorder::IsOn()) {
     ApplyDebugFlags();  // The file has failed.
   } else if (!recorder::Knows(place_)) {
-    Introduce();
+    NoteSnapshot();
   }
   try {
     Block* block = allocate();
@@ -27,22 +27,22 @@ Block* Pool::Record(std::size_t bytes, AllocEffort effort, FunctionRef<Block*()>
   }
 }
 
-void Pool::Introduce() {
+void Pool::NoteSnapshot() {
   const std::lock_guard slow(slow_mutex_);
   std::unordered_set<const Block*> freed;
   pending_.ForEach([&](const Block* block) { freed.insert(block); });
-  recorder::Introduce(place_, [&] {
-    recorder::Contents contents = {{stats_.limit, limit_origin_}};
+  recorder::NoteSnapshot(place_, [&] {
+    recorder::PoolSnapshot snapshot = {{stats_.limit, limit_origin_}};
     const auto note = [&](const Block* block) {
-      if (!freed.contains(block)) contents.blocks.push_back({block->ptr, block->size});
+      if (!freed.contains(block)) snapshot.blocks.push_back({block->ptr, block->size});
     };
     const std::lock_guard lock(lock_);
-    contents.chunks = buddy_.Survey(note);
+    snapshot.chunks = buddy_.VisitBlocks(note);
     for (const Block* block = direct_blocks_; block != nullptr; block = block->next) {
-      contents.chunks.push_back({block->ptr, block->size});
+      snapshot.chunks.push_back({block->ptr, block->size});
       note(block);
     }
-    return contents;
+    return snapshot;
   });
 }
 

@@ -29,17 +29,17 @@ class Recording {
 
   bool Knows(Place place) const { return known_[SlotOf(place)]; }
 
-  void Introduce(Place place, const Contents& contents) {
+  void NoteSnapshot(Place place, const PoolSnapshot& snapshot) {
     if (file_ == nullptr) file_ = std::make_unique<RecordingFile>(path_, true);
     if (!file_->written()) {
       file_->Write(StrCat(kRecordingTitle, " ", kRecordingVersion, "\n"));
       start_ = Clock::now();  // Emptying an earlier recording takes a while.
     }
     known_[SlotOf(place)] = true;
-    Event("limit", place, contents.limit.bytes, contents.limit.origin);
-    for (const Region chunk : contents.chunks) Event("reserve", place, chunk);
-    if (!contents.blocks.empty()) Label("(before the recording)");
-    for (const Region block : contents.blocks) Event("alloc", place, block, block.size);
+    Event("limit", place, snapshot.limit.bytes, snapshot.limit.origin);
+    for (const Region chunk : snapshot.chunks) Event("reserve", place, chunk);
+    if (!snapshot.blocks.empty()) Label("(before the recording)");
+    for (const Region block : snapshot.blocks) Event("alloc", place, block, block.size);
   }
 
   // For the events that follow.
@@ -168,9 +168,9 @@ bool Knows(Place place) {
   return IsOn() && current.load()->Knows(place);
 }
 
-void Introduce(Place place, FunctionRef<Contents()> survey) noexcept {
+void NoteSnapshot(Place place, FunctionRef<PoolSnapshot()> take_snapshot) noexcept {
   Write([&](Recording& recording) {
-    if (!recording.Knows(place)) recording.Introduce(place, survey());
+    if (!recording.Knows(place)) recording.NoteSnapshot(place, take_snapshot());
   });
 }
 

@@ -1,9 +1,9 @@
 // Writes what the pools do to the file that --memory_trace_file names. Thread-safe.
 //
 // Note [Recording order]: memory is noted after it is obtained and before it is given up, so the
-// file never shows an address in two hands. The recorder's lock is taken after a pool's slow mutex,
-// and never under its spin lock. If the file fails, recording stops with a warning and the job goes
-// on.
+// file never shows two owners of an address. The recorder's lock is taken after a pool's slow
+// mutex, and never under its spin lock. If the file fails, recording stops with a warning and the
+// job goes on.
 #pragma once
 
 #include <cstddef>
@@ -22,15 +22,15 @@ void ApplyFlag();
 bool IsOn();
 
 // What a pool holds when it enters the recording.
-struct Contents {
+struct PoolSnapshot {
   Limit limit;
   std::vector<Region> chunks;
   std::vector<Region> blocks;
 };
 
-// A place's events are dropped until it has been introduced to the present file.
+// A place's events are dropped until the present file has its snapshot.
 bool Knows(Place place);
-void Introduce(Place place, FunctionRef<Contents()> survey) noexcept;
+void NoteSnapshot(Place place, FunctionRef<PoolSnapshot()> take_snapshot) noexcept;
 
 // `spare` is a block that the caller could have done without.
 void Allocated(Place place, Region block, std::size_t bytes, bool spare) noexcept;

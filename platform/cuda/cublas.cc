@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "platform/base/fail.h"
+#include "platform/base/lazy.h"
 #include "platform/cuda/call.h"
 #include "platform/os/fork.h"
 #include "platform/os/shared_library.h"

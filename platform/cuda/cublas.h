@@ -1,5 +1,5 @@
-// The only door to cuBLAS, which is opened at first use: linking it would cost every process time
-// and memory. Only CUDA builds include this.
+// The only way to call cuBLAS, which is opened at first use: linking it would cost every process
+// time and memory. Only CUDA builds include this.
 #pragma once
 
 #include <cstddef>

@@ -2,10 +2,10 @@
 
 #include <bit>
 
-#include "platform/cuda/call.h"
-#include "platform/cuda/runtime.h"
 #include "platform/base/fail.h"
 #include "platform/base/log.h"
+#include "platform/cuda/call.h"
+#include "platform/cuda/runtime.h"
 
 namespace paddle_lite::cuda {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "platform/base/dtype_facts.h"
 #include "platform/base/fail.h"
+#include "platform/base/lazy.h"
 #include "platform/cuda/call.h"
 #include "platform/os/fork.h"
 #include "platform/os/shared_library.h"

@@ -1,4 +1,5 @@
-// The only door to NCCL, which is opened at first use, as cuBLAS is. Only CUDA builds include this.
+// The only way to call NCCL, which is opened at first use, as cuBLAS is. Only CUDA builds include
+// this.
 #pragma once
 
 #include <array>

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "platform/base/lazy.h"
 #include "platform/os/fork.h"
 
 namespace paddle_lite::nvtx {

@@ -1,5 +1,5 @@
-// The only door to the CUDA runtime. runtime.cc makes the calls, and no_runtime.cc stands in for
-// it in a build without CUDA. A call names its device, leaves the thread's own as it was, and
+// The only way to call the CUDA runtime. runtime.cc makes the calls, and no_runtime.cc stands in
+// for it in a build without CUDA. A call names its device, leaves the thread's own as it was, and
 // throws Error unless it is noexcept.
 #pragma once
 

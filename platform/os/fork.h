@@ -5,8 +5,6 @@
 // whose guard is such a lock, and is protected by the mutexes below, which fork takes first.
 #pragma once
 
-#include <atomic>
-#include <memory>
 #include <mutex>
 
 namespace paddle_lite {
@@ -25,21 +23,5 @@ void SetForkHooks(const ForkHooks* hooks);
 
 // The number of forks between the program's start and this process.
 int ForkDepth();
-
-// An object made at first use and never destroyed. Racing threads may each make one; one is kept.
-template <typename T>
-class Lazy {
- public:
-  template <typename Make>
-  T& Get(Make make) {
-    T* current = value_.load(std::memory_order_acquire);
-    if (current != nullptr) return *current;
-    std::unique_ptr<T> made(make());
-    return value_.compare_exchange_strong(current, made.get()) ? *made.release() : *current;
-  }
-
- private:
-  std::atomic<T*> value_{nullptr};
-};
 
 }  // namespace paddle_lite

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "platform/base/bytes.h"
+#include "platform/base/lazy.h"
 #include "platform/base/text.h"
 #include "platform/os/fork.h"
 #include "platform/os/launcher.h"
@@ -155,8 +156,10 @@ std::atomic<std::size_t>& CacheBytes() {
   static constinit Lazy<std::atomic<std::size_t>> cache;
   return cache.Get([] {
     // A large server's cache is shared by many cores, or is the sum of several chiplets' caches.
+    constexpr std::size_t kMostOfOneCore = 32 * kMiB;
+    constexpr std::size_t kIfUnknown = 16 * kMiB;
     const long size = sysconf(_SC_LEVEL3_CACHE_SIZE);  // NOLINT(google-runtime-int)
-    return new std::atomic(size > 0 ? std::min<std::size_t>(size, 32 * kMiB) : 16 * kMiB);
+    return new std::atomic(size > 0 ? std::min<std::size_t>(size, kMostOfOneCore) : kIfUnknown);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "platform/base/lazy.h"
 #include "platform/os/fork.h"
 #include "platform/streams/stream_access.h"
 
@@ -32,7 +33,7 @@ std::vector<RankWait> CopyWaits() {
 
 }  // namespace
 
-constinit AtomicStack<PostponedFree, &PostponedFree::next_> PostponedFree::postponed_;
+constinit AtomicStack<PostponedCudaFree, &PostponedCudaFree::next_> PostponedCudaFree::postponed_;
 
 void NoteWaitForRanks(const Stream& stream) {
   const std::shared_ptr<Timeline>& timeline = TimelineOf(stream);
@@ -55,16 +56,16 @@ bool IsWaitingForRanks() noexcept {
   }
 }
 
-void PostponedFree::Add(std::unique_ptr<PostponedFree> free) noexcept {
+void PostponedCudaFree::Add(std::unique_ptr<PostponedCudaFree> free) noexcept {
   postponed_.Push(free.release());
   if (!IsWaitingForRanks()) RunAll();
 }
 
-bool PostponedFree::RunAll() noexcept {
+bool PostponedCudaFree::RunAll() noexcept {
   bool freed = false;
-  PostponedFree* next = postponed_.TakeAll();
+  PostponedCudaFree* next = postponed_.TakeAll();
   while (next != nullptr) {
-    PostponedFree* const free = std::exchange(next, next->next_);
+    PostponedCudaFree* const free = std::exchange(next, next->next_);
     if (free->IsInUse()) {
       postponed_.Push(free);
     } else {

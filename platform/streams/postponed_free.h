@@ -17,21 +17,21 @@ void NoteWaitForRanks(const Stream& stream);
 bool IsWaitingForRanks() noexcept;
 
 // Its destructor gives something back to CUDA.
-class PostponedFree {
+class PostponedCudaFree {
  public:
-  virtual ~PostponedFree() = default;
+  virtual ~PostponedCudaFree() = default;
 
   // Whether it must stay even if an allocation would fail.
   virtual bool IsInUse() const noexcept { return false; }
 
   // Takes `free` over. Unless a device is waiting for ranks, it then calls RunAll.
-  static void Add(std::unique_ptr<PostponedFree> free) noexcept;
+  static void Add(std::unique_ptr<PostponedCudaFree> free) noexcept;
   // Destroys those that are not in use, and says whether there were any.
   static bool RunAll() noexcept;
 
  private:
-  PostponedFree* next_ = nullptr;  // An intrusive list, so that freeing allocates nothing.
-  static AtomicStack<PostponedFree, &PostponedFree::next_> postponed_;
+  PostponedCudaFree* next_ = nullptr;  // An intrusive list, so that freeing allocates nothing.
+  static AtomicStack<PostponedCudaFree, &PostponedCudaFree::next_> postponed_;
 };
 
 }  // namespace paddle_lite

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "platform/base/fail.h"
+#include "platform/base/lazy.h"
 #include "platform/os/fork.h"
 
 namespace paddle_lite {

@@ -43,7 +43,7 @@ void ThrowIfAnyFailed(std::vector<WorkOutcome>& outcomes) {
 
 }  // namespace
 
-WorkOutcome WorkOutcome::OfLast(std::shared_ptr<FailureSource> source, std::uint64_t number,
+WorkOutcome WorkOutcome::OfLast(std::shared_ptr<QueuedWorkStatus> source, std::uint64_t number,
                                 const std::shared_ptr<Timeline>& timeline) {
   return {std::move(source), number, timeline, timeline->Now()};
 }

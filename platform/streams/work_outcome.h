@@ -1,6 +1,6 @@
 // Failures of queued work that CUDA does not know of, such as a kernel that gave up on a rank.
 //
-// Note [Outcomes]: such work has an WorkOutcome, which tensors carry along with its results (see
+// Note [Outcomes]: such work has a WorkOutcome, which tensors carry along with its results (see
 // framework/tensor/tracking/failure_marks.h). Where results flow through the application's own
 // kernels we cannot follow them, so these throw too, each once:
 // - the next wait for any stream or event by a thread that queued the work;
@@ -26,10 +26,10 @@ class Timeline;
 
 // What became of the numbered pieces of a group's work. On one stream, all that follow a failed
 // piece fail too. It is thread-safe, and outlives the group without holding on to it.
-class FailureSource {
+class QueuedWorkStatus {
  public:
-  explicit FailureSource(std::string group) : group_(std::move(group)) {}
-  virtual ~FailureSource() = default;
+  explicit QueuedWorkStatus(std::string group) : group_(std::move(group)) {}
+  virtual ~QueuedWorkStatus() = default;
 
   // It is true no later than the piece ends, and never waits or calls CUDA.
   virtual bool HasFailed(std::uint64_t number) const = 0;
@@ -49,7 +49,7 @@ class FailureSource {
 // Of one piece. Work that cannot fail in this way has none, and no source.
 struct WorkOutcome {
   // Of the last work queued on `timeline`, which the source's owner keeps until that has ended.
-  static WorkOutcome OfLast(std::shared_ptr<FailureSource> source, std::uint64_t number,
+  static WorkOutcome OfLast(std::shared_ptr<QueuedWorkStatus> source, std::uint64_t number,
                             const std::shared_ptr<Timeline>& timeline);
 
   bool HasFailed() const { return source->HasFailed(number); }
@@ -60,7 +60,7 @@ struct WorkOutcome {
   // For one that has failed. `before` and `after` go around the cause.
   [[noreturn]] void Throw(std::string_view before = "", std::string_view after = "") const;
 
-  std::shared_ptr<FailureSource> source;
+  std::shared_ptr<QueuedWorkStatus> source;
   std::uint64_t number = 0;
   std::weak_ptr<Timeline> timeline;
   std::uint64_t ticket = 0;

@@ -22,7 +22,7 @@ constexpr unsigned kMaxStepsPerPoll = 4;
 }  // namespace
 
 void Scheduler::Submit(Actor actor, Operation operation, Clock& clock) {
-  const bool host_function = operation.host_function;
+  const bool is_host_function = operation.host_function;
   const bool takes_turns = operation.turn != nullptr;
   Task task = races_.Submit(operation.name, actor, clock, operation.accesses);
   Require(!races_.raced(), halted_, "the operation races with another");
@@ -34,7 +34,7 @@ void Scheduler::Submit(Actor actor, Operation operation, Clock& clock) {
     wake_turns_.notify_one();
     if (!std::exchange(serving_turns_, true)) std::thread([this] { ServeTurns(); }).detach();
   }
-  if (!host_function) return;
+  if (!is_host_function) return;
   if (host_functions_.empty()) wake_server_.notify_one();
   Join(host_functions_, clock);
   if (!std::exchange(serving_, true)) std::thread([this] { ServeHostFunctions(); }).detach();

@@ -1,7 +1,7 @@
 // The input is read as a place and as a dtype, and is escaped.
+#include "platform/base/text.h"
 #include "platform/dtype.h"
 #include "platform/place.h"
-#include "platform/base/text.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace paddle_lite::fuzz {

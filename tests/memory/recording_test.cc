@@ -55,7 +55,7 @@ struct ReplayedState {
     if (verb == "reserve" || verb == "extend") reserved += entry.size;
     if (verb == "return") reserved -= entry.size;
     if (verb == "alloc") {
-      EXPECT_TRUE(live.emplace(address, entry).second) << "an address is in two hands";
+      EXPECT_TRUE(live.emplace(address, entry).second) << "an address has two owners";
       allocated += entry.size;
     } else if (verb == "free") {
       ASSERT_TRUE(live.contains(address));
@@ -281,7 +281,7 @@ TEST(Nvtx, MarksCopiesAndCollectives) {
     setenv("NVTX_INJECTION64_PATH", BesideThisProgram(PADDLE_LITE_PROFILER).c_str(), 1);
     setenv("RECORD_NVTX_TO", path.c_str(), 1);
     const auto ranges = [&](const std::function<void()>& call) {
-      WriteFile(path, "");
+      folder.Write("ranges", "");
       call();
       return ReadFile(path);
     };

@@ -65,7 +65,9 @@ Real RoundTo(Real value, DType dtype) {
 std::vector<DType> AllDTypes() { return {kAllDTypes.begin(), kAllDTypes.end()}; }
 
 std::vector<DType> FloatingDTypes() {
-  return {kFloat8E4M3, kFloat8E5M2, kFloat16, kBFloat16, kFloat32, kFloat64};
+  std::vector<DType> dtypes = AllDTypes();
+  std::erase_if(dtypes, [](DType dtype) { return !IsFloating(dtype); });
+  return dtypes;
 }
 
 Real Decode(DType dtype, const std::uint8_t* element) {

@@ -41,7 +41,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 # Compiles a test's or a tool's sources as one file, which spares parsing the same headers for each.
-# So the names in their anonymous namespaces must differ. tools/lint.sh still sees each file alone.
+# So the names in their anonymous namespaces must differ. 
 function(paddle_lite_unity target)
   if(NOT PADDLE_LITE_UNITY_BUILD)
     return()

@@ -1,3 +1,4 @@
+#include "framework/distributed/cuda_ipc/device_peer_buffers.h"
 #include "framework/distributed/cuda_ipc/shared_block.h"
 #include "framework/distributed/cuda_ipc/signal_pads.h"
 #include "framework/distributed/group/peer_buffers.h"
@@ -24,7 +25,7 @@ class DeviceSource final : public SymmetricSource {
 
   std::shared_ptr<PeerBuffers> Share(const std::shared_ptr<LocalRanks>& local,
                                      Storage& own) override {
-    auto peers = std::make_shared<DevicePeers>(local, device_);
+    auto peers = std::make_shared<DevicePeerBuffers>(local, device_);
     peers->storages = block_->Share(*local, own.data(), own.size());
     for (const std::shared_ptr<Storage>& storage : peers->storages) {
       peers->data.push_back(storage ? storage->data() : own.data());

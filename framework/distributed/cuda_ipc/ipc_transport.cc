@@ -3,6 +3,7 @@
 // memory, and a rank whose peer failed cannot finish a round without noticing.
 #include <algorithm>
 
+#include "framework/distributed/cuda_ipc/device_peer_buffers.h"
 #include "framework/distributed/cuda_ipc/shared_block.h"
 #include "framework/distributed/cuda_ipc/signal_pads.h"
 #include "framework/distributed/group/backends.h"
@@ -63,7 +64,8 @@ class IpcTransport final : public DeviceTransport {
   void KeepMemoryAlive(const Collective& call, const Stream& stream) {
     last_ = {TimelineOf(stream), TimelineOf(stream)->Now()};
     pads_.WaitForAtEnd(stream);
-    if (call.peers != nullptr) static_cast<DevicePeers*>(call.peers)->pads.WaitForAtEnd(stream);
+    if (call.peers != nullptr)
+      static_cast<DevicePeerBuffers*>(call.peers)->pads.WaitForAtEnd(stream);
   }
 
   void RunRounds(const Collective& call, const Stream& stream) {

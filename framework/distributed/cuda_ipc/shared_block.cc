@@ -26,7 +26,7 @@ struct BlockHandle {
 using ClosedByRank = std::array<std::atomic<bool>, kMaxRanks>;
 
 // This rank's right to map another's block.
-struct BlockImport final : PostponedFree {
+struct BlockImport final : PostponedCudaFree {
   BlockImport(SharedSegment segment, int own_rank, int own_device)
       : closed_by(std::move(segment)), rank(own_rank), device(own_device) {}
   ~BlockImport() override {
@@ -55,11 +55,13 @@ struct BlockExport {
   std::vector<pid_t> processes;
 };
 
-void Postpone(BlockImport* imported) { PostponedFree::Add(std::unique_ptr<BlockImport>(imported)); }
+void Postpone(BlockImport* imported) {
+  PostponedCudaFree::Add(std::unique_ptr<BlockImport>(imported));
+}
 
 }  // namespace
 
-struct SharedBlock::Memory final : PostponedFree {
+struct SharedBlock::Memory final : PostponedCudaFree {
   explicit Memory(int own_device) : device(own_device) {}
   ~Memory() override {
     if (base != nullptr) cuda::Free(device, base);
@@ -77,12 +79,12 @@ struct SharedBlock::Memory final : PostponedFree {
 SharedBlock::SharedBlock(int device) : memory_(std::make_unique<Memory>(device)) {}
 
 std::unique_ptr<SharedBlock> SharedBlock::TryMake(int device, std::size_t bytes) {
-  if (!IsWaitingForRanks()) PostponedFree::RunAll();
+  if (!IsWaitingForRanks()) PostponedCudaFree::RunAll();
   std::unique_ptr<SharedBlock> block(new SharedBlock(device));
   void*& base = block->memory_->base;
   const std::size_t whole = RoundUp(bytes, cuda::kIpcGranule);
   base = cuda::Malloc(device, whole);
-  if (base == nullptr && PostponedFree::RunAll()) base = cuda::Malloc(device, whole);
+  if (base == nullptr && PostponedCudaFree::RunAll()) base = cuda::Malloc(device, whole);
   if (base == nullptr) return nullptr;
   return block;
 }
@@ -98,7 +100,7 @@ std::unique_ptr<SharedBlock> SharedBlock::Make(int device, std::size_t bytes) {
   return block;
 }
 
-SharedBlock::~SharedBlock() { PostponedFree::Add(std::move(memory_)); }
+SharedBlock::~SharedBlock() { PostponedCudaFree::Add(std::move(memory_)); }
 
 std::byte* SharedBlock::data() const { return static_cast<std::byte*>(memory_->base); }
 

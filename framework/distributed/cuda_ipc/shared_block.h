@@ -13,7 +13,7 @@ namespace paddle_lite::distributed {
 // One cudaMalloc that other ranks may map, rounded up so that they see nothing else. Thread-safe.
 //
 // CUDA forbids freeing it while they do, and waiting for them could last for ever. So a block that
-// is still mapped outlives this object, as a PostponedFree.
+// is still mapped outlives this object, as a PostponedCudaFree.
 class SharedBlock {
  public:
   // Null if the device has no room.

@@ -14,7 +14,7 @@ SignalPads::SignalPads(const std::shared_ptr<LocalRanks>& local, int device) : l
   }
   local->FailTogether([&] {
     kernels::gpu::LoadCollectiveKernels(device);
-    watchdog_ = Watchdog::Of(local, device);
+    watchdog_ = KernelWatchdog::Of(local, device);
     block_ = SharedBlock::Make(device, sizeof(Pad));
     Timeline apart(device);  // The others may be busy, or waiting for a rank.
     cuda::QueueMemset(apart.stream(), block_->data(), 0, sizeof(Pad));

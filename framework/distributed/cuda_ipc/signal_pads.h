@@ -55,7 +55,7 @@ class SignalPads {
   WorkOutcome Queue(kernels::gpu::SignalPlan& plan, std::uint32_t& count, const Stream& stream);
 
   const std::shared_ptr<LocalRanks> local_;
-  std::shared_ptr<Watchdog> watchdog_;
+  std::shared_ptr<KernelWatchdog> watchdog_;
   std::unique_ptr<SharedBlock> block_;
   std::vector<std::shared_ptr<Storage>> mappings_;
   std::vector<Pad*> pads_;  // By rank, on the devices.
@@ -63,18 +63,6 @@ class SignalPads {
   std::recursive_mutex mutex_;
   std::array<Channel, SymmetricMemory::kChannels> channels_;  // What this rank has queued.
   std::vector<StreamPoint> in_flight_;
-};
-
-// The PeerBuffers of every rendezvous on a device.
-class DevicePeers final : public PeerBuffers {
- public:
-  DevicePeers(const std::shared_ptr<LocalRanks>& ranks, int device) : pads(ranks, device) {}
-
-  WorkOutcome Put(const Signal& signal) override { return pads.Put(signal); }
-  WorkOutcome Wait(const Signal& signal) override { return pads.Wait(signal); }
-  WorkOutcome Barrier(const Signal& signal) override { return pads.Barrier(signal); }
-
-  SignalPads pads;
 };
 
 }  // namespace paddle_lite::distributed

@@ -67,10 +67,10 @@ std::optional<Error> ErrorIfClosed(const LocalRanks& local) {
 }  // namespace
 
 // The page that the kernels report in.
-class Watchdog::Failures final : public FailureSource {
+class KernelWatchdog::Failures final : public QueuedWorkStatus {
  public:
   explicit Failures(const std::shared_ptr<LocalRanks>& local)
-      : FailureSource(local->id()),
+      : QueuedWorkStatus(local->id()),
         local_(local),
         page_(MakeMemoryFile(PageSize()).get(), PageSize()) {}
 
@@ -101,7 +101,7 @@ class Watchdog::Failures final : public FailureSource {
 };
 
 // The device's view of that page. Ending it waits for the device; see Note [Frees and ranks].
-class Watchdog::DeviceMapping final : public PostponedFree {
+class KernelWatchdog::DeviceMapping final : public PostponedCudaFree {
  public:
   DeviceMapping(std::shared_ptr<Failures> failures, int device)
       : failures_(std::move(failures)),
@@ -119,35 +119,36 @@ class Watchdog::DeviceMapping final : public PostponedFree {
   void* const address_;
 };
 
-std::shared_ptr<Watchdog> Watchdog::Of(const std::shared_ptr<LocalRanks>& local, int device) {
-  using Known = std::map<std::pair<const LocalRanks*, int>, std::weak_ptr<Watchdog>>;
+std::shared_ptr<KernelWatchdog> KernelWatchdog::Of(const std::shared_ptr<LocalRanks>& local,
+                                                   int device) {
+  using Known = std::map<std::pair<const LocalRanks*, int>, std::weak_ptr<KernelWatchdog>>;
   static constinit Lazy<Known> lazy;
   Known& known = lazy.Get([] { return new Known; });
   std::unique_lock lock(ProcessMutex(ProcessLock::kLeaf));
   std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
-  if (std::shared_ptr<Watchdog> found = known[{local.get(), device}].lock()) return found;
+  if (std::shared_ptr<KernelWatchdog> found = known[{local.get(), device}].lock()) return found;
   // Only collective calls come here, so no other thread makes one for this group meanwhile.
   lock.unlock();
-  auto made = std::make_shared<Watchdog>(local, device);
+  auto made = std::make_shared<KernelWatchdog>(local, device);
   lock.lock();
   known[{local.get(), device}] = made;
   return made;
 }
 
-Watchdog::Watchdog(std::shared_ptr<LocalRanks> local, int device)
+KernelWatchdog::KernelWatchdog(std::shared_ptr<LocalRanks> local, int device)
     : local_(std::move(local)),
       failures_(std::make_shared<Failures>(local_)),
       status_(&failures_->status()),
       mapping_(std::make_unique<DeviceMapping>(failures_, device)) {
   const auto run = [](void* self) -> void* {
-    static_cast<Watchdog*>(self)->Watch();
+    static_cast<KernelWatchdog*>(self)->Watch();
     return nullptr;
   };
   const int status = StartThread(watcher_->thread, run, this);
   if (status != 0) FailWithErrno(status, "Cannot start the thread that watches the device");
 }
 
-Watchdog::~Watchdog() {
+KernelWatchdog::~KernelWatchdog() {
   if (cuda::LostToFork()) {
     std::ignore = watcher_.release();
     return;
@@ -158,11 +159,11 @@ Watchdog::~Watchdog() {
   }
   watcher_->wake.notify_one();
   pthread_join(watcher_->thread, nullptr);
-  PostponedFree::Add(std::move(mapping_));
+  PostponedCudaFree::Add(std::move(mapping_));
 }
 
-kernels::gpu::SignalPlan Watchdog::Plan(SignalKind kind, int channel,
-                                        std::chrono::milliseconds timeout) {
+kernels::gpu::SignalPlan KernelWatchdog::Plan(SignalKind kind, int channel,
+                                              std::chrono::milliseconds timeout) {
   CloseIfKernelFailed(*local_, *status_);
   local_->health().CheckOpen();
   const std::uint64_t ms = std::clamp<std::int64_t>(timeout.count(), 0, kLongestTimeoutMs);
@@ -175,11 +176,12 @@ kernels::gpu::SignalPlan Watchdog::Plan(SignalKind kind, int channel,
   return plan;
 }
 
-WorkOutcome Watchdog::OutcomeOf(const kernels::gpu::SignalPlan& plan, const Stream& stream) const {
+WorkOutcome KernelWatchdog::OutcomeOf(const kernels::gpu::SignalPlan& plan,
+                                      const Stream& stream) const {
   return WorkOutcome::OfLast(failures_, plan.number, TimelineOf(stream));
 }
 
-void Watchdog::Watch() {
+void KernelWatchdog::Watch() {
   WatchThread& watcher = *watcher_;
   std::unique_lock lock(watcher.mutex);
   WaitTimer running;

@@ -20,14 +20,14 @@ enum class SignalKind : std::uint8_t { kPut, kWait, kBarrier, kCollective };
 // The host's side of a group's spinning kernels. Its thread stops them when a rank is gone or the
 // group is closed, and closes the group when one gives up. That thread never calls CUDA, where it
 // could block behind the kernel that it has to stop.
-class Watchdog {
+class KernelWatchdog {
  public:
   // The one that the local ranks' kernels on `device` share.
-  static std::shared_ptr<Watchdog> Of(const std::shared_ptr<LocalRanks>& local, int device);
+  static std::shared_ptr<KernelWatchdog> Of(const std::shared_ptr<LocalRanks>& local, int device);
 
-  Watchdog(std::shared_ptr<LocalRanks> local, int device);
+  KernelWatchdog(std::shared_ptr<LocalRanks> local, int device);
   // The kernels must have ended.
-  ~Watchdog();
+  ~KernelWatchdog();
 
   // A plan with no steps, whose failure this will explain. Throws if the group is closed. For
   // kCollective, `channel` is the Operation.

@@ -13,8 +13,6 @@ namespace {
 constexpr std::int64_t kLeastRows = 128;
 constexpr std::int64_t kLeastDepth = 1024;
 
-constexpr Operation kOperation = Operation::kAllGatherMatmul;
-
 // The constructor checks the arguments and prepares, without the other ranks.
 class AllGatherMatmulCall {
  public:
@@ -35,9 +33,9 @@ class AllGatherMatmulCall {
     if (options.gathered) CheckOutputDims(*options.gathered, joined, "options.gathered");
 
     const std::int64_t k = a.dims()[args_.last()];
-    const bool thick = on_last_ ? k >= kLeastDepth : a.numel() / kLeastRows >= k;
-    if (ShouldPipeline(group, args_.place(), thick, options.pipelined) && a.numel() > 0) {
-      pipeline_.emplace(group, args_.place(), ScaleBytes() + a.nbytes());
+    const bool worthwhile = on_last_ ? k >= kLeastDepth : a.numel() / kLeastRows >= k;
+    if (ShouldPipeline(group, args_.place(), worthwhile, options.pipelined) && a.numel() > 0) {
+      workspace_.emplace(group, args_.place(), ScaleBytes() + a.nbytes());
     }
     Allocate();
   }
@@ -45,33 +43,33 @@ class AllGatherMatmulCall {
   void Run() {
     Group& group = GroupAccess::Of(group_);
     const Tensor& a = args_.a.values;
-    Announcement call(kOperation, a.dims(), a.dtype(), args_.place());
+    Announcement call(Operation::kAllGatherMatmul, a.dims(), a.dtype(), args_.place());
     call.signature.dim = static_cast<std::int16_t>(args_.dim);
-    AgreeOnDetails(group, call, pipeline_ ? "pipelined = true" : "pipelined = false");
-    if (pipeline_ && !pipeline_->Connect()) {
-      pipeline_.reset();
+    AgreeOnDetails(group, call, workspace_ ? "pipelined = true" : "pipelined = false");
+    if (workspace_ && !workspace_->Connect()) {
+      workspace_.reset();
       PrepareOrRefuse(group, [&] { Allocate(); });
     }
-    if (pipeline_) {
-      return pipeline_->Run(kOperation, args_.stream,
-                            [&](const FusedWorkspace& space) { MultiplyOnArrival(space); });
+    if (workspace_) {
+      return workspace_->Run(Operation::kAllGatherMatmul, args_.stream,
+                             [&](const FusedWorkspace& space) { MultiplyOnArrival(space); });
     }
     const CollectiveOptions options = {.dim = args_.dim, .stream = args_.stream};
     group_.AllGather(whole_.values, a, options);
     if (whole_.scale) group_.AllGather(*whole_.scale, *args_.a.scale, options);
-    FailTogether(group, kOperation, [&] { MultiplyWhole(); });
+    FailTogether(group, Operation::kAllGatherMatmul, [&] { MultiplyWhole(); });
   }
 
  private:
   void Allocate() {
     const ScaledMatrix& a = args_.a;
-    if (!pipeline_) {
+    if (!workspace_) {
       if (!whole_.values.IsInitialized())
         whole_.values = New(Joined(a.values.dims()), a.values.dtype());
       if (a.scale) whole_.scale = New(Joined(a.scale->dims()), DType::kFloat32);
     }
     sums_.clear();
-    if (on_last_ && (pipeline_ || a.scale)) {
+    if (on_last_ && (workspace_ || a.scale)) {
       for (const Tensor& output : outputs_) sums_.push_back(New(output.dims(), DType::kFloat32));
     }
   }
@@ -136,7 +134,7 @@ class AllGatherMatmulCall {
 
   void MultiplyOnArrival(const FusedWorkspace& space) {
     const int me = group_.rank();
-    pipeline_->Compute([&] {
+    workspace_->Compute([&] {
       const ScaledMatrix posted = Posted(space.peers, me);
       posted.values.CopyFromAsync(args_.a.values, space.transfers);
       if (posted.scale) posted.scale->CopyFromAsync(*args_.a.scale, space.transfers);
@@ -147,7 +145,7 @@ class AllGatherMatmulCall {
     for (int step = 0; step < ranks_; ++step) {
       const int rank = on_last_ ? step : (me + step) % ranks_;
       if (rank != me) space.peers.WaitSignal(rank, {.stream = space.transfers});
-      pipeline_->Compute([&] {
+      workspace_->Compute([&] {
         const ScaledMatrix shard = rank == me ? args_.a : Receive(space, rank);
         MultiplyShard(shard, rank);
         if (whole_.values.IsInitialized()) {
@@ -164,7 +162,7 @@ class AllGatherMatmulCall {
   const bool on_last_;
   ScaledMatrix whole_;        // The joined `a`. A pipeline has it only if the caller wants it.
   std::vector<Tensor> sums_;  // Of each output's partial products so far.
-  std::optional<ShardPipeline> pipeline_;
+  std::optional<WorkspaceUse> workspace_;
 };
 
 }  // namespace
@@ -177,7 +175,7 @@ void AllGatherMatmul(const TensorList& outputs, const Tensor& a, const TensorLis
   const std::span<const Tensor> rights = TensorAccess::SpanOf(bs);
   std::optional<distributed::AllGatherMatmulCall> call;
   RunCollective(
-      GroupAccess::Of(group), distributed::kOperation,
+      GroupAccess::Of(group), distributed::Operation::kAllGatherMatmul,
       {TensorsInUse(products), TensorsInUse(a), TensorsInUse(rights),
        TensorsInUse(options.gathered), TensorsInUse(options.a_scale),
        TensorsInUse(options.b_scales)},

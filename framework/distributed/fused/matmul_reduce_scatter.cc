@@ -14,8 +14,6 @@ namespace {
 // factor again.
 constexpr std::int64_t kLeastLines = 128;
 
-constexpr Operation kOperation = Operation::kMatmulReduceScatter;
-
 // The constructor checks the arguments and prepares, without the other ranks.
 class MatmulReduceScatterCall {
  public:
@@ -44,10 +42,10 @@ class MatmulReduceScatterCall {
 
     a_ = Widened(args_.a, args_.stream);
     const std::int64_t n = output.dims()[args_.last()];
-    const bool thick =
+    const bool worthwhile =
         args_.dim == args_.last() ? n >= kLeastLines : output.numel() / kLeastLines >= n;
-    if (ShouldPipeline(group, args_.place(), thick, options.pipelined) && output.numel() > 0) {
-      pipeline_.emplace(group, args_.place(), ranks_ * output.nbytes());
+    if (ShouldPipeline(group, args_.place(), worthwhile, options.pipelined) && output.numel() > 0) {
+      workspace_.emplace(group, args_.place(), ranks_ * output.nbytes());
     } else {
       MultiplyWhole();
     }
@@ -55,20 +53,21 @@ class MatmulReduceScatterCall {
 
   void Run() {
     Group& group = GroupAccess::Of(group_);
-    Announcement call(kOperation, output_.dims(), output_.dtype(), args_.place());
+    Announcement call(Operation::kMatmulReduceScatter, output_.dims(), output_.dtype(),
+                      args_.place());
     call.signature.dim = static_cast<std::int16_t>(args_.dim);
     call.signature.op = op_;
-    AgreeOnDetails(group, call, pipeline_ ? "pipelined = true" : "pipelined = false");
-    if (pipeline_ && !pipeline_->Connect()) {
-      pipeline_.reset();
+    AgreeOnDetails(group, call, workspace_ ? "pipelined = true" : "pipelined = false");
+    if (workspace_ && !workspace_->Connect()) {
+      workspace_.reset();
       PrepareOrRefuse(group, [&] { MultiplyWhole(); });
     }
-    if (!pipeline_) {
+    if (!workspace_) {
       return group_.ReduceScatter(output_, product_, op_,
                                   {.dim = args_.dim, .stream = args_.stream});
     }
-    pipeline_->Run(kOperation, args_.stream,
-                   [&](const FusedWorkspace& space) { SendEachPart(space); });
+    workspace_->Run(Operation::kMatmulReduceScatter, args_.stream,
+                    [&](const FusedWorkspace& space) { SendEachPart(space); });
   }
 
  private:
@@ -97,7 +96,7 @@ class MatmulReduceScatterCall {
     const DType dtype = output_.dtype();
     for (int step = 1; step <= ranks_; ++step) {
       const int rank = (me + step) % ranks_;
-      pipeline_->Compute([&] {
+      workspace_->Compute([&] {
         const Tensor slot = space.peers.Buffer(rank, dims, dtype, me * output_.numel());
         if (IsHostStream(args_.stream)) return MultiplyPart(slot, rank);
         const Tensor part = Empty(dims, dtype, args_.place(), args_.stream);
@@ -109,7 +108,7 @@ class MatmulReduceScatterCall {
     for (int step = 1; step < ranks_; ++step) {
       space.peers.WaitSignal((me + ranks_ - step) % ranks_, {.stream = args_.stream});
     }
-    pipeline_->Compute([&] {
+    workspace_->Compute([&] {
       Sum(output_, space.peers.Buffer(me, {ranks_, output_.numel()}, dtype),
           op_ == ReduceOp::kAverage ? ranks_ : 1, args_.stream);
     });
@@ -122,7 +121,7 @@ class MatmulReduceScatterCall {
   const ReduceOp op_;
   ScaledMatrix a_;  // Widened.
   Tensor product_;  // Only without a pipeline.
-  std::optional<ShardPipeline> pipeline_;
+  std::optional<WorkspaceUse> workspace_;
 };
 
 }  // namespace
@@ -134,7 +133,7 @@ void MatmulReduceScatter(const Tensor& output, const Tensor& a, const Tensor& b,
   const nvtx::Range range("MatmulReduceScatter");
   std::optional<distributed::MatmulReduceScatterCall> call;
   RunCollective(
-      GroupAccess::Of(group), distributed::kOperation,
+      GroupAccess::Of(group), distributed::Operation::kMatmulReduceScatter,
       {TensorsInUse(output), TensorsInUse(a), TensorsInUse(b), TensorsInUse(options.a_scale),
        TensorsInUse(options.b_scales)},
       [&] { call.emplace(output, a, b, group, op, options); }, [&] { call->Run(); });

@@ -7,12 +7,13 @@
 
 namespace paddle_lite::distributed {
 
-bool ShouldPipeline(const ProcessGroup& group, Place place, bool thick, std::optional<bool> asked) {
+bool ShouldPipeline(const ProcessGroup& group, Place place, bool worthwhile,
+                    std::optional<bool> asked) {
   return group.backend(place) == CollectiveBackend::kSymmetric && group.size() > 1 &&
-         GroupAccess::Of(group).on_one_machine() && asked.value_or(thick);
+         GroupAccess::Of(group).on_one_machine() && asked.value_or(worthwhile);
 }
 
-ShardPipeline::ShardPipeline(const ProcessGroup& group, Place place, std::size_t bytes)
+WorkspaceUse::WorkspaceUse(const ProcessGroup& group, Place place, std::size_t bytes)
     : group_(group), place_(place), workspace_(GroupAccess::Of(group).fused_workspace(place)) {
   const Place used =
       is_gpu_place(place) ? GroupAccess::Of(group).device().place().value_or(place) : place;
@@ -28,15 +29,15 @@ ShardPipeline::ShardPipeline(const ProcessGroup& group, Place place, std::size_t
   transfers_ = workspace_ ? workspace_->transfers : Stream(place);
 }
 
-bool ShardPipeline::Connect() {
+bool WorkspaceUse::Connect() {
   if (!is_gpu_place(place_)) return true;
   Group& group = GroupAccess::Of(group_);
   RunFailingOnAllOrNone(group, [&] { group.device().Connect(group, place_); });
   return group_.backend(place_) == CollectiveBackend::kSymmetric;
 }
 
-void ShardPipeline::Run(Operation operation, const Stream& stream,
-                        FunctionRef<void(const FusedWorkspace&)> body) {
+void WorkspaceUse::Run(Operation operation, const Stream& stream,
+                       FunctionRef<void(const FusedWorkspace&)> body) {
   if (larger_) {
     FusedWorkspace larger = {*larger_, Rendezvous(*larger_, group_), *transfers_};
     GroupAccess::Of(group_).set_fused_workspace(
@@ -63,7 +64,7 @@ void ShardPipeline::Run(Operation operation, const Stream& stream,
   });
 }
 
-void ShardPipeline::Compute(FunctionRef<void()> work) {
+void WorkspaceUse::Compute(FunctionRef<void()> work) {
   if (failure_) return;
   try {
     work();

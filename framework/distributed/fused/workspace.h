@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "framework/distributed/group/collective_scope.h"
+#include "framework/distributed/group/run_collective.h"
 #include "framework/distributed/symmetric_memory.h"
 
 namespace paddle_lite::distributed {
@@ -18,14 +18,15 @@ struct FusedWorkspace {
   Stream transfers;  // Beside the stream that multiplies.
 };
 
-// Whether a call whose shards are `thick` enough to pay should go shard by shard.
-bool ShouldPipeline(const ProcessGroup& group, Place place, bool thick, std::optional<bool> asked);
+// Whether a call should go shard by shard. `worthwhile` says that its shards are large enough.
+bool ShouldPipeline(const ProcessGroup& group, Place place, bool worthwhile,
+                    std::optional<bool> asked);
 
 // One call's use of the workspace.
-class ShardPipeline {
+class WorkspaceUse {
  public:
   // Not collective: it allocates a larger buffer if the group's has fewer than `bytes`.
-  ShardPipeline(const ProcessGroup& group, Place place, std::size_t bytes);
+  WorkspaceUse(const ProcessGroup& group, Place place, std::size_t bytes);
 
   // These two are steps of a collective, once the ranks have agreed. Connect is false on every rank
   // if their devices turn out not to share memory, so that there can be no pipeline.

@@ -84,7 +84,7 @@ void CheckAgreement(std::span<const RankAnnouncement> all) {
   const Announcement& first = *all.front().announcement;
   for (std::size_t rank = 1; rank < all.size(); ++rank) {
     if (all[rank].announcement->signature == first.signature) continue;
-    throw Disagreement(
+    throw DisagreementError(
         ErrorCode::kInvalidArgument,
         StrCat("The ranks disagree. Rank ", name(0), " called ", Describe(first), ", but rank ",
                name(rank), " called ", Describe(*all[rank].announcement), "."));

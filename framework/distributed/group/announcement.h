@@ -63,7 +63,7 @@ struct RankAnnouncement {
 };
 
 // Unlike a refusal, it closes the group.
-class Disagreement : public Error {
+class DisagreementError : public Error {
  public:
   using Error::Error;
 };

@@ -1,9 +1,10 @@
 // The way into each backend's folder.
 //
-// A backend for host tensors implements HostTransport, and has a function that makes a Group around
-// it, which ProcessGroup::FromEnvironment or FromCallbacks calls. A backend for device tensors
-// implements DeviceTransport, and DeviceBackend chooses among those. Either also needs a value of
-// CollectiveBackend, with a row in option_names.h and a choice of --collective_backend.
+// A library that moves host tensors between machines, as MPI does, only fills a NetworkEngine; see
+// multi_node/mpi_group.cc. Another way to move them implements HostTransport, and has a function
+// that makes a Group around it. ProcessGroup::FromEnvironment calls either. A backend for device
+// tensors implements DeviceTransport, and DeviceTransportChooser picks among those. Each needs a
+// value of CollectiveBackend, with a row in option_names.h and a choice of --collective_backend.
 //
 // All that make something are collective, and take resolved options.
 #pragma once

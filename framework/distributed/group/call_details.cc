@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "framework/distributed/group/collective_scope.h"
+#include "framework/distributed/group/run_collective.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::distributed {
@@ -29,7 +29,7 @@ std::vector<std::uint64_t> AgreeOnDetails(Group& group, const Announcement& anno
   details.copy(mine.text.data(), mine.text.size());
   std::vector<Message> all(group.size());
   std::vector<std::uint64_t> tags(group.size());
-  group.health().CloseIfThrows<Disagreement>([&] {
+  group.health().CloseIfThrows<DisagreementError>([&] {
     RunOnHost(group,
               {.operation = Operation::kAllGather,
                .out = reinterpret_cast<std::byte*>(all.data()),
@@ -38,7 +38,7 @@ std::vector<std::uint64_t> AgreeOnDetails(Group& group, const Announcement& anno
               announcement);
     for (int rank = 1; rank < group.size(); ++rank) {
       if (all[rank].text == all[0].text) continue;
-      throw Disagreement(
+      throw DisagreementError(
           ErrorCode::kInvalidArgument,
           StrCat("The ranks disagree, so the group is closed. Rank 0 called ",
                  NameOf(announcement.signature.operation), " with ", Words(all[0].text),

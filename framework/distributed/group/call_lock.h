@@ -7,7 +7,7 @@
 
 namespace paddle_lite::distributed {
 
-// Keeps a group to one collective call at a time. Only collective_scope.cc uses it.
+// Keeps a group to one collective call at a time. Only run_collective.cc uses it.
 class CallLock {
  public:
   // It is recursive, since calls are built from others.

@@ -7,11 +7,11 @@
 #include <utility>
 #include <vector>
 
+#include "framework/distributed/group/allocations_by_id.h"
 #include "framework/distributed/group/call_lock.h"
 #include "framework/distributed/group/call_sequence.h"
-#include "framework/distributed/group/device_backend.h"
+#include "framework/distributed/group/device_transport_chooser.h"
 #include "framework/distributed/group/peer_buffers.h"
-#include "framework/distributed/group/persistent_buffers.h"
 #include "framework/distributed/group/transport.h"
 #include "framework/distributed/local/local_ranks.h"
 
@@ -53,7 +53,7 @@ class Group {
   // What serves tensors on `place`. Throws if nothing can. Thread-safe.
   CollectiveBackend BackendFor(Place place) const;
   HostTransport& host_transport() { return *setup_.host_transport; }
-  DeviceBackend& device() { return device_; }
+  DeviceTransportChooser& device() { return device_; }
 
   // Only `ranks` call it.
   std::shared_ptr<Group> MakeSubgroup(const std::vector<int>& ranks, const GroupOptions& options) {
@@ -62,8 +62,8 @@ class Group {
 
   CallLock& call_lock() { return call_lock_; }
   CallSequence& device_calls() { return device_calls_; }
-  RendezvousList& rendezvous() { return rendezvous_; }
-  PersistentBuffers& persistent_buffers() { return persistent_buffers_; }
+  CompletedRendezvous& rendezvous() { return rendezvous_; }
+  AllocationsById& allocations_by_id() { return allocations_by_id_; }
 
   // Null until a fused matmul on that kind of place has made one.
   const std::shared_ptr<FusedWorkspace>& fused_workspace(Place place) const {
@@ -78,10 +78,10 @@ class Group {
   const int number_;
   const Setup setup_;
   CallLock call_lock_;
-  DeviceBackend device_;
+  DeviceTransportChooser device_;
   CallSequence device_calls_;
-  RendezvousList rendezvous_;
-  PersistentBuffers persistent_buffers_;
+  CompletedRendezvous rendezvous_;
+  AllocationsById allocations_by_id_;
   std::array<std::shared_ptr<FusedWorkspace>, 2> fused_workspaces_;
 };
 

@@ -22,7 +22,7 @@ std::shared_ptr<PeerBuffers> FindRendezvous(const Storage& storage, const LocalR
   return found == state->by_group.end() ? nullptr : found->second;
 }
 
-RendezvousList::~RendezvousList() {
+CompletedRendezvous::~CompletedRendezvous() {
   if (ForkDepth() != fork_depth_) return;  // A thread that the child lacks may hold a mutex.
   for (const Entry& entry : entries_) {
     const std::shared_ptr<SymmetricState> state = entry.state.lock();
@@ -33,7 +33,7 @@ RendezvousList::~RendezvousList() {
   }
 }
 
-void RendezvousList::Add(SymmetricState& state, std::shared_ptr<PeerBuffers> peers) {
+void CompletedRendezvous::Add(SymmetricState& state, std::shared_ptr<PeerBuffers> peers) {
   peers->id = ++count_;
   const LocalRanks* const local = peers->local.get();
   std::erase_if(entries_, [](const Entry& entry) { return entry.state.expired(); });

@@ -69,12 +69,12 @@ inline SymmetricState* SymmetricStateOf(const Storage& storage) {
 
 // A group's record of the storages that it has met. A rendezvous ends with its storage or its
 // group, whichever goes first, unless a SymmetricMemory still has it.
-class RendezvousList {
+class CompletedRendezvous {
  public:
-  RendezvousList() = default;
-  ~RendezvousList();
-  RendezvousList(const RendezvousList&) = delete;
-  RendezvousList& operator=(const RendezvousList&) = delete;
+  CompletedRendezvous() = default;
+  ~CompletedRendezvous();
+  CompletedRendezvous(const CompletedRendezvous&) = delete;
+  CompletedRendezvous& operator=(const CompletedRendezvous&) = delete;
 
   // Gives `peers` its id, and lets FindRendezvous find it.
   void Add(SymmetricState& state, std::shared_ptr<PeerBuffers> peers);

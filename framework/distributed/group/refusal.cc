@@ -13,6 +13,12 @@ Refusal::Refusal(const std::exception& error) {
   text.copy(message.data(), message.size() - 1);
 }
 
+void ThrowFirstRefusal(const std::vector<Refusal>& all, FunctionRef<std::string(int rank)> prefix) {
+  for (int rank = 0; rank < std::ssize(all); ++rank) {
+    if (!all[rank].empty()) Fail(all[rank].code, prefix(rank), all[rank].message.data());
+  }
+}
+
 void FailTogether(FunctionRef<void()> step,
                   FunctionRef<std::vector<Refusal>(const Refusal&)> gather,
                   FunctionRef<std::string(int rank)> prefix) {
@@ -26,9 +32,7 @@ void FailTogether(FunctionRef<void()> step,
   }
   const std::vector<Refusal> all = gather(mine);
   if (failure) std::rethrow_exception(failure);
-  for (int rank = 0; rank < std::ssize(all); ++rank) {
-    if (!all[rank].empty()) Fail(all[rank].code, prefix(rank), all[rank].message.data());
-  }
+  ThrowFirstRefusal(all, prefix);
 }
 
 }  // namespace paddle_lite::distributed

@@ -23,9 +23,12 @@ struct Refusal {
   std::array<char, 444> message = {};
 };
 
+// Throws the message of the first rank that has one, after `prefix(rank)`.
+void ThrowFirstRefusal(const std::vector<Refusal>& all, FunctionRef<std::string(int rank)> prefix);
+
 // Runs `step`, and then throws on every rank if it threw on any. `gather` gives every rank's
-// Refusal, in rank order. A rank that failed throws its own exception, and the others the first
-// such rank's message, after `prefix(rank)`.
+// Refusal, in rank order. A rank that failed throws its own exception, and the others do
+// ThrowFirstRefusal.
 void FailTogether(FunctionRef<void()> step,
                   FunctionRef<std::vector<Refusal>(const Refusal&)> gather,
                   FunctionRef<std::string(int rank)> prefix);

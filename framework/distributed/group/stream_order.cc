@@ -7,7 +7,7 @@
 #include <list>
 #include <thread>
 
-#include "framework/distributed/group/collective_scope.h"
+#include "framework/distributed/group/run_collective.h"
 #include "framework/distributed/local/interrupt.h"
 #include "platform/internal.h"
 

@@ -68,6 +68,9 @@ class HostTransport {
 
 // Moves one device's memory. The ranks have already agreed on the call, and the caller has ordered
 // `stream` after earlier use of the tensors. Successive calls may name different streams.
+//
+// After it queues work that waits for another rank, it calls NoteWaitForRanks; see Note [Frees and
+// ranks]. It stops that work once GroupHealth says that a rank is gone or the group is closed.
 class DeviceTransport {
  public:
   virtual ~DeviceTransport() = default;

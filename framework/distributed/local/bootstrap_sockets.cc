@@ -190,7 +190,7 @@ std::vector<SocketMessage> BootstrapSockets::Exchange(std::string_view bytes, in
   for (int from = 1; from < size; ++from) all[from] = Receive(from, timer, timeout_, watch);
   for (int to = 1; to < size; ++to) {
     for (int from = 0; from < size; ++from) {
-      // A rank that has all its parcels may end, which `watch` would take for a failure.
+      // A rank that has all its messages may end, which `watch` would take for a failure.
       Send(to, kPayload + all[from].bytes, from == 0 ? file : all[from].file.get(), timer, [] {});
     }
   }

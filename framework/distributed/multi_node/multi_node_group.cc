@@ -32,7 +32,7 @@ std::vector<T> Gather(const GroupCallbacks& calls, const GroupOptions& options, 
   return all;
 }
 
-std::vector<RankInfo> Introduce(const NetworkEngine& engine, const GroupOptions& options) {
+std::vector<RankInfo> GatherRankInfo(const NetworkEngine& engine, const GroupOptions& options) {
   RankInfo mine = {.rank = engine.calls.rank,
                    .backend = options.backend,
                    .has_sum = engine.calls.all_reduce_sum != nullptr,
@@ -59,17 +59,17 @@ std::vector<RankInfo> Introduce(const NetworkEngine& engine, const GroupOptions&
   return all;
 }
 
-// A step of joining the group, which throws on every rank if it threw on any.
+// A step of joining the group. If it throws on any rank, all throw the first such rank's error,
+// since a later rank's may only follow from that.
 void JoinStep(const GroupCallbacks& calls, const GroupOptions& options, FunctionRef<void()> step) {
-  const auto named_step = [&] {
-    try {
-      step();
-    } catch (const std::exception& error) {
-      Fail(Refusal(error).code, "Rank ", calls.rank, " could not join the group: ", error.what());
-    }
-  };
-  const auto gather = [&](const Refusal& mine) { return Gather(calls, options, mine); };
-  FailTogether(named_step, gather, [](int /*rank*/) { return std::string(); });
+  Refusal mine;
+  try {
+    step();
+  } catch (const std::exception& error) {
+    mine = Refusal(error);
+  }
+  ThrowFirstRefusal(Gather(calls, options, mine),
+                    [](int rank) { return StrCat("Rank ", rank, " could not join the group: "); });
 }
 
 std::string KeyOf(const RankInfo& rank) {
@@ -137,7 +137,7 @@ struct MultiNodeSubgroupMaker {
 
 std::shared_ptr<Group> MakeMultiNodeGroup(NetworkEngine engine, const GroupOptions& options) {
   const GroupCallbacks& calls = engine.calls;
-  const std::vector<RankInfo> all = Introduce(engine, options);
+  const std::vector<RankInfo> all = GatherRankInfo(engine, options);
   std::vector<std::vector<int>> machines;  // Each one's ranks.
   std::vector<int> leaders;                // Each one's first.
   std::map<decltype(RankInfo::machine), std::size_t> machine_indices;
@@ -157,7 +157,7 @@ std::shared_ptr<Group> MakeMultiNodeGroup(NetworkEngine engine, const GroupOptio
   }
 
   const bool two_levels = engine.subgroup && leaders.size() > 1 && leaders.size() < all.size();
-  NetworkRoutes routes = {.all = calls};
+  NetworkTransports routes = {.all = calls};
   JoinStep(calls, options, [&] {
     routes.local = std::make_shared<LocalRanks>(key, IndexOf(neighbours, calls.rank), neighbours,
                                                 options.timeout);

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <fstream>
 #include <utility>
 
 #include "framework/distributed/group/backends.h"
@@ -48,11 +47,10 @@ NetworkEngine MakeEngine(GroupCallbacks callbacks) {
 }
 
 std::string IdentifyMachine() {
-  std::string boot;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  const std::string boot = ReadText("/proc/sys/kernel/random/boot_id");
   utsname names{};
   uname(&names);
-  std::string identity = StrCat(boot, " ", geteuid());
+  std::string identity = StrCat(Trim(boot), " ", geteuid());
   for (const char* path : {"/proc/self/ns/net", "/proc/self/ns/pid"}) {
     struct stat space {};
     identity += StrCat(" ", stat(path, &space) == 0 ? space.st_ino : 0);

@@ -49,7 +49,7 @@ std::optional<DType> SummableAs(DType dtype) {
 
 class NetworkTransport final : public HostTransport {
  public:
-  explicit NetworkTransport(NetworkRoutes routes) : routes_(std::move(routes)) {}
+  explicit NetworkTransport(NetworkTransports routes) : routes_(std::move(routes)) {}
 
   void Run(const Collective& collective, const Announcement* announcement,
            const Refusal* refusal) override {
@@ -269,7 +269,7 @@ class NetworkTransport final : public HostTransport {
     }
   }
 
-  NetworkRoutes routes_;
+  NetworkTransports routes_;
   Operation called_ = Operation::kBarrier;
   bool lost_neighbour_ = false;  // The group is then closed.
   // Uninitialised, so a page takes memory only once it is used.
@@ -280,7 +280,7 @@ class NetworkTransport final : public HostTransport {
 
 }  // namespace
 
-std::unique_ptr<HostTransport> MakeNetworkTransport(NetworkRoutes routes) {
+std::unique_ptr<HostTransport> MakeNetworkTransport(NetworkTransports routes) {
   return std::make_unique<NetworkTransport>(std::move(routes));
 }
 

@@ -12,7 +12,7 @@
 namespace paddle_lite::distributed {
 
 // The ways from one rank to the others.
-struct NetworkRoutes {
+struct NetworkTransports {
   std::shared_ptr<LocalRanks> local;  // A failure closes it.
   GroupCallbacks all;
   std::unique_ptr<HostTransport> within;  // Among the local ranks', if there are several.
@@ -22,7 +22,7 @@ struct NetworkRoutes {
   std::optional<GroupCallbacks> across;  // Among the ranks that send, if this is one.
 };
 
-std::unique_ptr<HostTransport> MakeNetworkTransport(NetworkRoutes routes);
+std::unique_ptr<HostTransport> MakeNetworkTransport(NetworkTransports routes);
 
 // Runs `call`, which enters an engine, and turns whatever that throws into an Error. A failure that
 // took the group's whole `timeout` to come is a timeout, whatever the engine calls it.

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "framework/distributed/group/backends.h"
-#include "framework/distributed/group/collective_scope.h"
+#include "framework/distributed/group/run_collective.h"
 #include "framework/distributed/nccl/watched_nccl.h"
 #include "framework/kernels/internal.h"
 #include "memory/allocation.h"

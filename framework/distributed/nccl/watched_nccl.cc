@@ -59,9 +59,9 @@ bool IsUsable(const LocalRanks& local) {
 }  // namespace
 
 // The calls run in one order, so all fail from the first that is cut short.
-class WatchedNccl::Failures final : public FailureSource {
+class WatchedNccl::Failures final : public QueuedWorkStatus {
  public:
-  using FailureSource::FailureSource;
+  using QueuedWorkStatus::QueuedWorkStatus;
 
   // Once, and before the kernels are made to end.
   void FailFrom(std::uint64_t number, const Error& why) {

@@ -45,8 +45,6 @@ std::optional<struct stat> Replaceable(const std::string& path) {
   return status;
 }
 
-bool IsUnsupported(int error) { return error == ENOSYS || error == EOPNOTSUPP; }
-
 // The name under which `create` succeeded. Empty, with errno set, if it failed for good.
 std::string CreateHidden(FunctionRef<bool(const char*)> create) {
   for (int attempt = 0;; ++attempt) {

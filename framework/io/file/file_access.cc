@@ -36,7 +36,6 @@ constexpr Acl::key_type kOthers = {ACL_OTHER, kNoId};
                               ". Remove that file first, or save under another name"));
 }
 
-bool IsUnsupported(int error) { return error == EOPNOTSUPP || error == ENOSYS; }
 bool IsForbidden(int error) { return error == EPERM || error == EACCES || IsUnsupported(error); }
 
 std::set<std::string> ListAttributes(const std::string& path) {

@@ -3,11 +3,15 @@
 
 #include <sys/stat.h>
 
+#include <cerrno>
 #include <string>
 
 #include "platform/internal.h"
 
 namespace paddle_lite::io {
+
+// Whether an errno says that the kernel or the file system lacks a feature.
+inline bool IsUnsupported(int error) { return error == ENOSYS || error == EOPNOTSUPP; }
 
 // Gives the new `file` the access and the extended attributes of the one at `path`, whose status is
 // `old`. Only root may give a file away, so an owner or a group that cannot stay keeps its rights

@@ -23,6 +23,8 @@ constexpr std::size_t kMostOpenFiles = 16;
 constexpr std::size_t kHostBatch = 4 * kMiB;
 // With two slots a thread, a staging buffer takes at most 64 MiB.
 constexpr std::size_t kLargestSlot = 4 * kMiB;
+// Below this, queueing an upload costs more than its bytes.
+constexpr std::size_t kSmallestSlot = 64 * kKiB;
 constexpr std::size_t kMostUploadThreads = 8;
 // Less is not worth waking a thread for.
 constexpr std::size_t kLeastPerThread = 512 * kKiB;
@@ -205,7 +207,8 @@ void UploadPageable(BatchReader& reader, std::size_t buffer_bytes, const Stream&
 void Upload(BatchReader& reader, std::size_t threads, std::size_t total, const Stream& stream) {
   const std::size_t slots = 2 * std::min(threads, kMostUploadThreads);
   // Few distinct sizes, so that the pinned pool reuses the staging buffer of one read for the next.
-  const std::size_t slot_bytes = std::clamp(std::bit_ceil(total / slots), 64 * kKiB, kLargestSlot);
+  const std::size_t slot_bytes =
+      std::clamp(std::bit_ceil(total / slots), kSmallestSlot, kLargestSlot);
   std::optional<memory::StagingBuffer> staging = [&] {
     auto for_all = memory::StagingBuffer::TryMake(slots, slot_bytes, stream);
     return for_all || slots == 2 ? std::move(for_all)

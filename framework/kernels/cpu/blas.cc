@@ -71,7 +71,7 @@ std::string Open() {
 
 }  // namespace
 
-Blas::Blas() {
+BlasHold::BlasHold() {
   std::string missing;
   std::call_once(opened, [&] {
     missing = Open();
@@ -90,7 +90,7 @@ Blas::Blas() {
   if (threads_before != 1) openblas.set_threads(1);
 }
 
-Blas::~Blas() {
+BlasHold::~BlasHold() {
   const std::lock_guard lock(holds_mutex);
   // An application that loads OpenBLAS later shares this copy, and must find it as it would have.
   if (--holds == 0 && threads_before != 1 && openblas.get_threads() == 1) {
@@ -98,13 +98,13 @@ Blas::~Blas() {
   }
 }
 
-bool Blas::is_openblas() const { return openblas.sgemm != nullptr; }
+bool BlasHold::is_openblas() const { return openblas.sgemm != nullptr; }
 
-bool Blas::runs_on_caller() const {
+bool BlasHold::runs_on_caller() const {
   return !is_openblas() || (openblas.pthreads && openblas.get_threads() == 1);
 }
 
-void Blas::Multiply(const Sgemm& sgemm) const {
+void BlasHold::Multiply(const Sgemm& sgemm) const {
   if (!is_openblas()) return MultiplyWithEigen(sgemm);
   const auto& [m, n, k, a, b, c, c_leading, add] = sgemm;
   openblas.sgemm(kRowMajor, a.transposed ? kTrans : kNoTrans, b.transposed ? kTrans : kNoTrans,

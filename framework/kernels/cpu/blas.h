@@ -2,9 +2,9 @@
 //
 // Note [OpenBLAS threads]: their count is one setting for the whole process, it changes the bits,
 // and a fork while they work hangs. So an OpenBLAS that this library loaded is held at one thread
-// while a Blas exists, and the caller spreads the work. One that the application had loaded is the
-// application's to set. Either way a fork waits until no Blas exists, as a child would inherit
-// OpenBLAS's locks.
+// while a BlasHold exists, and the caller spreads the work. One that the application had loaded is
+// the application's to set. Either way a fork waits until no BlasHold exists, as a child would
+// inherit OpenBLAS's locks.
 #pragma once
 
 #include <cstdint>
@@ -28,12 +28,12 @@ struct Sgemm {
 
 // A hold on the BLAS, which the first one opens. A thread has one at a time, and does not fork
 // while it does.
-class Blas {
+class BlasHold {
  public:
-  Blas();
-  ~Blas();
-  Blas(const Blas&) = delete;
-  Blas& operator=(const Blas&) = delete;
+  BlasHold();
+  ~BlasHold();
+  BlasHold(const BlasHold&) = delete;
+  BlasHold& operator=(const BlasHold&) = delete;
 
   bool is_openblas() const;
   // Whether Multiply uses no thread but its caller's, so that several should call it at once.

@@ -18,7 +18,7 @@ using Index = std::int64_t;
 constexpr std::size_t kTaskBytes = 512 * kKiB;
 constexpr std::size_t kLargestTile = 32 * kKiB;
 // Elements that pass through a buffer on the stack at once.
-constexpr Index kPiece = 512;
+constexpr Index kBuffered = 512;
 
 // Writes runs of one plan's elements, casting them if need be.
 class RunWriter {
@@ -61,13 +61,13 @@ class RunWriter {
   void Strided(std::byte* dst, Index dst_stride, const std::byte* src, Index src_stride,
                Index count) const {
     if (dst_stride == 1 && src_stride == 1) return Dense(dst, src, count);
-    if (cast_ == nullptr && !(past_cache_ && dst_stride == 1 && count >= kPiece)) {
+    if (cast_ == nullptr && !(past_cache_ && dst_stride == 1 && count >= kBuffered)) {
       return MoveElements(dst_width_, dst, dst_stride, src, src_stride, count);
     }
-    alignas(kCacheLine) std::byte gathered[kPiece * 8];
-    alignas(kCacheLine) std::byte converted[kPiece * 8];
-    for (Index done = 0; done < count; done += kPiece) {
-      const Index size = std::min(kPiece, count - done);
+    alignas(kCacheLine) std::byte gathered[kBuffered * 8];
+    alignas(kCacheLine) std::byte converted[kBuffered * 8];
+    for (Index done = 0; done < count; done += kBuffered) {
+      const Index size = std::min(kBuffered, count - done);
       std::byte* to = Advance(dst, done * dst_stride, dst_width_);
       if (src_stride != 0 || done == 0) {
         const std::byte* from = Advance(src, done * src_stride, src_width_);
@@ -86,10 +86,10 @@ class RunWriter {
   void Unaligned(std::byte* dst, Index dst_stride, const std::byte* src, Index src_stride,
                  Index count) const {
     if (cast_ == nullptr) return MoveUnaligned(dst_width_, dst, dst_stride, src, src_stride, count);
-    alignas(kCacheLine) std::byte gathered[kPiece * 8];
-    alignas(kCacheLine) std::byte converted[kPiece * 8];
-    for (Index done = 0; done < count; done += kPiece) {
-      const Index size = std::min(kPiece, count - done);
+    alignas(kCacheLine) std::byte gathered[kBuffered * 8];
+    alignas(kCacheLine) std::byte converted[kBuffered * 8];
+    for (Index done = 0; done < count; done += kBuffered) {
+      const Index size = std::min(kBuffered, count - done);
       const std::byte* from = Advance(src, done * src_stride, src_width_);
       std::byte* to = Advance(dst, done * dst_stride, dst_width_);
       MoveUnaligned(src_width_, gathered, 1, from, src_stride, size);

@@ -32,7 +32,7 @@ HWY_INLINE hn::Vec<D> LoadFloats(D d, const T* from) {
         d, hn::PromoteTo(hn::RebindToSigned<D>(), hn::LoadU(hn::Rebind<T, D>(), from)));
   } else if constexpr (std::is_same_v<T, Float16> && kHasF16C) {
     return hn::PromoteTo(d, hn::LoadU(half, reinterpret_cast<const hwy::float16_t*>(from)));
-  } else if constexpr (sizeof(T) == 1 && kHasF16C) {
+  } else if constexpr ((std::is_same_v<T, Float8E4M3> || std::is_same_v<T, Float8E5M2>)&&kHasF16C) {
     // e5m2 is the top byte of a float16. So is e4m3, one bit lower and 256 times too small.
     const hn::Rebind<std::int16_t, D> di;
     const auto bytes =

@@ -18,9 +18,9 @@ constexpr std::int64_t kBlock = 512;
 constexpr std::int64_t kEnoughTiles = 4;
 constexpr std::int64_t kLeastBlock = 128;
 // Fewer multiply-adds are not worth waking a thread for.
-constexpr double kLeastLane = 1 << 20;
+constexpr double kLeastWorkOfThread = 1 << 20;
 // OpenBLAS has buffers for a fixed number of concurrent calls.
-constexpr int kMostLanes = 64;
+constexpr int kMostThreads = 64;
 
 std::int64_t Blocks(std::int64_t size, std::int64_t block) { return (size + block - 1) / block; }
 
@@ -87,7 +87,7 @@ Sgemm::Input Widen(const Gemm::Matrix& matrix, const MatrixRegion& region, CastF
   return {buffer, matrix.transposed, length};
 }
 
-void MultiplyFloats(const Blas& blas, const Gemm& gemm, const MatrixRegion& tile) {
+void MultiplyFloats(const BlasHold& blas, const Gemm& gemm, const MatrixRegion& tile) {
   blas.Multiply({tile.rows, tile.columns, gemm.k,
                  InPlace(gemm.a, {tile.matrix, tile.row, 0, tile.rows, gemm.k}),
                  InPlace(gemm.b, {tile.matrix, 0, tile.column, gemm.k, tile.columns}),
@@ -95,7 +95,8 @@ void MultiplyFloats(const Blas& blas, const Gemm& gemm, const MatrixRegion& tile
 }
 
 // `scratch` has room for the tile's sums and for one block of each input.
-void MultiplyHalves(const Blas& blas, const Gemm& gemm, const MatrixRegion& tile, float* scratch) {
+void MultiplyHalves(const BlasHold& blas, const Gemm& gemm, const MatrixRegion& tile,
+                    float* scratch) {
   const CastFunction widen = FindCast(DType::kFloat32, gemm.dtype);
   float* const sums = scratch;
   float* const a = sums + tile.rows * tile.columns;
@@ -128,21 +129,22 @@ void Matmul(const Gemm& gemm) {
   const std::int64_t count = tiles.count();
   const double work =
       static_cast<double>(gemm.batch * gemm.m * gemm.n) * static_cast<double>(gemm.k);
-  const double most_lanes = std::min(ThreadCount(), kMostLanes);
-  const std::int64_t lanes =
-      std::min(count, static_cast<std::int64_t>(std::clamp(work / kLeastLane, 1.0, most_lanes)));
+  const double most_threads = std::min(ThreadCount(), kMostThreads);
+  const std::int64_t threads = std::min(
+      count, static_cast<std::int64_t>(std::clamp(work / kLeastWorkOfThread, 1.0, most_threads)));
 
   const bool halves = gemm.dtype != DType::kFloat32;
   const std::int64_t tile_floats =
       tiles.rows() * tiles.columns() + (tiles.rows() + tiles.columns()) * std::min(gemm.k, kBlock);
-  const std::int64_t lane_floats = halves ? 16 * Blocks(tile_floats, 16) : 0;
-  // Before the Blas is held, since the out-of-memory callback may do anything.
-  const memory::Allocation scratch = memory::Alloc(CPUPlace(), lanes * lane_floats * sizeof(float));
+  const std::int64_t thread_floats = halves ? 16 * Blocks(tile_floats, 16) : 0;
+  // Before the BLAS is held, since the out-of-memory callback may do anything.
+  const memory::Allocation scratch =
+      memory::Alloc(CPUPlace(), threads * thread_floats * sizeof(float));
 
-  const Blas blas;
+  const BlasHold blas;
   std::atomic<std::int64_t> next = 0;
-  ParallelFor(blas.runs_on_caller() ? lanes : 1, [&](std::size_t lane) {
-    float* const own = static_cast<float*>(scratch.ptr()) + lane * lane_floats;
+  ParallelFor(blas.runs_on_caller() ? threads : 1, [&](std::size_t thread) {
+    float* const own = static_cast<float*>(scratch.ptr()) + thread * thread_floats;
     for (std::int64_t i = next++; i < count; i = next++) {
       if (halves) {
         MultiplyHalves(blas, gemm, tiles[i], own);

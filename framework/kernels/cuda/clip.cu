@@ -11,7 +11,7 @@ __global__ void __launch_bounds__(kThreads)
   const double factor = ClipFactor(*norm, max_norm);
   if (factor == 1) return;
   const auto float_factor = static_cast<float>(factor);
-  ForEachShare(table, [&](const Share& share) {
+  ForEachShare(table, [&](const ThreadShare& share) {
     share.VisitUnit([&](auto element, auto unit) {
       using T = decltype(element);
       using Unit = decltype(unit);

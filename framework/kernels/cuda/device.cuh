@@ -9,7 +9,7 @@
 #include "framework/kernels/convert.h"
 #include "framework/kernels/cuda/divider.h"
 
-#if defined(__clang__)  // clang-tidy 14 predates __grid_constant__.
+#if defined(__clang__)  // An older clang-tidy does not know __grid_constant__.
 #pragma clang diagnostic ignored "-Wunknown-attributes"
 #endif
 

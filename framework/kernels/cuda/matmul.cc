@@ -15,10 +15,16 @@ void Matmul(const Gemm& gemm, const Stream& stream) {
   // result does not depend on what other streams are doing.
   const auto& context = DeviceContextPool::Instance().Get(CUDAPlace(stream.place().device()));
   const std::size_t recommended = (context.compute_capability() >= 90 ? 32 : 4) * kMiB;
-  const std::size_t share = RoundDown(memory::GetStats(stream.place()).limit / 32, 256);
+  // Under a small limit the workspace yields to the tensors, down to the least that cuBLAS asks
+  // for.
+  constexpr std::size_t kShareOfLimit = 32;
+  constexpr std::size_t kAlignment = 256;
+  constexpr std::size_t kLeast = 16 * kKiB;
+  const std::size_t share =
+      RoundDown(memory::GetStats(stream.place()).limit / kShareOfLimit, kAlignment);
   const memory::Allocation workspace = [&] {
     try {
-      return memory::Alloc(stream.place(), std::clamp(share, 16 * kKiB, recommended), stream);
+      return memory::Alloc(stream.place(), std::clamp(share, kLeast, recommended), stream);
     } catch (const Error& error) {
       FailBecause(error, "Matmul has no room for cuBLAS's workspace. ", error.what());
     }

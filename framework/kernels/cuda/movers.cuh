@@ -59,8 +59,8 @@ struct CastFloat {
   static constexpr int kUnroll = 4;
 
   __device__ Word Load(const std::byte* at) const {
-    if (from == DType::kFloat32) return *reinterpret_cast<const std::uint32_t*>(at);
-    if (from >= DType::kFloat16) return *reinterpret_cast<const std::uint16_t*>(at);
+    if (SizeOf(from) == 4) return *reinterpret_cast<const std::uint32_t*>(at);
+    if (SizeOf(from) == 2) return *reinterpret_cast<const std::uint16_t*>(at);
     return *reinterpret_cast<const std::uint8_t*>(at);
   }
   __device__ void Store(std::byte* at, Word word) const {

@@ -104,7 +104,7 @@ template <typename Reducer>
 __global__ void __launch_bounds__(kThreads)
     ReduceKernel(const __grid_constant__ SegmentTable table, PartialNorm* parts) {
   Reducer reducer;
-  ForEachShare(table, [&](const Share& share) {
+  ForEachShare(table, [&](const ThreadShare& share) {
     share.VisitUnit([&](auto element, auto unit) {
       constexpr int kPerUnit = sizeof(unit) / sizeof(element);
       constexpr int kElements = kUnitsPerThread * kPerUnit;
@@ -135,7 +135,7 @@ __global__ void __launch_bounds__(kThreads)
 __global__ void __launch_bounds__(kThreads)
     ReducePowersKernel(const __grid_constant__ SegmentTable table, double p, PartialNorm* parts) {
   PartialNorm part;
-  ForEachShare(table, [&](const Share& share) {
+  ForEachShare(table, [&](const ThreadShare& share) {
 #pragma unroll
     for (int i = 0; i < kUnitsPerThread; ++i) {
       if (i >= share.count) break;

@@ -7,7 +7,7 @@
 namespace paddle_lite::kernels::gpu {
 
 // One thread's share of a chunk.
-struct Share {
+struct ThreadShare {
   // Units that are not there read as zeros.
   template <typename Unit>
   __device__ __forceinline__ void Load(Unit (&units)[kUnitsPerThread]) const {
@@ -67,7 +67,7 @@ __device__ __forceinline__ void ForEachShare(const SegmentTable& table, Visit vi
     while (segment->end_chunk <= chunk) ++segment;
     const std::uint64_t first_chunk = segment == segments ? 0 : segment[-1].end_chunk;
     const std::uint64_t first = (chunk - first_chunk) * kUnitsPerChunk + threadIdx.x % kWarpSize;
-    Share share = {segment->data, segment->dtype, segment->packed, 0, {}};
+    ThreadShare share = {segment->data, segment->dtype, segment->packed, 0, {}};
     std::uint64_t rest[kUnitsPerThread];
 #pragma unroll
     for (int i = 0; i < kUnitsPerThread; ++i) {

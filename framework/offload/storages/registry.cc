@@ -26,7 +26,7 @@ std::string ListKeys(const Map& map) {
 std::mutex& Mutex() { return ProcessMutex(ProcessLock::kLeaf); }
 
 // `members` has to outlive the lock, since it may hold a storage's last reference.
-void AppendMembers(const Kind& kind, std::vector<RegisteredStorage>& members) {
+void AppendMembers(const KindMembers& kind, std::vector<RegisteredStorage>& members) {
   for (const KindEntry& entry : kind.entries) {
     RegisteredStorage& member = members.emplace_back();
     member = {entry.storage.lock(), entry.name};

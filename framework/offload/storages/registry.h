@@ -38,11 +38,11 @@ struct KindEntry {
   std::shared_ptr<const TensorName> name;
 };
 
-struct Kind {
+struct KindMembers {
   std::list<KindEntry> entries;
   std::size_t added = 0;
 };
-using Kinds = std::map<std::string, Kind>;
+using Kinds = std::map<std::string, KindMembers>;
 
 // What a registered storage carries. It is offloaded while its place is not `home`.
 struct OffloadState {

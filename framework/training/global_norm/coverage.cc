@@ -17,14 +17,14 @@ std::uint64_t RandomEvenNumber() { return RandomWord() & ~kWantsNumbers; }
 
 }  // namespace
 
-NormCoverage::NormCoverage(std::size_t groups)
+RankCoverage::RankCoverage(std::size_t groups)
     : has_third_group_(groups > 2), numbers_{RandomEvenNumber()} {}
 
-std::uint64_t NormCoverage::tag() const {
+std::uint64_t RankCoverage::tag() const {
   return std::accumulate(numbers_.begin(), numbers_.end(), has_third_group_ ? kWantsNumbers : 0);
 }
 
-bool NormCoverage::Join(const ProcessGroup& group, std::vector<std::uint64_t> tags) {
+bool RankCoverage::Join(const ProcessGroup& group, std::vector<std::uint64_t> tags) {
   bool exchange = false;
   for (std::uint64_t& sum : tags) {
     exchange = exchange || (sum & kWantsNumbers) != 0;
@@ -52,7 +52,7 @@ bool NormCoverage::Join(const ProcessGroup& group, std::vector<std::uint64_t> ta
   return std::ranges::find(tags, tags[group.rank()]) == tags.begin() + group.rank();
 }
 
-std::vector<std::vector<std::uint64_t>> NormCoverage::GatherNumbers(
+std::vector<std::vector<std::uint64_t>> RankCoverage::GatherNumbers(
     const ProcessGroup& group) const {
   const Tensor longest = Full({1}, numbers_.size(), DType::kInt64, CPUPlace());
   group.AllReduce(longest, ReduceOp::kMax);

@@ -14,9 +14,9 @@
 
 namespace paddle_lite {
 
-class NormCoverage {
+class RankCoverage {
  public:
-  explicit NormCoverage(std::size_t groups);
+  explicit RankCoverage(std::size_t groups);
 
   // What the group's other ranks need to know of this one's total.
   std::uint64_t tag() const;

@@ -76,7 +76,10 @@ TEST_P(OffloaderTest, AThousandCyclesKeepEveryBitAndPinOnce) {
       states_.OffloadAsync({"state"}, kPinned, streams[random() % 2]);
     }
     const void* used = TensorAccess::StorageOf(tensors[3])->data();
-    if (!first) first = memory::GetStats(kPinned), buffer = used;
+    if (!first) {
+      first = memory::GetStats(kPinned);
+      buffer = used;
+    }
     ASSERT_EQ(used, buffer);
     if (random() % 3 == 0) {
       states_.Reload({"state"});

@@ -1,4 +1,6 @@
 import errno
+import os
+import stat
 import weakref
 
 import numpy as np
@@ -116,11 +118,11 @@ def test_an_os_error_has_the_callers_path(path):
         assert (caught.value.errno, caught.value.filename) == (errno.ENOENT, str(name))
 
 
-def test_an_os_error_does_not_come_from_the_words_of_a_name(tmp_path):
-    loop = tmp_path / "Permission denied.safetensors"
-    loop.symlink_to(loop)
+def test_an_os_error_has_any_errno(tmp_path):
+    path = tmp_path / "socket"
+    os.mknod(path, stat.S_IFSOCK | 0o600)
     with pytest.raises(OSError) as ours:
-        pl.load(loop, "cpu")
+        pl.load(path, "cpu")
     with pytest.raises(OSError) as pythons:
-        loop.read_bytes()
-    assert ours.value.errno == pythons.value.errno == errno.ELOOP
+        path.read_bytes()
+    assert ours.value.errno == pythons.value.errno == errno.ENXIO

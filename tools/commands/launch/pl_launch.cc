@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <nlohmann/json.hpp>
-#include <random>
 
 #include "platform/flags.h"
 #include "platform/internal.h"
@@ -43,14 +42,12 @@ int FreePort() {
 }
 
 std::vector<std::vector<std::string>> Variables(int ranks) {
-  std::random_device random;
-  std::vector<std::string> common = {
-      StrCat("WORLD_SIZE=", ranks),
-      StrCat("LOCAL_WORLD_SIZE=", ranks),
-      "MASTER_ADDR=127.0.0.1",
-      StrCat("MASTER_PORT=", FreePort()),
-      StrCat("TORCHELASTIC_RUN_ID=", getpid(), "-", random(), "-", random()),
-      "TORCHELASTIC_RESTART_COUNT=0"};
+  std::vector<std::string> common = {StrCat("WORLD_SIZE=", ranks),
+                                     StrCat("LOCAL_WORLD_SIZE=", ranks),
+                                     "MASTER_ADDR=127.0.0.1",
+                                     StrCat("MASTER_PORT=", FreePort()),
+                                     StrCat("TORCHELASTIC_RUN_ID=", getpid(), "-", RandomWord()),
+                                     "TORCHELASTIC_RESTART_COUNT=0"};
   // Python would hold its output back from a pipe, and lose it when killed.
   if (std::getenv("PYTHONUNBUFFERED") == nullptr) common.emplace_back("PYTHONUNBUFFERED=1");
   for (const FlagInfo& flag : ListFlags()) {

@@ -8,7 +8,8 @@
 
 namespace paddle_lite::test {
 
-// cuda_kernels_test has one process, so it leaves these to cuda_ipc_test, which checks that each runs.
+// cuda_kernels_test has one process, so it leaves these to cuda_ipc_test, which checks that each
+// runs.
 inline constexpr std::array<std::string_view, 3> kCollectiveKernels = {
     "::SignalKernel(", "::ReduceKernel(", "::PiecesKernel("};
 

@@ -227,7 +227,7 @@ TEST_P(Outcomes, WorkThatHasSucceededIsForgotten) {
     }
     copy.CopyFromAsync(tensor, stream);
     ASSERT_EQ(remembered(copy).size(), 1);
-    const std::shared_ptr<FailureSource> source = remembered(copy)[0].source;
+    const std::shared_ptr<QueuedWorkStatus> source = remembered(copy)[0].source;
     stalled.Resume();
     stream.Wait();
     EXPECT_TRUE(remembered(tensor).empty());

@@ -4,8 +4,8 @@
 #include <semaphore>
 #include <thread>
 
-#include "tests/framework/distributed/hooked_group.h"
 #include "tests/framework/distributed/cuda_ipc/on_devices.h"
+#include "tests/framework/distributed/hooked_group.h"
 
 namespace paddle_lite::test {
 namespace {

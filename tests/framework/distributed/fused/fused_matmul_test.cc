@@ -263,19 +263,19 @@ INSTANTIATE_TEST_SUITE_P(, Fused, testing::Values(PlaceKind::kCPU, PlaceKind::kC
 
 TEST_P(Fused, PipelinesOnlyThickShardsAndReusesItsWorkspace) {
   OnRanks(Exactly(2), [&](const ProcessGroup& world) {
-    for (const auto& [gather, dim, thin, thick] :
+    for (const auto& [gather, dim, small, large] :
          {std::tuple(true, 0, Shape{127, 2}, Shape{128, 2}),
           std::tuple(true, 1, Shape{2, 1023}, Shape{2, 1024}),
           std::tuple(false, 0, Shape{127, 2}, Shape{128, 2}),
           std::tuple(false, 1, Shape{2, 127}, Shape{2, 128})}) {
       FusedChecker checker(world.Subgroup({0, 1}), GetParam());
       const auto check = gather ? &FusedChecker::CheckGather : &FusedChecker::CheckScatter;
-      (checker.*check)(kCases[1], thin, dim, std::nullopt);
+      (checker.*check)(kCases[1], small, dim, std::nullopt);
       EXPECT_EQ(checker.workspace(), nullptr);
-      (checker.*check)(kCases[1], thick, dim, std::nullopt);
+      (checker.*check)(kCases[1], large, dim, std::nullopt);
       ASSERT_NE(checker.workspace(), nullptr);
       const Tensor buffer = checker.workspace()->buffer;
-      (checker.*check)(kCases[1], thin, dim, true);
+      (checker.*check)(kCases[1], small, dim, true);
       EXPECT_EQ(checker.workspace()->buffer.data<const void>(), buffer.data<const void>());
     }
   });

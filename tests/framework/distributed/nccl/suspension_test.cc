@@ -1,6 +1,7 @@
+#include "tests/framework/distributed/suspension.h"
+
 #include <optional>
 
-#include "tests/framework/distributed/suspension.h"
 #include "tests/support/ranks.h"
 
 namespace paddle_lite::test {

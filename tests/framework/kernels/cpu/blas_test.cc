@@ -14,7 +14,7 @@
 namespace paddle_lite::test {
 namespace {
 
-using kernels::cpu::Blas;
+using kernels::cpu::BlasHold;
 
 // Values whose sums depend on their order.
 Tensor Inexact(std::int64_t size) {
@@ -48,12 +48,12 @@ TEST(BlasThreads, TheBitsAreTheSameOnAnyNumberOfThreads) {
 }
 
 TEST(BlasThreads, UsesOpenBlasIfItOpensAndLeavesItsCount) {
-  const bool used = Blas().is_openblas();
+  const bool used = BlasHold().is_openblas();
   EXPECT_EQ(used, OpenBlas<void()>("cblas_sgemm") != nullptr);
   if (!HasThreadedOpenBlas()) return;
   OpenBlas<void(int)>("openblas_set_num_threads")(3);
   {
-    const Blas blas;
+    const BlasHold blas;
     EXPECT_TRUE(blas.runs_on_caller());
     EXPECT_EQ(OpenBlasThreads(), 1);
   }
@@ -64,7 +64,7 @@ TEST(BlasThreads, NeverSetsTheApplicationsOpenBlas) {
   InFreshProcess([] {
     if (!HasThreadedOpenBlas()) return;
     OpenBlas<void(int)>("openblas_set_num_threads")(3);
-    const Blas blas;
+    const BlasHold blas;
     EXPECT_EQ(OpenBlasThreads(), 3);
     EXPECT_FALSE(blas.runs_on_caller());
   });
@@ -77,7 +77,7 @@ TEST(BlasThreads, AForkWaitsForAProduct) {
   std::atomic<bool> holding = false;
   std::atomic<bool> finished = false;
   std::thread([&] {
-    const Blas blas;
+    const BlasHold blas;
     holding = true;
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
     finished = true;

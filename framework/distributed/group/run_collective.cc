@@ -1,4 +1,4 @@
-#include "framework/distributed/group/collective_scope.h"
+#include "framework/distributed/group/run_collective.h"
 
 #include "platform/internal.h"
 
@@ -8,7 +8,7 @@ namespace {
 void Exchange(Group& group, const Collective& collective, const Announcement& announcement,
               const Refusal* refusal) {
   try {
-    group.health().CloseIfThrows<Disagreement>(
+    group.health().CloseIfThrows<DisagreementError>(
         [&] { group.host_transport().Run(collective, &announcement, refusal); });
   } catch (const Error&) {
     group.call_lock().set_all_ranks_throw(true);  // A rank has refused, or the group is closed.

@@ -1,11 +1,11 @@
-#include "framework/distributed/group/persistent_buffers.h"
+#include "framework/distributed/group/allocations_by_id.h"
 
 #include "framework/distributed/group/peer_buffers.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 
-std::shared_ptr<Storage> PersistentBuffers::Get(std::uint64_t id, Place place, std::size_t bytes) {
+std::shared_ptr<Storage> AllocationsById::Get(std::uint64_t id, Place place, std::size_t bytes) {
   std::shared_ptr<Storage>& kept = by_id_[id];
   if (kept == nullptr) {
     kept = MakeSymmetricStorage(place, bytes);

@@ -11,7 +11,7 @@ namespace paddle_lite::distributed {
 class Group;
 
 // Chooses what serves a group's device tensors, and keeps its transport.
-class DeviceBackend {
+class DeviceTransportChooser {
  public:
   // Throws if nothing can serve `place`, a device. Connect may still fall back. Thread-safe.
   CollectiveBackend Choose(const Group& group, Place place) const;

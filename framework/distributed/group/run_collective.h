@@ -16,8 +16,8 @@
 
 namespace paddle_lite::distributed {
 
-// Closes the group if another thread has one. Two threads' calls may reach the ranks in different
-// orders, and if they look alike, each would be paired with the other's.
+// Closes the group if another thread is in a call on it. Two threads' calls may reach the ranks in
+// different orders, and if they look alike, each would be paired with the other's.
 class SingleCallerGuard {
  public:
   SingleCallerGuard(Group& group, Operation operation);

@@ -10,7 +10,7 @@
 namespace paddle_lite::distributed {
 
 // The symmetric allocations that a group keeps under SymmetricOptions::alloc_id.
-class PersistentBuffers {
+class AllocationsById {
  public:
   // The storage of `id`, made at first use. Throws if it differs from what is asked, or is in use.
   std::shared_ptr<Storage> Get(std::uint64_t id, Place place, std::size_t bytes);

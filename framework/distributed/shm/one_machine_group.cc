@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "framework/distributed/group/backends.h"
+#include "framework/distributed/group/option_names.h"
 #include "framework/distributed/local/subgroup_list.h"
 #include "platform/internal.h"
 
@@ -22,8 +23,9 @@ struct LocalSubgroupMaker {
 
 std::shared_ptr<Group> GroupOver(const std::shared_ptr<LocalRanks>& local,
                                  const GroupOptions& options) {
-  const std::vector<SocketMessage> all =
-      local->Exchange(options.backend == CollectiveBackend::kNccl ? "nccl" : "symmetric");
+  const bool is_auto = options.backend == CollectiveBackend::kAuto;
+  const CollectiveBackend chosen = is_auto ? CollectiveBackend::kSymmetric : options.backend;
+  const std::vector<SocketMessage> all = local->Exchange(std::string(NameOf(chosen)));
   for (int rank = 1; rank < local->size(); ++rank) {
     if (all[rank].bytes == all[0].bytes) continue;
     Fail(ErrorCode::kInvalidArgument, "Rank ", local->name(0), " chose the ", all[0].bytes,

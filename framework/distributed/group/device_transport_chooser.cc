@@ -1,4 +1,4 @@
-#include "framework/distributed/group/device_backend.h"
+#include "framework/distributed/group/device_transport_chooser.h"
 
 #include <algorithm>
 
@@ -24,21 +24,27 @@ std::unique_ptr<DeviceTransport> TryIpc(Group& group, Place place) {
   } catch (const Error& error) {
     if (!AllPreferNccl(group, error)) throw;
     Log(LogLevel::kDebug, StrCat("NCCL serves ", place, ", since CUDA IPC cannot: ", error.what()));
-
     return nullptr;
   }
 }
 
 }  // namespace
 
-CollectiveBackend DeviceBackend::Choose(const Group& group, Place place) const {
+CollectiveBackend DeviceTransportChooser::Choose(const Group& group, Place place) const {
   using enum CollectiveBackend;
   if (fell_back_to_nccl_) return kNccl;
-  const CollectiveBackend wanted = group.options().backend;
-  if (wanted != kNccl && group.on_one_machine()) return kSymmetric;
-  if (wanted == kSymmetric) {
-    Fail(ErrorCode::kUnavailable,
-         "The symmetric backend works on one machine, and this group spans several.");
+  switch (group.options().backend) {
+    case kSymmetric:
+      if (group.on_one_machine()) return kSymmetric;
+      Fail(ErrorCode::kUnavailable,
+           "The symmetric backend works on one machine, and this group spans several.");
+    case kAuto:
+    case kMpi:
+    case kCallbacks:  // The last two serve only host tensors.
+      if (group.on_one_machine()) return kSymmetric;
+      break;
+    case kNccl:
+      break;
   }
   if (!HasNccl()) {
     Fail(ErrorCode::kUnavailable, "This group needs NCCL for ", place,
@@ -47,9 +53,9 @@ CollectiveBackend DeviceBackend::Choose(const Group& group, Place place) const {
   return kNccl;
 }
 
-void DeviceBackend::Connect(Group& group, Place place) {
+void DeviceTransportChooser::Connect(Group& group, Place place) {
   if (transport_ != nullptr) return;
-  if (Choose(group, place) != CollectiveBackend::kNccl) {
+  if (Choose(group, place) == CollectiveBackend::kSymmetric) {
     transport_ = TryIpc(group, place);
     fell_back_to_nccl_ = transport_ == nullptr;
   }
