@@ -24,7 +24,7 @@ endfunction()
 add_sources(common
   platform/base/text.cc platform/dtype.cc platform/error.cc platform/os/file_size_limit.cc
   tests/fuzz/fuzz.cc)
-add_sources(flags platform/flags.cc platform/os/fork.cc)
+add_sources(flags platform/flags.cc platform/logging.cc platform/os/fork.cc)
 add_sources(place platform/cuda/no_runtime.cc platform/place.cc)
 add_sources(trace
   tools/commands/replay/layout.cc tools/commands/replay/recording.cc tools/commands/replay/trace.cc)
