@@ -22,8 +22,8 @@ void Fill(const Allocation& allocation, const Stream* stream) {
   const bool own = stream->place() == allocation.place();
   const std::shared_ptr<Timeline>& filler =
       TimelineOf(own ? *stream : DefaultStream(allocation.place()));
-  Block* block = AllocationAccess::BlockOf(allocation);
-  block->uses.reserve(2);  // So that nothing fails between the memset and its record.
+  Block* block = AllocationAccess::BlockToUse(allocation);
+ block->uses.reserve(2);  // So that nothing fails between the memset and its record.
   if (block->ready.timeline != nullptr) {
     AddUse(allocation, block->ready);
     filler->WaitFor(*block->ready.timeline, block->ready.ticket);
@@ -36,27 +36,56 @@ void Fill(const Allocation& allocation, const Stream* stream) {
 }
 
 // `stream` is null for a host place.
-inline Allocation FromPool(Place place, std::size_t bytes, const Stream* stream,
-                           AllocEffort effort) {
+inline Allocation FromPool(Place place, Request request, const Stream* stream) {
   Pool& pool = PoolOf(place);
-  const Timeline* timeline = stream == nullptr ? nullptr : TimelineOf(*stream).get();
-  Block* block = bytes == 0 ? nullptr : pool.Allocate(bytes, timeline, effort);
-  Allocation allocation = AllocationAccess::Adopt(block, bytes, place);
+  if (stream != nullptr) request.stream = TimelineOf(*stream).get();
+  Block* block = request.bytes == 0 ? nullptr : pool.Allocate(request);
+  const bool cached = block != nullptr && !is_gpu_place(place);
+  Allocation allocation = AllocationAccess::Adopt(block, request.bytes, place,
+                                                  cached ? block->size_class : Block::kUncached);
   if (pool.fills_blocks() && block != nullptr) [[unlikely]] {
     Fill(allocation, stream);
   }
   return allocation;
 }
 
-inline Block* FromThreadCache(Place place, std::size_t bytes) {
-  if (is_gpu_place(place) || bytes - 1 >= kLargestCached || FlagsWereRestored()) return nullptr;
-  ThreadCache* cache = (*this_thread_caches)[SlotOf(place)];
-  return cache == nullptr ? nullptr : cache->Pop(SizeClass(bytes).index);
+// Null for a host place.
+const Stream* StreamFor(Place place, const Stream* stream) {
+  if (!is_gpu_place(place)) return nullptr;
+  if (stream == nullptr) stream = &DefaultStream(place);
+  CheckStreamReaches(*stream, place);
+  return stream;
+}
+
+void NoteHostCaches() {
+  if (this_thread_arenas != nullptr) return;
+  std::copy_n(this_thread_caches->begin(), this_thread_host_caches.size(), this_thread_host_caches.begin());
+}
+
+[[gnu::noinline]] void FreeUncached(Block* block) noexcept {
+  NoteHostCaches();
+  block->arena->pool().Free(block);
 }
 
 [[gnu::noinline]] Allocation AllocUncached(Place place, std::size_t bytes) {
   if (is_gpu_place(place)) return Alloc(place, bytes, DefaultStream(place));
-  return FromPool(place, bytes, nullptr, AllocEffort::kInsist);
+  NoteHostCaches();
+ return FromPool(place, {.bytes = bytes, .arena = ChosenArena(place)}, nullptr);
+}
+
+[[gnu::always_inline]] inline Allocation AllocOnHost(Place place, std::size_t bytes) {
+  ThreadCache* cache = this_thread_host_caches[SlotOf(place)];
+  if (__builtin_expect(cache != nullptr, true) && __builtin_expect(!FlagsWereRestored(), true) ) {
+    if (bytes - 1 < kLargestClass) [[likely]] {
+      const std::size_t size_class = SizeClass(bytes).index;
+      if (const CachedBlock top = cache->Pop(size_class); top.block != nullptr) [[likely]] {
+ return AllocationAccess::Adopt(top, bytes, place, size_class);
+}
+    } else if (Block* block = cache->PopLarge(RoundUp(bytes, kHostAlignment))) {
+      return AllocationAccess::Adopt(block, bytes, place, Block::kUncached);
+    }
+  }
+  return AllocUncached(place, bytes);
 }
 
 void Merge(const StreamPoint& use, std::vector<StreamPoint>& uses) {
@@ -87,13 +116,9 @@ void ForgetClosedStreams(std::vector<StreamPoint>& uses) {
 Allocation Alloc(Place place, std::size_t bytes) {
   // With a constant place there is no slot to compute and no device to copy.
   if (is_cpu_place(place)) [[likely]] {
-    if (Block* block = FromThreadCache(CPUPlace(), bytes)) [[likely]] {
-      return AllocationAccess::Adopt(block, bytes, CPUPlace());
-    }
-  } else if (Block* block = FromThreadCache(place, bytes)) {
-    return AllocationAccess::Adopt(block, bytes, place);
+    return AllocOnHost(CPUPlace(), bytes);
   }
-  return AllocUncached(place, bytes);
+  return is_gpu_place(place) ? AllocUncached(place, bytes) : AllocOnHost(CUDAPinnedPlace(), bytes);
 }
 
 Allocation Alloc(Place place, std::size_t bytes, const Stream& stream) {
@@ -107,18 +132,36 @@ Allocation Alloc(Place place, std::size_t bytes, const Stream& stream) {
 
 Allocation AllocUndeclared(Place place, std::size_t bytes, const Stream* stream) {
   if (!is_gpu_place(place)) return Alloc(place, bytes);
-  if (stream == nullptr) stream = &DefaultStream(place);
-  CheckStreamReaches(*stream, place);
-  return FromPool(place, bytes, stream, AllocEffort::kInsist);
+  return FromPool(place, {.bytes = bytes, .arena = ChosenArena(place)}, StreamFor(place, stream));
+}
+
+BlockSite SiteOf(const Allocation& allocation) noexcept {
+  const Block* block = AllocationAccess::BlockOf(allocation);
+  return block == nullptr ? BlockSite{} : BlockSite{block->arena->handle, block->ptr};
+}
+
+Allocation AllocAt(Place place, std::size_t bytes, const Stream* stream, const BlockSite& site) {
+  const std::shared_ptr<ArenaHandle> earlier = site.arena.lock();
+  PoolArena* arena = ChosenArena(place);
+  if (arena == nullptr && earlier != nullptr) arena = &earlier->arena;
+  return FromPool(place, {.bytes = bytes, .arena = arena, .address = site.address},
+                  StreamFor(place, stream));
+}
+
+Allocation AllocForAnyStream(const Arena& arena, std::size_t bytes) {
+  Request request = {.bytes = bytes, .arena = &ArenaAccess::Of(arena)};
+  Block* block = bytes == 0 ? nullptr : PoolOf(arena.place()).Allocate(request);
+  return AllocationAccess::Adopt(block, bytes, arena.place(), Block::kUncached);
 }
 
 Allocation AllocFrom(Place place, std::size_t bytes,
                      const std::shared_ptr<SystemAllocator>& source) {
-  return AllocationAccess::Adopt(PoolOf(place).AllocateFrom(bytes, source), bytes, place);
+  Request request = {.bytes = bytes, .direct = &source};
+ return AllocationAccess::Adopt(PoolOf(place).Allocate(request), bytes, place, Block::kUncached);
 }
 
 std::optional<Allocation> TryAlloc(Place place, std::size_t bytes) {
-  Allocation allocation = FromPool(place, bytes, nullptr, AllocEffort::kTry);
+  Allocation allocation = FromPool(place, {.bytes = bytes, .effort = AllocEffort::kTry}, nullptr);
   if (allocation.ptr() == nullptr) return std::nullopt;
   return allocation;
 }
@@ -129,32 +172,45 @@ StreamPoint ReadyPoint(const Allocation& allocation) {
 }
 
 void AddUse(const Allocation& allocation, const StreamPoint& use) {
-  Block* block = AllocationAccess::BlockOf(allocation);
+  Block* block = AllocationAccess::BlockToUse(allocation);
   if (block != nullptr) Merge(use, block->uses);
+}
+
+SleepGate::Use KeepAwake(const Allocation& allocation) {
+  const Block* block = AllocationAccess::BlockOf(allocation);
+  if (block == nullptr || block->arena->is_own()) return {};
+  return {block->arena->gate(), allocation.place()};
+}
+
+void RefuseAsleep(Place place, const void* address) {
+  // A HostView makes pinned memory pass for the CPU's, but pinned memory never loses its pages.
+  Pool* pool = place.device() < cuda::kMaxDevices ? pools[SlotOf(place)].load() : nullptr;
+  if (pool != nullptr && pool->IsAsleep(static_cast<const std::byte*>(address))) {
+    SleepGate::FailAsAsleep(place);
+  }
 }
 
 void Allocation::DeclareUse(const Stream& stream) const {
   if (IsHostStream(stream)) return;
   TimelineOf(stream)->RefuseCapture();
-  Block* block = AllocationAccess::BlockOf(*this);
+  Block* block = AllocationAccess::BlockToUse(*this);
   if (block == nullptr) return;
   ForgetClosedStreams(block->uses);
   Merge({TimelineOf(stream), kOpenTicket}, block->uses);
 }
 
-void Allocation::Free(Block* block) noexcept {
-  // Unlike an index, a predicted branch finds the cache without waiting for the record.
-  ThreadCache* cache = (*this_thread_caches)[SlotOf(CPUPlace())];
-  if (block->slot != SlotOf(CPUPlace())) [[unlikely]] {
-    cache = block->slot == SlotOf(CUDAPinnedPlace()) ? (*this_thread_caches)[block->slot] : nullptr;
-  }
-  // One [[likely]] for all four leaves taken branches on the common path.
-  if (__builtin_expect(cache != nullptr, true) &&
-      __builtin_expect(block->size_class != Block::kUncached, true) &&
-      __builtin_expect(block->uses.empty(), true) && __builtin_expect(cache->Push(block), true)) {
-    return;
-  }
-  block->pool->Free(block);
+void Allocation::Free(Block* block, void* ptr, PlaceKind kind, std::uint8_t size_class) noexcept {
+  if (size_class != kUncached) [[likely]] {
+    // Unlike an index, a predicted branch finds the cache without waiting for the place.
+    ThreadCache* cache = this_thread_host_caches[SlotOf(CPUPlace())];
+    if (kind != PlaceKind::kCPU) [[unlikely]] {
+      cache = this_thread_host_caches[SlotOf(CUDAPinnedPlace())];
+    }
+    if (__builtin_expect(cache != nullptr, true) && __builtin_expect(cache->Push({block, static_cast<std::byte*>(ptr)}, size_class), true)) {
+      return;
+}
+}
+ FreeUncached(block);
 }
 
 }  // namespace paddle_lite::memory

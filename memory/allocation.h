@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <utility>
+#include <cstdint>
 
 #include "../platform/export.h"
 #include "../platform/place.h"
@@ -20,19 +21,20 @@ class PADDLE_LITE_API Allocation {
       : ptr_(std::exchange(other.ptr_, nullptr)),
         size_(std::exchange(other.size_, 0)),
         block_(std::exchange(other.block_, nullptr)),
-        place_(other.place_) {}
+        place_(other.place_),
+ size_class_(other.size_class_) {}
   Allocation& operator=(Allocation&& other) noexcept {
     Allocation taken(std::move(other));
     std::swap(ptr_, taken.ptr_);
     std::swap(size_, taken.size_);
     std::swap(block_, taken.block_);
     place_ = taken.place_;
+ size_class_ = taken.size_class_;
     return *this;
   }
   // Never waits for a stream.
   ~Allocation() {
-    if (block_ != nullptr) Free(block_);
-  }
+    if (block_ != nullptr) Free(block_, ptr_, place_.kind(), size_class_); }
 
   // Null for zero bytes, and after a move.
   void* ptr() const { return ptr_; }
@@ -47,14 +49,18 @@ class PADDLE_LITE_API Allocation {
  private:
   friend struct AllocationAccess;
 
-  Allocation(void* ptr, std::size_t size, Block* block, Place place)
-      : ptr_(ptr), size_(size), block_(block), place_(place) {}
-  static void Free(Block* block) noexcept;
+  static constexpr std::uint8_t kUncached = 0xFF;
+
+  Allocation(void* ptr, std::size_t size, Block* block, Place place, std::uint8_t size_class)
+      : ptr_(ptr), size_(size), block_(block), place_(place), size_class_(size_class) {}
+  static void Free(Block* block, void* ptr, PlaceKind kind, std::uint8_t size_class) noexcept;
 
   void* ptr_;
   std::size_t size_;
   Block* block_;
   Place place_;
+  // Set while the block can go to a thread's cache unread, which spares a free a cache miss.
+  mutable std::uint8_t size_class_;
 };
 
 // Uninitialised memory, on the stream of the place's context or on `stream`. Host memory can be

@@ -26,3 +26,4 @@
 #include "../platform/place.h"
 #include "../platform/small_float.h"
 #include "../platform/stream.h"
+#include "../memory/arena.h"

@@ -16,12 +16,13 @@
 #include "platform/base/text.h"
 #include "platform/base/wait_timer.h"
 
-// CUDA and its libraries. Only runtime.h and nvtx.h are defined in a build without CUDA.
+// CUDA and its libraries. A build without CUDA defines only nvtx.h, runtime.h and virtual_memory.h.
 #include "platform/cuda/cublas.h"
 #include "platform/cuda/ipc.h"
 #include "platform/cuda/nccl.h"
 #include "platform/cuda/nvtx.h"
 #include "platform/cuda/runtime.h"
+#include "platform/cuda/virtual_memory.h"
 
 // The operating system.
 #include "platform/os/descriptor.h"

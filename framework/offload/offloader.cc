@@ -3,9 +3,10 @@
 #include <algorithm>
 
 #include "framework/offload/storages/moves.h"
-#include "framework/tensor/factories.h"
 #include "framework/tensor/internal.h"
 #include "platform/internal.h"
+#include "memory/internal.h"
+#include "memory/pools.h"
 
 namespace paddle_lite {
 namespace {
@@ -16,6 +17,7 @@ struct Request {
   std::optional<Place> to;  // Home, if none.
   bool spill = false;
   const Stream* stream = nullptr;  // Null blocks.
+ bool tight = false;  // Whether each storage should come home to the address that it had.
 
   Place PlaceFor(const RegisteredStorage& member) const { return to.value_or(member.state().home); }
   // Whether bytes at `place` do. Spilled ones do, or every cycle would try to pin them again.
@@ -25,11 +27,26 @@ struct Request {
   }
 };
 
-std::shared_ptr<Storage> Allocate(const RegisteredStorage& member, Place place,
-                                  const Stream* stream) {
-  const Shape dims = {static_cast<std::int64_t>(member.storage->size())};
-  return TensorAccess::ShareStorage(stream == nullptr ? Empty(dims, DType::kUInt8, place)
-                                                      : Empty(dims, DType::kUInt8, place, *stream));
+std::shared_ptr<Storage> Allocate(const RegisteredStorage& member, const Request& request) {
+  const std::size_t bytes = member.storage->size();
+  if (request.to) {
+    const memory::OutsideArenas outside;  // It is kept as a spare.
+    return std::make_shared<Storage>(memory::Alloc(*request.to, bytes));
+  }
+  memory::BlockSite site = member.state().site;
+  if (!request.tight) site.address = nullptr;
+  return std::make_shared<Storage>(memory::AllocAt(member.state().home, bytes, request.stream, site));
+}
+
+// In the layout that a limit has held, the same tensors touch the same pages. Another may need more,
+// but finding the old one costs more than best fit, so a pool that stays half empty does without.
+bool IsTight(offload::MoveBatch& moves) {
+  std::size_t bytes = 0;
+  for (const auto& [member, target] : moves.all()) bytes += member.storage->size();
+  return std::ranges::any_of(moves.all(), [&](const offload::MoveBatch::Move& move) {
+    const memory::Stats stats = memory::GetStats(move.member.state().home);
+    return stats.allocated + bytes > stats.limit / 2;
+  });
 }
 
 std::shared_ptr<Storage> TargetFor(offload::StorageRegistry& registry,
@@ -39,7 +56,7 @@ std::shared_ptr<Storage> TargetFor(offload::StorageRegistry& registry,
   const Place place = request.PlaceFor(member);
   const std::uint64_t drops = registry.drops();
   try {
-    return Allocate(member, place, request.stream);
+    return Allocate(member, request);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kResourceExhausted) throw;
     const bool could_spill = request.to && is_cuda_pinned_place(place);
@@ -55,8 +72,7 @@ std::shared_ptr<Storage> TargetFor(offload::StorageRegistry& registry,
   return TargetFor(registry, member, {CPUPlace(), false, request.stream});
 }
 
-void Move(offload::StorageRegistry& registry, const std::vector<std::string>& kinds,
-          const Request& request) {
+void Move(offload::StorageRegistry& registry, const std::vector<std::string>& kinds, Request request) {
   if (request.to && is_gpu_place(*request.to)) {
     Fail(ErrorCode::kInvalidArgument, "Tensors are offloaded to pinned or cpu, not to ",
          *request.to, ". Reload brings them home.");
@@ -74,7 +90,8 @@ void Move(offload::StorageRegistry& registry, const std::vector<std::string>& ki
     const auto size = static_cast<std::int64_t>(move.member.storage->size());
     return request.to ? size : -size;
   });
-  for (auto& [member, target] : moves.all()) target = TargetFor(registry, member, request);
+  request.tight = !request.to && IsTight(moves);
+ for (auto& [member, target] : moves.all()) target = TargetFor(registry, member, request);
   moves.Copy(request.stream);
   moves.Commit();
 }

@@ -10,6 +10,7 @@
 #include "framework/tensor/factories.h"
 #include "framework/tensor/internal.h"
 #include "platform/internal.h"
+#include "memory/internal.h"
 
 namespace paddle_lite {
 namespace {
@@ -84,9 +85,9 @@ class Prefetcher::Walk {
            "layer.");
     }
     slots_ = slot_bytes_ == 0 ? 1 : std::min(budget / slot_bytes_, layers_.size());
-    arena_ =
-        Empty({static_cast<std::int64_t>(slots_ * slot_bytes_)}, DType::kUInt8, home_, stream_);
-    start_ = static_cast<std::byte*>(arena_.data<void>(stream_));
+    const memory::OutsideArenas outside;
+ ring_ = Empty({static_cast<std::int64_t>(slots_ * slot_bytes_)}, DType::kUInt8, home_, stream_);
+    start_ = static_cast<std::byte*>(ring_.data<void>(stream_));
   }
 
   Walk(const Walk&) = delete;
@@ -138,7 +139,7 @@ class Prefetcher::Walk {
  private:
   std::shared_ptr<Storage> StorageAt(SlotPosition position, const RegisteredStorage& member) const {
     std::byte* data = start_ + position.layer % slots_ * slot_bytes_ + position.offset;
-    return std::make_shared<Storage>(home_, data, member.storage->size(), [arena = arena_] {});
+    return std::make_shared<Storage>(home_, data, member.storage->size(), [arena = ring_] {});
   }
 
   void Admit(std::span<const LayerPart> parts) {
@@ -187,7 +188,7 @@ class Prefetcher::Walk {
   const Stream stream_;
   std::size_t slot_bytes_ = 0;
   std::size_t slots_ = 0;
-  Tensor arena_;
+  Tensor ring_;
   std::byte* start_ = nullptr;
   // The layers that have slots, and whether Next has given the first of them.
   std::size_t begin_ = 0;

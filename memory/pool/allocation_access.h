@@ -3,24 +3,51 @@
 
 #include <optional>
 #include <vector>
+#include <memory>
 
 #include "memory/allocation.h"
 #include "memory/pool/block.h"
+#include "memory/pool/arena_choice.h"
+#include "memory/pool/sleep_gate.h"
+#include "memory/system/system_allocator.h"
+#include "memory/pool/thread_cache.h"
 
 namespace paddle_lite::memory {
 
 struct AllocationAccess {
-  static Allocation Adopt(Block* block, std::size_t bytes, Place place) {
-    return {block == nullptr ? nullptr : block->ptr, bytes, block, place};
+  static_assert(Allocation::kUncached == Block::kUncached);
+
+  static Allocation Adopt(Block* block, std::size_t bytes, Place place, std::uint8_t size_class) {
+    return {block == nullptr ? nullptr : block->ptr, bytes, block, place, size_class};
+  }
+  static Allocation Adopt(CachedBlock cached, std::size_t bytes, Place place, std::size_t size_class) {
+    return {cached.ptr, bytes, cached.block, place, static_cast<std::uint8_t>(size_class)};
   }
   static Block* BlockOf(const Allocation& allocation) { return allocation.block_; }
+  // For a caller that adds to its uses.
+  static Block* BlockToUse(const Allocation& allocation) {
+    allocation.size_class_ = Block::kUncached;
+    return allocation.block_;
+  }
 };
 
 // Alloc for an owner that tracks use itself. No use is declared, not even by `stream`, which is
 // null for the context's. The owner starts from ReadyPoint and ends with AddUse.
 Allocation AllocUndeclared(Place place, std::size_t bytes, const Stream* stream);
 
-// The same, as a block of its own from `source`.
+// Where a block was, so that a later one can take its place.
+struct BlockSite {
+  std::weak_ptr<ArenaHandle> arena;
+  const std::byte* address = nullptr;
+};
+BlockSite SiteOf(const Allocation& allocation) noexcept;
+// AllocUndeclared in that arena, unless the thread has chosen one, and at that address if it is free.
+Allocation AllocAt(Place place, std::size_t bytes, const Stream* stream, const BlockSite& site);
+
+// A block of `arena` that no stream still touches, as cudaMalloc gives.
+Allocation AllocForAnyStream(const Arena& arena, std::size_t bytes);
+
+// A block of its own from `source`.
 Allocation AllocFrom(Place place, std::size_t bytes,
                      const std::shared_ptr<SystemAllocator>& source);
 
@@ -37,7 +64,13 @@ inline std::vector<StreamPoint>* UsesOf(const Allocation& allocation) {
   return block == nullptr ? nullptr : &block->uses;
 }
 
-// Host memory, if it can be had without waiting for a stream or calling the application.
+// Host memory of no arena, if it can be had without waiting for a stream or calling the application.
 std::optional<Allocation> TryAlloc(Place place, std::size_t bytes);
+
+// Both throw if the memory is in an arena that is asleep. Call them only if HasArenas.
+inline bool HasArenas() { return arena_count.load(std::memory_order_relaxed) > 0; }
+// The arena does not sleep until the result is gone.
+SleepGate::Use KeepAwake(const Allocation& allocation);
+void RefuseAsleep(Place place, const void* address);
 
 }  // namespace paddle_lite::memory

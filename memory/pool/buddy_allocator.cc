@@ -1,10 +1,6 @@
 #include "memory/pool/buddy_allocator.h"
 
 #include <algorithm>
-#include <new>
-#include <span>
-#include <tuple>
-#include <unordered_set>
 #include <utility>
 
 namespace paddle_lite::memory {
@@ -12,6 +8,8 @@ namespace {
 
 // A block enters an idle chunk of at most this many times its size.
 constexpr std::size_t kMostSlack = 8;
+// So that a request costs no more in a pool with very many holes.
+constexpr int kMostCandidates = 4096;
 
 Block* Smaller(Block* a, Block* b) {
   return a == nullptr || (b != nullptr && b->size < a->size) ? b : a;
@@ -27,64 +25,50 @@ bool CanMerge(const Block* block, const Block* neighbour) {
 
 }  // namespace
 
-void BuddyAllocator::AddRecords() {
-  Block* slab = record_slabs_.emplace_back(std::make_unique<Block[]>(kSlab)).get();
-  for (Block* block = slab; block != slab + kSlab; ++block) {
-    random_ ^= random_ << 13;
-    random_ ^= random_ >> 17;
-    random_ ^= random_ << 5;
-    block->priority = random_;
-    block->link = std::exchange(spare_records_, block);
+inline const BuddyAllocator::FreeLists* BuddyAllocator::FindLists(const Timeline* stream) const {
+  for (const FreeLists& lists : stream_lists_) {
+    if (lists.timeline.get() == stream) return &lists;
   }
+  return nullptr;
 }
 
-inline Block* BuddyAllocator::NewRecord() {
-  if (spare_records_ == nullptr) [[unlikely]] {
-    AddRecords();
-  }
-  return std::exchange(spare_records_, spare_records_->link);
+inline Block* BuddyAllocator::BestIdleChunk(const FreeLists& lists, std::size_t size) const {
+  Block* idle = lists.idle.empty() ? nullptr : lists.idle.BestFit(size);
+  if (idle == nullptr) return nullptr;
+  if (IsSmall(size)) return idle->among_small || idle->size <= kHugePage ? idle : nullptr;
+  const std::size_t slack =
+      std::min(size * kMostSlack, std::max(2 * size, size + rules.most_held_idle));
+  return rules.large_enter_any_chunk || idle->size <= std::max(kSharedChunk, slack) ? idle : nullptr;
 }
 
-inline void BuddyAllocator::Recycle(Block* block) {
-  block->link = std::exchange(spare_records_, block);
-}
-
-inline Block* BuddyAllocator::BestFit(const FreeLists& lists, std::size_t size,
-                                      bool anywhere) const {
+inline Block* BuddyAllocator::BestFitIn(const FreeLists& lists, std::size_t size) const {
   const bool small = IsSmall(size);
-  if (one_range_ && !small && !anywhere) return lists.large.BestFit(size);
-  Block* idle = lists.idle.BestFit(size);
-  if (mixed_ || anywhere) {
-    return Smaller(Smaller(lists.small.BestFit(size), lists.large.BestFit(size)), idle);
-  }
-  const std::size_t slack = std::min(size * kMostSlack, std::max(2 * size, size + most_held_idle_));
-  const std::size_t most = small ? kHugePage : std::max(kSharedChunk, slack);
-  if (idle != nullptr && idle->size > most) idle = nullptr;
-  return Smaller((small ? lists.small : lists.large).BestFit(size), idle);
-}
-
-inline bool BuddyAllocator::IsWholeChunk(const Block* block) const {
-  return (!one_range_ || block->in_small_chunk) && block->prev == nullptr && block->next == nullptr;
+  Block* best = (small ? lists.small : lists.large).BestFit(size);
+  if (best == nullptr && small && rules.small_go_among_large) best = lists.large.BestFit(size);
+  return Smaller(best, BestIdleChunk(lists, size));
 }
 
 inline void BuddyAllocator::Insert(Block* block) {
   FreeLists& lists = block->ready.timeline == nullptr ? clean_ : ListsOf(block->ready.timeline);
-  FreeTree& split = block->in_small_chunk ? lists.small : lists.large;
-  FreeTree& tree = IsWholeChunk(block) ? lists.idle : split;
+  FreeTree& split = block->among_small ? lists.small : lists.large;
+  FreeTree& tree = block->in_chunk && block->IsWhole() ? lists.idle : split;
   tree.Insert(block);
 }
 
 inline Block* BuddyAllocator::Split(Block* block, std::size_t size) {
-  Block* rest = NewRecord();
+  Block* rest = records_.Take();
   rest->ptr = block->ptr + size;
   rest->size = block->size - size;
-  rest->in_small_chunk = block->in_small_chunk;
+  rest->ready_bytes = block->ready_bytes - std::min(block->ready_bytes, size);
+  rest->among_small = block->among_small;
+  rest->in_chunk = block->in_chunk;
   if (block->ready.timeline != nullptr) rest->ready = block->ready;
   rest->prev = block;
   rest->next = block->next;
   if (rest->next != nullptr) rest->next->prev = rest;
   block->next = rest;
   block->size = size;
+  block->ready_bytes -= rest->ready_bytes;
   return rest;
 }
 
@@ -96,123 +80,134 @@ inline void BuddyAllocator::AbsorbNext(Block* block) {
     }
     next->ready = {};
   }
+  if (block->ready_bytes == block->size) block->ready_bytes += next->ready_bytes;
   block->size += next->size;
   block->next = next->next;
   if (block->next != nullptr) block->next->prev = block;
-  Recycle(next);
+  records_.Recycle(next);
 }
 
-Block* BuddyAllocator::Allocate(std::size_t size, const Timeline* stream, bool anywhere) {
-  Block* block = BestFit(clean_, size, anywhere);
-  if (stream != nullptr) {
-    ReserveLists();
-    for (const FreeLists& lists : stream_lists_) {
-      if (lists.timeline.get() == stream) block = Smaller(BestFit(lists, size, anywhere), block);
+Block* BuddyAllocator::BestFit(std::size_t size, const Timeline* stream) const {
+  Block* clean = BestFitIn(clean_, size);
+  const FreeLists* lists = stream == nullptr ? nullptr : FindLists(stream);
+  if (lists == nullptr) return clean;
+  // To its own stream a block is as good as merged with the clean one after it.
+  Block* own = BestFitIn(*lists, size);
+  if (own != nullptr && IsFreeIn(own->next, nullptr) && IsEndOfRange(own->next)) {
+    if (Block* hole = own->tree->After(own)) {
+      own = hole;
+    } else if (clean != nullptr) {
+      own = nullptr;
     }
   }
-  if (block == nullptr) return nullptr;
-  if (spare_records_ == nullptr) AddRecords();  // Throws before anything has changed.
-  block->tree->Erase(block);
-  if (!one_range_ && IsWholeChunk(block)) {
-    block->in_small_chunk = !mixed_ && IsSmall(size) && block->size <= kHugePage;
-  }
-  if (block->size > size) Insert(Split(block, size));
-  return block;
+  Block* best = Smaller(own, clean);
+  return best != nullptr && best == clean && IsFreeIn(best->prev, stream) ? best->prev : best;
 }
 
-void BuddyAllocator::Free(Block* block) {
-  while (CanMerge(block, block->next)) {
-    block->next->tree->Erase(block->next);
-    AbsorbNext(block);
-  }
-  while (CanMerge(block, block->prev)) {
-    block = block->prev;
-    block->tree->Erase(block);
-    AbsorbNext(block);
-  }
-  Insert(block);
-}
-
-bool BuddyAllocator::Coalesce(std::size_t size, const Timeline* stream) {
+Block* BuddyAllocator::BestRun(std::size_t size, const Timeline* stream) const {
+  const FreeLists* lists = FindLists(stream);
+  if (lists == nullptr) return nullptr;
   const auto usable = [&](const Block* block) {
     return IsFreeIn(block, stream) || IsFreeIn(block, nullptr);
   };
   Block* first = nullptr;
   std::size_t best = SIZE_MAX;
-  for (const FreeLists& lists : stream_lists_) {
-    if (lists.timeline.get() != stream) continue;
-    lists.ForEach([&](Block* block) {
-      if (usable(block->prev) && usable(block->prev->prev)) return;  // Not the first of its run.
-      Block* start = usable(block->prev) ? block->prev : block;
-      std::size_t total = 0;
-      for (const Block* part = start; usable(part); part = part->next) total += part->size;
-      if (total < size || total >= best || !usable(start->next)) return;
-      first = start;
-      best = total;
-    });
-  }
-  if (first == nullptr) return false;
-  first->tree->Erase(first);
-  do {
-    first->next->tree->Erase(first->next);
-    AbsorbNext(first);
-  } while (first->size < size || CanMerge(first, first->next));
-  Insert(first);
-  return true;
+  lists->ForEach([&](Block* block) {
+    if (block->among_small != IsSmall(size)) return;
+    if (usable(block->prev) && usable(block->prev->prev)) return;  // Not the first of its run.
+    Block* start = usable(block->prev) ? block->prev : block;
+    std::size_t total = 0;
+    for (const Block* part = start; usable(part); part = part->next) total += part->size;
+    if (total < size || total >= best || !usable(start->next)) return;
+    first = start;
+    best = total;
+  });
+  return first;
 }
 
-void BuddyAllocator::AddChunk(Region chunk, std::size_t size) {
-  Block* block = NewRecord();
-  block->ptr = chunk.ptr;
-  block->size = chunk.size;
-  block->in_small_chunk = IsSmall(size);
-  block->prev = block->next = nullptr;
-  if (one_range_ && !block->in_small_chunk) {
-    Block* last = std::exchange(fence_.prev, block);
-    block->next = &fence_;
-    if (last != nullptr && last->end() == chunk.ptr) block->prev = last;
-    if (last != nullptr) last->next = block->prev == nullptr ? nullptr : block;
-  }
-  Free(block);
-}
-
-std::vector<Region> BuddyAllocator::TakeIdle(std::size_t bytes) {
-  std::vector<std::pair<Block*, Region>> idle;
-  const auto note = [&](Block* block) {
-    const Region part = IdlePart(block);
-    if (part.size > 0) idle.emplace_back(block, part);
-  };
-  clean_.idle.ForEach(note);
-  if (one_range_) clean_.large.ForEach(note);
-  // The smallest piece that is enough, or else the largest ones.
-  const auto enough = std::find_if(idle.begin(), idle.end(),
-                                   [&](const auto& piece) { return piece.second.size >= bytes; });
-  if (enough != idle.end()) std::swap(*enough, idle.back());
-  std::vector<Region> taken;
-  taken.reserve(idle.size());
-  for (std::size_t total = 0; total < bytes && !idle.empty(); idle.pop_back()) {
-    const auto [block, part] = idle.back();
-    try {
-      ReserveRecords();
-    } catch (const std::bad_alloc&) {
-      if (taken.empty()) throw;
-      break;  // The caller has to hear of what is already out.
+Block* BuddyAllocator::FindIf(std::size_t size, const Timeline* stream, bool anywhere,
+                              FunctionRef<bool(const Block*)> suitable) const {
+  Block* best = nullptr;
+  const auto search = [&](const FreeTree& tree) {
+    Block* block = tree.BestFit(size);
+    for (int left = kMostCandidates; block != nullptr && !suitable(block); --left) {
+      block = left > 0 ? tree.After(block) : nullptr;
     }
-    Cut(block, part);
-    taken.push_back(part);
-    total += part.size;
+    best = Smaller(best, block);
+  };
+  for (const FreeLists* lists : {FindLists(stream), &clean_}) {
+    if (lists == nullptr) continue;
+    if (anywhere || IsSmall(size)) search(lists->small);
+    if (anywhere || !IsSmall(size)) search(lists->large);
+    if (anywhere) search(lists->idle);
   }
-  return taken;
+  return best;
 }
 
-std::size_t BuddyAllocator::FreeBytesBefore(const std::byte* address) const {
-  const Block* last = fence_.prev;
-  return last != nullptr && last->tree == &clean_.large && last->end() == address ? last->size : 0;
+Block* BuddyAllocator::Take(Block* first, std::size_t size, std::size_t offset) {
+  records_.Reserve(2);
+  Withdraw(first);
+  if (first->in_chunk && first->IsWhole() && first->size <= kSharedChunk) {
+    first->among_small = IsSmall(size) && (first->among_small || first->size <= kHugePage);
+  }
+  if (offset > 0) [[unlikely]] {
+    Insert(std::exchange(first, Split(first, offset)));
+  }
+  if (first->size > size) Insert(Split(first, size));
+  while (first->size < size) {
+    Block* next = first->next;
+    Withdraw(next);
+    if (first->size + next->size > size) Insert(Split(next, size - first->size));
+    AbsorbNext(first);
+  }
+  return first;
 }
 
-std::vector<StreamPoint> BuddyAllocator::Outstanding() const {
+std::size_t BuddyAllocator::TakeSeveral(Block* first, std::size_t size, std::size_t most,
+                                        Block*& list) {
+  const std::size_t count = std::min(most, first->ready_bytes / size);
+  if (count == 0) return 0;
+  records_.Reserve(count + 1);
+  Block* all = Take(first, count * size);
+  for (std::size_t left = count; left > 0; --left) {
+    Block* last = left > 1 ? Split(all, (left - 1) * size) : all;
+    last->link = std::exchange(list, last);
+  }
+  return count;
+}
+
+void BuddyAllocator::Free(Block* block, std::size_t ready_bytes) {
+  block->ready_bytes = ready_bytes;
+  if (CanMerge(block, block->next)) {
+    Withdraw(block->next);
+    AbsorbNext(block);
+  }
+  if (CanMerge(block, block->prev)) {
+    block = block->prev;
+    Withdraw(block);
+    AbsorbNext(block);
+  }
+  Insert(block);
+}
+
+BuddyAllocator::FreeLists& BuddyAllocator::ListsOf(const std::shared_ptr<Timeline>& timeline) {
+  for (FreeLists& lists : stream_lists_) {
+    if (lists.timeline == timeline) return lists;
+  }
+  if (spare_lists_.empty()) spare_lists_.emplace_back();
+  stream_lists_.splice(stream_lists_.end(), spare_lists_, spare_lists_.begin());
+  stream_lists_.back().timeline = timeline;
+  return stream_lists_.back();
+}
+
+bool BuddyAllocator::HasListsFor(const Timeline* stream) const {
+  return stream == nullptr || spare_lists_.size() > 1 || FindLists(stream) != nullptr;
+}
+
+std::vector<StreamPoint> BuddyAllocator::Outstanding(const Timeline* except) const {
   std::vector<StreamPoint> points;
   for (const FreeLists& lists : stream_lists_) {
+    if (lists.timeline.get() == except) continue;
     std::vector<Ticket> tickets;
     lists.ForEach([&](const Block* block) { tickets.push_back(block->ready.ticket); });
     std::sort(tickets.begin(), tickets.end());
@@ -233,10 +228,10 @@ std::vector<std::shared_ptr<Timeline>> BuddyAllocator::Settle() {
     });
   }
   // All leave their trees first, so that none is merged away before its turn.
-  for (Block* block : done) block->tree->Erase(block);
+  for (Block* block : done) Withdraw(block);
   for (Block* block : done) {
     block->ready = {};
-    Free(block);
+    Free(block, block->ready_bytes);
   }
   stream_lists_.remove_if([&](const FreeLists& lists) {
     if (!lists.small.empty() || !lists.large.empty() || !lists.idle.empty()) return false;
@@ -246,39 +241,66 @@ std::vector<std::shared_ptr<Timeline>> BuddyAllocator::Settle() {
   return closed;
 }
 
-std::size_t BuddyAllocator::LargestFreeBlock() const {
-  std::size_t largest = 0;
-  const auto visit = [&](const Block* block) { largest = std::max(largest, block->size); };
-  clean_.ForEach(visit);
-  for (const FreeLists& lists : stream_lists_) lists.ForEach(visit);
-  return largest;
+Block* BuddyAllocator::Add(Region region, bool small, bool chunk) {
+  records_.Reserve(3);  // With those for a Take.
+  Start& start = first_blocks_[region.ptr];
+  Block* block = records_.Take();
+  start = {block, region.size};
+  block->ptr = region.ptr;
+  block->size = region.size;
+  block->among_small = small;
+  block->in_chunk = chunk;
+  block->prev = block->next = nullptr;
+  Free(block, chunk ? region.size : 0);
+  return block;
 }
 
-std::vector<Region> BuddyAllocator::VisitBlocks(FunctionRef<void(const Block*)> visit) const {
-  std::unordered_set<const Block*> spare;
-  for (const Block* block = spare_records_; block != nullptr; block = block->link)
-    spare.insert(block);
-  std::vector<Region> chunks;
-  for (const std::unique_ptr<Block[]>& slab : record_slabs_) {
-    for (const Block& first : std::span(slab.get(), kSlab)) {
-      if (first.prev != nullptr || spare.contains(&first)) continue;
-      Region& chunk = chunks.emplace_back(Region{first.ptr, 0});
-      for (const Block* block = &first; block != nullptr && block != &fence_; block = block->next) {
-        chunk.size += block->size;
-        if (block->tree == nullptr) visit(block);
-      }
+void BuddyAllocator::Remove(Block* block) {
+  first_blocks_.erase(block->ptr);
+  records_.Recycle(block);
+}
+
+bool BuddyAllocator::Holds(const std::byte* address) const {
+  const auto after = first_blocks_.upper_bound(address);
+  if (after == first_blocks_.begin()) return false;
+  const auto& [begin, start] = *std::prev(after);
+  return Address(address) - Address(begin) < start.size;
+}
+
+void BuddyAllocator::VisitIdle(std::size_t wanted, std::size_t least,
+                               FunctionRef<bool(Block*)> visit) const {
+  Block* enough = clean_.idle.BestFit(wanted);
+  if (enough != nullptr && !visit(enough)) return;
+  for (const FreeTree* tree : {&clean_.idle, &clean_.large, &clean_.small}) {
+    for (Block* block = tree->Largest(); block != nullptr; block = tree->Before(block)) {
+      const bool whole_chunk = tree == &clean_.idle;
+      if (!whole_chunk && block->size < least) break;
+      if (block == enough || (block->in_chunk && !whole_chunk)) continue;
+      if (!visit(block)) return;
     }
   }
-  return chunks;
 }
 
-bool BuddyAllocator::CheckInvariants(std::size_t free_bytes) const {
+void BuddyAllocator::VisitFree(FunctionRef<void(Block*)> visit) const {
+  clean_.ForEach(visit);
+  for (const FreeLists& lists : stream_lists_) lists.ForEach(visit);
+}
+
+void BuddyAllocator::VisitTaken(FunctionRef<void(const Block*)> visit) const {
+  for (const auto& [begin, start] : first_blocks_) {
+    for (const Block* block = start.first; block != nullptr; block = block->next) {
+      if (block->tree == nullptr) visit(block);
+    }
+  }
+}
+
+bool BuddyAllocator::CheckInvariants(std::size_t taken_bytes) const {
   bool sound = true;
   const auto check = [&](const FreeLists& lists) {
     lists.ForEach([&](const Block* block) {
       const Block* next = block->next;
-      free_bytes -= block->size;
-      sound = sound && block->size > 0 && block->ready.timeline == lists.timeline &&
+      sound = sound && block->size > 0 && block->ready_bytes <= block->size &&
+              block->ready.timeline == lists.timeline &&
               block->tree->BestFit(block->size)->size == block->size && !CanMerge(block, next) &&
               (block->prev == nullptr || block->prev->end() == block->ptr) &&
               (next == nullptr || next->prev == block);
@@ -286,47 +308,8 @@ bool BuddyAllocator::CheckInvariants(std::size_t free_bytes) const {
   };
   check(clean_);
   for (const FreeLists& lists : stream_lists_) check(lists);
-  return sound && free_bytes == 0;
-}
-
-BuddyAllocator::FreeLists& BuddyAllocator::ListsOf(const std::shared_ptr<Timeline>& timeline) {
-  for (FreeLists& lists : stream_lists_) {
-    if (lists.timeline == timeline) return lists;
-  }
-  if (spare_lists_.empty()) spare_lists_.emplace_back();
-  stream_lists_.splice(stream_lists_.end(), spare_lists_, spare_lists_.begin());
-  stream_lists_.back().timeline = timeline;
-  return stream_lists_.back();
-}
-
-bool BuddyAllocator::HasListsFor(const Timeline* stream) const {
-  return stream == nullptr || spare_lists_.size() > 1 ||
-         std::any_of(stream_lists_.begin(), stream_lists_.end(),
-                     [&](const FreeLists& lists) { return lists.timeline.get() == stream; });
-}
-
-void BuddyAllocator::ReserveRecords() {
-  if (spare_records_ == nullptr || spare_records_->link == nullptr) AddRecords();
-}
-
-Region BuddyAllocator::IdlePart(const Block* block) const {
-  const bool last = block->next == nullptr || block->next == &fence_;
-  const std::uintptr_t start = Address(block->ptr);
-  const std::uintptr_t begin = block->prev == nullptr ? start : RoundUp(start, kHugePage);
-  const std::uintptr_t end = last ? start + block->size : RoundDown(start + block->size, kHugePage);
-  return begin < end ? Region{block->ptr + (begin - start), end - begin} : Region{};
-}
-
-void BuddyAllocator::Cut(Block* block, Region part) {
-  block->tree->Erase(block);
-  if (part.ptr != block->ptr) {
-    Block* head = std::exchange(block, Split(block, part.ptr - block->ptr));
-    Insert(head);
-  }
-  if (part.size != block->size) Insert(Split(block, part.size));
-  if (block->prev != nullptr) block->prev->next = nullptr;
-  if (block->next != nullptr) block->next->prev = nullptr;
-  Recycle(block);
+  VisitTaken([&](const Block* block) { taken_bytes -= block->size; });
+  return sound && taken_bytes == 0;
 }
 
 }  // namespace paddle_lite::memory

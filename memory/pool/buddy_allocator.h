@@ -1,53 +1,78 @@
 #pragma once
 
 #include <cstddef>
-#include <deque>
 #include <list>
+#include <map>
 #include <memory>
 #include <vector>
 
 #include "memory/pool/block.h"
+#include "memory/pool/block_records.h"
 #include "memory/pool/free_tree.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::memory {
 
-// Splits chunks into blocks, best fit, and merges free neighbours, their buddies. Unlike the
-// textbook's, it rounds to no power of two. It is only bookkeeping: it takes no lock and calls
-// neither the system nor CUDA.
+// Splits ranges and chunks into blocks, best fit, and merges free neighbours, their buddies. Unlike
+// the textbook's, it rounds to no power of two. It is only bookkeeping: it takes no lock and calls
+// neither the system nor CUDA. Where it puts a block does not depend on which pages are mapped, so
+// a loop's blocks land where they did the last time.
+//
+// Small and large blocks keep to ranges and chunks of their own, or one small block would hold a
+// large chunk or a handle, or keep two large holes apart.
 //
 // Note [Stream lists]: a block freed while a stream may still touch it joins that stream's free
 // lists. Only the same stream may have it again, which needs no event, until Settle moves it to the
-// clean lists. Blocks of different streams do not merge, or one small free would tie a whole chunk
+// clean lists. Blocks of different streams do not merge, or one small free would tie a whole range
 // to its stream.
 class BuddyAllocator {
  public:
-  // Small and large blocks keep to chunks of their own, or one small block would hold a large chunk
-  // or keep two large holes apart. Chunks come and go whole, except that with `one_range` the large
-  // ones join into one range, from which any idle huge page can be taken out.
-  explicit BuddyAllocator(bool one_range) : one_range_(one_range) {}
+  // What decides which ranges and chunks suit a size.
+  struct Rules {
+    std::size_t largest_small = 256 * kKiB;
+    // A block does not enter an idle chunk over twice its size if it would hold this much more.
+    std::size_t most_held_idle = SIZE_MAX / 2;
+    bool large_enter_any_chunk = false;
+    bool small_go_among_large = false;  // When there is no room among the small.
+  };
+  // The largest idle chunk that a large block may enter whatever its size.
+  static constexpr std::size_t kSharedChunk = 16 * kMiB;
+
+  BuddyAllocator() = default;
   BuddyAllocator(const BuddyAllocator&) = delete;
   BuddyAllocator& operator=(const BuddyAllocator&) = delete;
 
-  // A small block's chunk is at most kHugePage. A range wastes nothing, so it starts sooner.
-  static constexpr std::size_t kLargestSmall = kMiB;
-  static constexpr std::size_t kLargestSmallBesideRange = 256 * kKiB;
-  bool IsSmall(std::size_t size) const {
-    return size <= (one_range_ ? kLargestSmallBesideRange : kLargestSmall);
-  }
-  // A block does not enter an idle chunk over twice its size if it would hold this much more.
-  void set_most_held_idle(std::size_t bytes) { most_held_idle_ = bytes; }
-  // Lets any block settle in any chunk from now on.
-  void MixSizes() { mixed_ = true; }
+  Rules rules;
+  bool IsSmall(std::size_t size) const { return size <= rules.largest_small; }
 
-  // A block of exactly `size` bytes that is safe on `stream`, or on the host for null. Returns null
-  // if there is none. `anywhere` sets aside the rules on which chunk suits which size.
-  Block* Allocate(std::size_t size, const Timeline* stream, bool anywhere = false);
-  // Joins a run of clean blocks and blocks of `stream` into one of at least `size`, if there is
-  // one.
-  bool Coalesce(std::size_t size, const Timeline* stream);
+  // These find where a block could start that is safe on `stream`, or on the host for null. They
+  // return a free block for Take, or null. The block may be too short, if free ones follow it.
+  Block* BestFit(std::size_t size, const Timeline* stream) const;
+  // The same among longer runs of clean blocks and blocks of `stream`. It looks at all of those.
+  Block* BestRun(std::size_t size, const Timeline* stream) const;
+  // The smallest single block that is `suitable`. `anywhere` sets the rules aside. It gives up after
+  // some thousands.
+  Block* FindIf(std::size_t size, const Timeline* stream, bool anywhere,
+                FunctionRef<bool(const Block*)> suitable) const;
+
+  // Whether the first `size` bytes from `first` on are known to be ready.
+  static bool IsReady(const Block* first, std::size_t size) {
+    return first->ready_bytes >= size || (first->ready_bytes == first->size &&
+                                          first->size + first->next->ready_bytes >= size);
+  }
+  // Whether a block there would come from the unused end of a range.
+  static bool IsEndOfRange(const Block* block) { return block->next == nullptr && !block->in_chunk; }
+
+  // Takes `size` bytes that start `offset` into `first`. If it throws, nothing has changed.
+  Block* Take(Block* first, std::size_t size, std::size_t offset = 0);
+  // Takes up to `most` blocks of `size` from the ready bytes of `first`, linked in front of `list`.
+  // Returns how many.
+  std::size_t TakeSeveral(Block* first, std::size_t size, std::size_t most, Block*& list);
+  // Takes all of a free block, and allocates nothing.
+  static void Withdraw(Block* block) { block->tree->Erase(block); }
   // Its `ready` picks the lists. It allocates nothing if that stream has some.
-  void Free(Block* block);
+  void Free(Block* block, std::size_t ready_bytes);
+
   // Whether the stream has lists, or can have spare ones. That leaves one spare, so that one
   // stream, whose blocks the caller frees without asking, always has lists.
   bool HasListsFor(const Timeline* stream) const;
@@ -55,29 +80,29 @@ class BuddyAllocator {
     while (spare_lists_.size() < kSpareLists) spare_lists_.emplace_back();
   }
   std::size_t stream_count() const { return stream_lists_.size(); }
-
-  // `size` is that of the block that the chunk is for.
-  void AddChunk(Region chunk, std::size_t size);
-  // Takes out idle memory until it has `bytes` or there is no more.
-  std::vector<Region> TakeIdle(std::size_t bytes);
-  bool HasIdleChunk() const { return !clean_.idle.empty(); }
-  // The size of the free block that ends at `address`, if a chunk there would extend it.
-  std::size_t FreeBytesBefore(const std::byte* address) const;
-
-  // The distinct points that the streams' blocks wait for.
-  std::vector<StreamPoint> Outstanding() const;
+  // The distinct points that the streams' blocks wait for, but for those of `except`.
+  std::vector<StreamPoint> Outstanding(const Timeline* except = nullptr) const;
   // Cleans the blocks whose points are known to be done. Returns the timelines whose lists it
   // emptied, since dropping one may call CUDA.
   std::vector<std::shared_ptr<Timeline>> Settle();
 
-  std::size_t LargestFreeBlock() const;
-  // Returns the chunks, and visits each block of theirs that is not free.
-  std::vector<Region> VisitBlocks(FunctionRef<void(const Block*)> visit) const;
-  // Whether the records agree with each other, and account for `free_bytes`. For tests.
-  bool CheckInvariants(std::size_t free_bytes) const;
+  // Adds addresses as one free block. All of a chunk is ready, and none of a range.
+  Block* Add(Region region, bool small, bool chunk);
+  // Forgets a range or chunk that has been withdrawn whole.
+  void Remove(Block* block);
+  bool empty() const { return first_blocks_.empty(); }
+  bool Holds(const std::byte* address) const;
+  bool HasIdleChunk() const { return !clean_.idle.empty(); }
+  void ShrinkRecords() { records_.Shrink(); }
 
-  // The largest idle chunk that a large block may enter whatever its size.
-  static constexpr std::size_t kSharedChunk = 16 * kMiB;
+  // Visits the clean blocks that could give `wanted` bytes back, best first, while `visit` returns
+  // true: idle chunks, and then blocks of at least `least` bytes from the largest down.
+  void VisitIdle(std::size_t wanted, std::size_t least, FunctionRef<bool(Block*)> visit) const;
+  void VisitFree(FunctionRef<void(Block*)> visit) const;
+  // By address.
+  void VisitTaken(FunctionRef<void(const Block*)> visit) const;
+  // Whether the records agree with each other, and account for `taken_bytes`. For tests.
+  bool CheckInvariants(std::size_t taken_bytes) const;
 
  private:
   struct FreeLists {
@@ -91,36 +116,28 @@ class BuddyAllocator {
       for (const FreeTree* tree : {&small, &large, &idle}) tree->ForEach(visit);
     }
   };
+  struct Start {
+    Block* first;  // It stays so through splits and merges.
+    std::size_t size;
+  };
 
-  static constexpr std::size_t kSlab = 64;  // Records are made this many at a time.
   // For streams that free their first block between one allocation and the next.
   static constexpr std::size_t kSpareLists = 8;
 
-  Block* BestFit(const FreeLists& lists, std::size_t size, bool anywhere) const;
+  const FreeLists* FindLists(const Timeline* stream) const;
   FreeLists& ListsOf(const std::shared_ptr<Timeline>& timeline);
-  bool IsWholeChunk(const Block* block) const;
+  Block* BestFitIn(const FreeLists& lists, std::size_t size) const;
+  Block* BestIdleChunk(const FreeLists& lists, std::size_t size) const;
   void Insert(Block* block);
   // Keeps the first `size` bytes in `block` and returns the rest. Neither is in a tree.
   Block* Split(Block* block, std::size_t size);
   void AbsorbNext(Block* block);
-  Region IdlePart(const Block* block) const;
-  void Cut(Block* block, Region part);
-  void AddRecords();
-  // Makes sure of the two records that a Cut may need.
-  void ReserveRecords();
-  Block* NewRecord();
-  void Recycle(Block* block);
 
-  const bool one_range_;
-  bool mixed_ = false;
-  std::size_t most_held_idle_ = SIZE_MAX / 2;
-  FreeLists clean_;
+  BlockRecords records_;
   std::list<FreeLists> stream_lists_;
   std::list<FreeLists> spare_lists_;
-  Block fence_;  // Follows the last block of the range, and is never free.
-  Block* spare_records_ = nullptr;
-  std::deque<std::unique_ptr<Block[]>> record_slabs_;
-  std::uint32_t random_ = 0x9E3779B9;
+  std::map<const std::byte*, Start> first_blocks_;  // Of each range and chunk.
+  FreeLists clean_;
 };
 
 }  // namespace paddle_lite::memory

@@ -1,10 +1,11 @@
+// The common paths of allocating and freeing.
 #include "memory/pool/pool.h"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
-#include "memory/pool/poison.h"
-#include "memory/recording/recorder.h"
+#include "platform/error.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::memory {
@@ -12,274 +13,211 @@ namespace paddle_lite::memory {
 // Rounding cannot overflow it.
 constexpr std::size_t kAboveAnyLimit = std::size_t{1} << 60;
 
-Pool::Pool(Place place, Limit limit, std::unique_ptr<SystemAllocator> system)
-    : place_(place),
-      alignment_(is_gpu_place(place) ? 256 : 64),
-      poisons_(!is_gpu_place(place) && !system->is_model() && HasAddressSanitizer()),
-      system_(std::move(system)),
-      unpooled_(is_cpu_place(place) ? MakeHeapAllocator() : system_),
-      buddy_(system_->one_range()),
-      stats_{.limit = limit.bytes},
-      limit_origin_(std::move(limit.origin)) {
-  buddy_.set_most_held_idle(stats_.limit / kHeldIdleShareOfLimit);
-  ApplyDebugFlags();
+Pool::Pool(PoolOptions options)
+    : slot_(SlotOf(options.place)),
+      alignment_(is_gpu_place(options.place) ? kDeviceGranule : kHostAlignment),
+      options_(std::move(options)),
+      budget_(options_.place, options_.limit, caches_, *options_.observer),
+      sources_(std::move(options_.pages), options_.chunks) {
+  own_ = &arenas_.emplace_back(*this, budget_, sources_, /*is_own=*/true);
 }
 
-inline bool Pool::IsCacheStream(const Timeline* stream) const {
-  return stream == nullptr || stream == home_.load(std::memory_order_relaxed);
+inline ThreadCache* Pool::CacheFor(const PoolArena* arena, const Timeline* stream) {
+  // Another stream takes nothing from a cache, so its blocks would only pile up there.
+  const bool suits = arena == own_ &&
+                     (stream == nullptr || stream == context_stream_.load(std::memory_order_relaxed));
+  return suits ? caches_.ForThisThread(slot_) : nullptr;
 }
 
-Block* Pool::AllocateWatched(std::size_t bytes, const Timeline* stream, AllocEffort effort) {
-  return Record(bytes, effort, [&] {
-    return poisons_ ? AllocateGuarded(bytes, effort) : AllocateRounded(bytes, stream, effort);
+void Pool::TakeBackList(Block* list) {
+  while (list != nullptr) own_->TakeBack(std::exchange(list, list->link));
+}
+
+Block* Pool::AllocateWatched(Request& request) {
+  PoolObserver& observer = budget_.observer();
+  if (lost_to_fork_) {
+    Fail(ErrorCode::kUnavailable, "There is no ", place(), " memory: ", cuda::WhyNoDevices(), ".");
+  }
+  if (!observer.WatchesBlocks()) SetDebugModes({direct_, fills_blocks_});
+  if (observer.WantsSnapshot()) NoteSnapshot();
+  try {
+    // A gap only where it does not change what fits the limit or how chunks are used.
+    const std::size_t gap = observer.GapAfterBlocks();
+    Block* block = nullptr;
+    if (gap > 0 && request.bytes <= kLargestClass - gap && !direct_ && request.direct == nullptr) {
+      Request with_gap = request;
+      with_gap.bytes += gap;
+      with_gap.effort = AllocEffort::kTry;
+      block = AllocateRounded(with_gap);
+    }
+    if (block == nullptr) block = AllocateRounded(request);
+    if (block != nullptr) {
+      observer.Allocated(block->region(), request.bytes, request.effort == AllocEffort::kTry);
+    }
+    return block;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kResourceExhausted) observer.Failed(request.bytes, error.what());
+    throw;
+  }
+}
+
+void Pool::NoteSnapshot() {
+  const std::lock_guard slow(budget_.slow_mutex);
+  budget_.observer().NoteSnapshot([&] {
+    recorder::PoolSnapshot snapshot = {{budget_.limit(), budget_.limit_origin()}};
+    for (PoolArena& arena : arenas_) arena.AddToSnapshot(snapshot);
+    direct_blocks_.ForEach([&](const Block* block) {
+      snapshot.chunks.push_back(block->region());
+      if (block->arena != nullptr) snapshot.blocks.push_back(block->region());
+    });
+    return snapshot;
   });
 }
 
-Block* Pool::AllocateGuarded(std::size_t bytes, AllocEffort effort) {
-  // A gap after the block, where that does not change what fits the limit or how chunks are used.
-  constexpr std::size_t kGap = 64;
-  const bool gap = bytes <= kLargestCached - kGap && !direct_;
-  Block* block = gap ? AllocateRounded(bytes + kGap, nullptr, AllocEffort::kTry) : nullptr;
-  if (block == nullptr) block = AllocateRounded(bytes, nullptr, effort);
-  if (block != nullptr) Unpoison({block->ptr, bytes});
-  return block;
-}
-
-[[gnu::flatten]] Block* Pool::AllocateRounded(std::size_t bytes, const Timeline* stream,
-                                              AllocEffort effort) {
-  if (stream != nullptr && home_.load(std::memory_order_relaxed) == nullptr) [[unlikely]] {
-    home_ = system_->is_model() ? stream : TimelineOf(DefaultStream(place_)).get();
+Block* Pool::AllocateRounded(Request& request) {
+  request.size = std::min(request.bytes, kAboveAnyLimit);
+  if (request.arena == nullptr) {
+    request.arena = own_;
+    if (direct_.load(std::memory_order_relaxed) && request.direct == nullptr) [[unlikely]] {
+      request.direct = &options_.unpooled;
+    }
   }
-  const std::size_t bounded = std::min(bytes, kAboveAnyLimit);
-  Request request = {bytes, RoundUp(bounded, alignment_), stream,
-                     direct_.load(std::memory_order_relaxed) ? &unpooled_ : nullptr, effort};
-  if (request.direct || lost_to_fork_) [[unlikely]] {
-    request.size = bounded;
+  if (request.stream != nullptr && context_stream_.load(std::memory_order_relaxed) == nullptr)
+      [[unlikely]] {
+    context_stream_ = options_.context_stream ? options_.context_stream(place()) : request.stream;
+  }
+  if (request.direct != nullptr) [[unlikely]] {
     return AllocateSlowly(request);
   }
-  std::uint8_t size_class = Block::kUncached;
-  if (request.size <= kLargestCached) {
-    const SizeClass rounded(request.size);
-    ThreadCache* cache = IsCacheStream(stream) ? caches_.ForThisThread(SlotOf(place_)) : nullptr;
-    if (Block* block = cache == nullptr ? nullptr : cache->Pop(rounded.index)) return block;
-    request.size = rounded.size;
-    // Another stream takes nothing from a cache, so its blocks would only pile up there.
-    if (IsCacheStream(stream)) size_class = static_cast<std::uint8_t>(rounded.index);
-    if (cache != nullptr) request.cached_class = size_class;
+  request.size = RoundUp(request.size, alignment_);
+  const bool small = request.size <= kLargestClass;
+  const SizeClass rounded(small ? request.size : 1);
+  if (small) request.size = rounded.size;
+  if (request.address != nullptr) [[unlikely]] {
+    return AllocateSlowly(request);
+  }
+
+  // Beside the rest of a device's call, the lock costs a large block little.
+  ThreadCache* cache =
+      small || !is_gpu_place(place()) ? CacheFor(request.arena, request.stream) : nullptr;
+  if (cache != nullptr) {
+    if (Block* block = small ? cache->Pop(rounded.index).block : cache->PopLarge(request.size)) return block;
   }
   if (wants_reclaim_.load(std::memory_order_relaxed)) [[unlikely]] {
     ReclaimIfFree();
   }
-  Block* block = TakeFree(request);
+  std::unique_lock lock(budget_.lock);
+  Block* block = nullptr;
+  if (cache != nullptr) {
+    block = small ? TakeSmall(*cache, request) : TakeLarge(*cache, request);
+  } else if (request.arena->gate().awake()) {
+    block = request.arena->TakeIfReady(request.arena->BestFit(request), request);
+  }
+  const bool caches_hold_too_much = budget_.CachesHoldTooMuch();
+  lock.unlock();
   if (block == nullptr) [[unlikely]] {
     block = AllocateSlowly(request);
     if (block == nullptr) return nullptr;
+  } else if (caches_hold_too_much) [[unlikely]] {
+    ShrinkCaches();
   }
-  block->size_class = size_class;
+  if (small && cache != nullptr) block->size_class = static_cast<std::uint8_t>(rounded.index);
   return block;
 }
 
-Block* Pool::AllocateFrom(std::size_t bytes, const std::shared_ptr<SystemAllocator>& source) {
-  const Request request = {bytes, std::min(bytes, kAboveAnyLimit), nullptr, &source,
-                           AllocEffort::kInsist};
-  Block* block = Record(bytes, AllocEffort::kInsist, [&] { return AllocateSlowly(request); });
-  if (poisons_) Unpoison({block->ptr, bytes});
+inline Block* Pool::TakeSmall(ThreadCache& cache, const Request& request) {
+  const std::size_t size_class = SizeClass(request.size).index;
+  if (Block* batch = caches_.TakeBatch(size_class)) {
+    if (!cache.Refill(size_class, batch->link, kBatch - 1)) TakeBackList(batch->link);
+    return batch;
+  }
+  Block* block = own_->TakeIfReady(own_->BestFit(request), request);
+  if (block == nullptr) return nullptr;
+  const std::size_t most =
+      std::min(cache.NextRefill(size_class), budget_.RoomInCaches() / request.size);
+  Block* more = nullptr;
+  if (const std::size_t count = own_->TakeSeveral(request, most, more); count > 0) {
+    const bool cached = cache.Refill(size_class, more, count);
+    budget_.HandOut(count * request.size);
+    if (!cached) TakeBackList(more);
+  }
   return block;
 }
 
-void Pool::Free(Block* block) noexcept {
-  if (watched_.load(std::memory_order_relaxed)) [[unlikely]] {
-    if (lost_to_fork_) return;
-    if (recorded_) recorder::Freed(place_, block->ptr);
+inline Block* Pool::TakeLarge(ThreadCache& cache, const Request& request) {
+  const auto take_back = [&](Block* list) { TakeBackList(list); };
+  cache.NoteLargeRequest(request.size, take_back);
+  Block* fit = own_->BestFit(request);
+  // Cached blocks should not make the pool any longer.
+  if ((fit == nullptr || BuddyAllocator::IsEndOfRange(fit)) &&
+      cache.FlushLarge(/*forget=*/false, take_back)) {
+    fit = own_->BestFit(request);
   }
-  const bool reusable =
-      (block->uses.empty() && block->ready.timeline == nullptr) || FoldUses(block);
-  if (!reusable || block->direct) [[unlikely]] {
-    {
-      const std::lock_guard lock(lock_);
-      if (!reusable) return Postpone(block);
-      handed_out_ -= block->size;
-    }
-    const std::lock_guard lock(slow_mutex_);
-    return FreeDirect(block);
-  }
-  if (poisons_) Poison({block->ptr, block->size});
-  ThreadCache* full = nullptr;
-  if (block->size_class != Block::kUncached && IsCacheStream(block->ready.timeline.get())) {
-    if (ThreadCache* cache = caches_.ForThisThread(block->slot)) {
-      if (cache->Push(block)) return;
-      full = cache;
-    }
-  }
-  const std::lock_guard lock(lock_);
-  if (full != nullptr) [[unlikely]] {
-    // Start afresh, or sizes that are no longer asked for would fill the cache for good.
-    const auto take = [&](Block* list) { TakeBack(list); };
-    handed_out_ += overflow_.bytes();
-    if (caches_.HasSeveral()) {
-      full->HandOver(overflow_, take);
-    } else {
-      full->Flush(take);
-    }
-    handed_out_ -= overflow_.bytes();
-    if (full->Push(block)) return;
-  }
-  if (block->ready.timeline != nullptr) return FreeForStream(block);
-  handed_out_ -= block->size;
-  buddy_.Free(block);
+  return own_->TakeIfReady(fit, request);
 }
 
-void Pool::FreeForStream(Block* block) {
-  if (!buddy_.HasListsFor(block->ready.timeline.get())) return Postpone(block);
-  const std::size_t streams = buddy_.stream_count();
-  handed_out_ -= block->size;
-  buddy_.Free(block);
-  if (buddy_.stream_count() > streams) CountUnsettled();
-}
-
-void Pool::Postpone(Block* block) {
-  handed_out_ -= block->size;
-  pending_.Add(block);
-  CountUnsettled();
-}
-
-void Pool::CountUnsettled() {
-  if (frees_until_reclaim_ > 0 && --frees_until_reclaim_ == 0) wants_reclaim_ = true;
-}
-
-Block* Pool::TakeFree(const Request& request, bool anywhere) {
-  if (request.direct) return nullptr;
-  const std::lock_guard lock(lock_);
-  Block* block =
-      request.cached_class == Block::kUncached ? nullptr : overflow_.Pop(request.cached_class);
-  if (block == nullptr) block = buddy_.Allocate(request.size, request.stream, anywhere);
-  if (block != nullptr) HandOut(block);
-  return block;
-}
-
-void Pool::HandOut(Block* block) {
-  block->pool = this;
-  block->slot = static_cast<std::uint8_t>(SlotOf(place_));
-  handed_out_ += block->size;
-  // Summing the caches reads other threads' memory, so do it only at a new high.
-  if (handed_out_ > most_handed_out_) [[unlikely]] {
-    most_handed_out_ = handed_out_;
-    stats_.peak_allocated = std::max(stats_.peak_allocated, AllocatedBytes());
-  }
-}
-
-bool Pool::FoldUses(Block* block) const {
-  for (StreamPoint& use : block->uses) {
-    use.FallBackToWholeDevice();
-    use.ticket = use.timeline->Resolve(use.ticket);
-  }
-  std::erase_if(block->uses, [](const StreamPoint& use) { return use.KnownDone(); });
-  if (block->uses.empty()) {
-    // Its owner may have failed before it declared anything, so earlier work still counts.
-    if (block->ready.KnownDone()) block->ready = {};
-    return true;
-  }
-  block->ready = {};
-  // The host touches its memory at once, so only a device block can ride on a stream's order.
-  if (block->uses.size() > 1 || !is_gpu_place(place_) || block->direct) return false;
-  block->ready = std::move(block->uses.front());
-  block->uses.clear();
-  return true;
-}
-
-void Pool::TakeBack(Block* list) {
-  while (list != nullptr) {
-    handed_out_ -= list->size;
-    buddy_.Free(std::exchange(list, list->link));
-  }
-}
-
-std::size_t Pool::AllocatedBytes() const {
-  return handed_out_ - std::min(handed_out_, caches_.CachedBytes());
-}
-
-Stats Pool::GetStats() {
-  const std::lock_guard lock(lock_);
-  stats_.allocated = AllocatedBytes();
-  stats_.peak_allocated = std::max(stats_.peak_allocated, stats_.allocated);
-  Stats stats = stats_;
-  system_->Classify(stats);
-  return stats;
-}
-
-void Pool::ResetPeaks() {
-  const std::lock_guard slow(slow_mutex_);
-  DrainCaches();  // Or blocks from the caches could pass the new peak unseen.
-  const std::lock_guard lock(lock_);
-  most_handed_out_ = handed_out_;
-  stats_.peak_allocated = AllocatedBytes();
-  stats_.peak_reserved = stats_.reserved;
-}
-
-Limit Pool::limit() {
-  const std::lock_guard lock(slow_mutex_);
-  return {stats_.limit, limit_origin_};
-}
-
-void Pool::SetOutOfMemoryCallback(OutOfMemoryCallback callback) {
-  std::shared_ptr<const OutOfMemoryCallback> shared;
-  if (callback) shared = std::make_shared<const OutOfMemoryCallback>(std::move(callback));
-  const std::lock_guard lock(slow_mutex_);
-  callback_.swap(shared);
-}
-
-void Pool::ApplyDebugFlags() {
-  if (system_->is_model()) return;
-  const bool direct = FlagValue(Flag::kUseSystemAllocator) != 0;
-  const bool fill = FlagValue(Flag::kInitAllocatedMem) != 0;
-  const std::lock_guard lock(slow_mutex_);
-  direct_ = direct;
-  fills_blocks_ = fill;
-  recorded_ = recorder::IsOn();
+void Pool::ShrinkCaches() {
+  const auto take_back = [&](Block* list) { TakeBackList(list); };
+  ThreadCache* cache = caches_.ForThisThread(slot_);
+  std::unique_lock lock(budget_.lock);
+  if (budget_.CachesHoldTooMuch()) caches_.FlushBatches(take_back);
+  if (budget_.CachesHoldTooMuch() && cache != nullptr) cache->Flush(take_back);
+  if (!budget_.CachesHoldTooMuch()) return;
+  lock.unlock();
+  const std::lock_guard slow(budget_.slow_mutex);
   DrainCaches();
 }
 
-void Pool::DrainCaches() {
-  caches_.Pause();
-  {
-    const std::lock_guard lock(lock_);
-    const auto take = [&](Block* list) { TakeBack(list); };
-    caches_.Drain(take);
-    handed_out_ += overflow_.bytes();
-    overflow_.Flush(take);
+void Pool::Free(Block* block) noexcept {
+  PoolArena& arena = *block->arena;
+  const bool watched = watched_.load(std::memory_order_relaxed);
+  if (watched) [[unlikely]] {
+    if (lost_to_fork_) return;
+    budget_.observer().Freed(block->region());
   }
-  ResumeCaches();
-}
-
-// With the caches paused, every block passes through the pool.
-void Pool::ResumeCaches() {
-  watched_ = poisons_ || recorded_ || lost_to_fork_;
-  if (!direct_ && !fills_blocks_ && !watched_) caches_.Resume();
-}
-
-void Pool::BeforeFork() {
-  slow_mutex_.lock();
-  caches_.Pause();
-  lock_.lock();
-}
-
-void Pool::AfterFork(bool in_child) {
-  if (in_child) {
-    // The driver keeps device and pinned memory out of a child.
-    Stats stats;
-    system_->Classify(stats);
-    lost_to_fork_ = is_gpu_place(place_) || stats.cuda_pinned > 0;
-    caches_.ForgetOtherThreads(SlotOf(place_));
+  const bool reusable =
+      (block->uses.empty() && block->ready.timeline == nullptr) || arena.FoldUses(block);
+  if (!reusable || block->direct || &arena != own_) [[unlikely]] {
+    return FreeUncommon(block, reusable);
   }
-  lock_.unlock();
-  ResumeCaches();
-  slow_mutex_.unlock();
+  if (watched) [[unlikely]] {
+    budget_.observer().Reusable(block->region());
+  }
+  const bool small = block->size_class != Block::kUncached;
+  const bool large = block->size > kLargestClass && !is_gpu_place(place());
+  ThreadCache* cache = small || large ? CacheFor(own_, block->ready.timeline.get()) : nullptr;
+  if (cache != nullptr && (small ? cache->Push({block, block->ptr}, block->size_class) : cache->PushLarge(block))) {
+    return;
+  }
+
+  Block* batch = cache != nullptr && small ? cache->TakeBatch(block->size_class) : nullptr;
+  const std::lock_guard lock(budget_.lock);
+  if (batch != nullptr) {
+    if (!caches_.PutBatch(block->size_class, batch)) TakeBackList(batch);
+    if (cache->Push({block, block->ptr}, block->size_class)) return;
+  } else if (cache != nullptr && large) {
+    cache->FlushLarge(/*forget=*/true, [&](Block* list) { TakeBackList(list); });
+  }
+  if (block->ready.timeline == nullptr) return arena.TakeBack(block);
+  if (arena.TakeBackLater(block, /*has_uses=*/false)) wants_reclaim_ = true;
 }
 
-bool Pool::CheckInvariants() {
-  const std::lock_guard lock(lock_);
-  return stats_.reserved <= stats_.limit &&
-         buddy_.CheckInvariants(stats_.reserved - handed_out_ - overflow_.bytes());
+void Pool::FreeUncommon(Block* block, bool reusable) noexcept {
+  PoolArena& arena = *block->arena;
+  if (block->direct && reusable) {
+    const std::lock_guard slow(budget_.slow_mutex);
+    {
+      const std::lock_guard lock(budget_.lock);
+      budget_.TakeBack(block->size);
+    }
+    return direct_blocks_.Free(block);
+  }
+  if (reusable && arena.gate().awake()) budget_.observer().Reusable(block->region());
+  std::shared_ptr<const SavedContents> saved;  // Its own free must come after the lock's end.
+  const std::lock_guard lock(budget_.lock);
+  if (block->direct) block->arena = nullptr;  // It is no longer live.
+  if (arena.TakeBackLater(block, /*has_uses=*/!reusable)) wants_reclaim_ = true;
+  saved = arena.TakeUnwantedContents();
 }
 
 }  // namespace paddle_lite::memory

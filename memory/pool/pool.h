@@ -2,160 +2,170 @@
 
 #include <atomic>
 #include <cstddef>
+#include <list>
 #include <memory>
-#include <mutex>
-#include <optional>
-#include <string>
 #include <vector>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <utility>
 
-#include "memory/pool/buddy_allocator.h"
+#include "memory/pool/budget.h"
+#include "memory/pool/direct_blocks.h"
+#include "memory/pool/idle_clock.h"
 #include "memory/pool/limit.h"
-#include "memory/pool/pending_frees.h"
+#include "memory/pool/observer.h"
+#include "memory/pool/pool_arena.h"
+#include "memory/pool/request.h"
+#include "memory/pool/sources.h"
 #include "memory/pool/thread_cache.h"
 #include "memory/pools.h"
-#include "memory/system/system_allocator.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::memory {
 
-// How far an allocation goes once the pool is full.
-enum class AllocEffort {
-  kTry,  // It returns null rather than give chunks back, wait for a stream or ask the application.
-  kInsist,  // It does all those, and then throws.
+// All that a pool knows of the world.
+struct PoolOptions {
+  Place place;
+  Limit limit;
+  std::unique_ptr<PageSource> pages = nullptr;
+  std::shared_ptr<SystemAllocator> chunks = nullptr;
+  std::shared_ptr<SystemAllocator> unpooled = nullptr;  // For DebugModes::direct.
+  std::unique_ptr<PoolObserver> observer = std::make_unique<PoolObserver>();
+  // The stream whose blocks the threads cache. Without it, that is the first to be seen.
+  const Timeline* (*context_stream)(Place place) = nullptr;
+  // How much to take at the first growth, ahead of the requests.
+  std::size_t (*first_growth)(Place place) = nullptr;
+  // Called when the pool has grown large enough for ReturnUnused to matter.
+  void (*watch_for_idle)(Place place) noexcept = nullptr;
 };
 
-// The memory of one place, within its limit. Thread-safe.
-//
-// Two locks: `lock_` guards the bookkeeping and is never held across a call to the system or CUDA.
-// `slow_mutex_`, taken first, lets one thread at a time grow, shrink or poll. Neither is held while
-// waiting for a stream or calling the application's out-of-memory callback.
+struct DebugModes {
+  bool direct = false;  // Each block of the pool's own arena comes straight from the system.
+  bool fill = false;    // Each block is to be filled.
+};
+
+// The memory of one place: thread caches in front of arenas, under one budget. Thread-safe; see
+// Note [Pool locks].
 class Pool {
  public:
-  Pool(Place place, Limit limit, std::unique_ptr<SystemAllocator> system);
+  explicit Pool(PoolOptions options);
 
-  Place place() const { return place_; }
+  Place place() const { return budget_.place(); }
 
-  // A block of at least `bytes`, which is not 0. `stream` is null for a host place.
-  Block* Allocate(std::size_t bytes, const Timeline* stream, AllocEffort effort) {
-    return watched_.load(std::memory_order_relaxed) ? AllocateWatched(bytes, stream, effort)
-                                                    : AllocateRounded(bytes, stream, effort);
+  // pool.cc: the common paths.
+
+  Block* Allocate(Request& request) {
+    return watched_.load(std::memory_order_relaxed) ? AllocateWatched(request)
+                                                    : AllocateRounded(request);
   }
-  // A block of its own from `source`, which counts against the limit like any other.
-  Block* AllocateFrom(std::size_t bytes, const std::shared_ptr<SystemAllocator>& source);
   // Takes the block back once its `uses` are done. It allocates nothing.
   void Free(Block* block) noexcept;
+  bool fills_blocks() const { return fills_blocks_.load(std::memory_order_relaxed); }
+
+  // pool_control.cc: what the application and the flags ask of it.
 
   Stats GetStats();
   void ResetPeaks();
   std::size_t Release();
-
   Limit limit();
   void SetLimit(Limit limit);
-  void SetOutOfMemoryCallback(OutOfMemoryCallback callback);
-  // Reads --use_system_allocator and --init_allocated_mem, and whether a recording is being made.
-  void ApplyDebugFlags();
-  bool fills_blocks() const { return fills_blocks_.load(std::memory_order_relaxed); }
-
+  void SetOutOfMemoryCallback(OutOfMemoryCallback callback) {
+    budget_.SetOutOfMemoryCallback(std::move(callback));
+  }
+  // Also asks the observer again whether it watches blocks.
+  void SetDebugModes(DebugModes modes);
+  // Gives everything back first. Throws, changing nothing, if a block is live. False if they
+ // were so already.
+ bool TurnPagesOff(bool off);
+  // Lets another device reach the pool's pages. False if it has some that the device cannot.
+  bool GrantAccess(int peer);
+  // One tick of the IdleClock. If the pool is too small to go on watching, it calls `stop` before
+  // it can grow again, and returns false.
+  bool ReturnUnused(FunctionRef<void()> stop) noexcept;
   void BeforeFork();
   void AfterFork(bool in_child);
-
   // For tests, while no other thread uses the pool and no block is pending or direct.
   bool CheckInvariants();
 
+  // pool_sleep.cc: the arenas of the application.
+
+  // It lasts until it is `closed` and has no blocks.
+  PoolArena& AddArena();
+  // Throws kUnimplemented unless the pool maps pages. `what` starts the message.
+  void RequirePages(std::string_view what);
+  bool IsAsleep(const std::byte* address);
+  // The arena's gate must be changing for these.
+  // Waits for its frees, and returns the runs of the blocks that are left.
+  std::vector<Region> SettleArena(PoolArena& arena);
+  void ReleaseIdleOf(PoolArena& arena);
+  void UnmapArena(PoolArena& arena) noexcept;
+  // Throws as an allocation does.
+  void MapArena(PoolArena& arena, std::span<const Region> runs);
+
  private:
-  struct ChunkSize {
-    std::size_t least;
-    std::size_t wanted;
-    std::size_t surplus = 0;  // Idle bytes to give back first.
-    bool mix_sizes = false;   // Whether small and large blocks share chunks from now on.
-  };
-
-  // One block may keep at most this part of the limit idle in its chunk.
-  static constexpr std::size_t kHeldIdleShareOfLimit = 4;
-  struct Request {
-    std::size_t bytes;  // As asked.
-    std::size_t size;   // Rounded.
-    const Timeline* stream;
-    const std::shared_ptr<SystemAllocator>* direct;  // Its source, if it bypasses the pool.
-    AllocEffort effort;
-    bool refused_by_system = false;
-    std::uint8_t cached_class = Block::kUncached;  // Set if a cached block would do.
-  };
-
-  // pool.cc: the common paths.
-  Block* AllocateRounded(std::size_t bytes, const Timeline* stream, AllocEffort effort);
-  Block* AllocateWatched(std::size_t bytes, const Timeline* stream, AllocEffort effort);
-  Block* AllocateGuarded(std::size_t bytes, AllocEffort effort);
-  Block* TakeFree(const Request& request, bool anywhere = false);
-  void HandOut(Block* block);
-  // Moves a block's one use, if it has one, to `ready`. False if the block has to wait.
-  bool FoldUses(Block* block) const;
-  // These need lock_.
-  void TakeBack(Block* list);
-  void FreeForStream(Block* block);
-  void Postpone(Block* block);
-  void CountUnsettled();
-  std::size_t AllocatedBytes() const;
-  bool IsCacheStream(const Timeline* stream) const;
-
-  // pool_growth.cc: growing, shrinking and running out. All but the first three need slow_mutex_.
-  void ReclaimIfFree();
-  Block* AllocateSlowly(Request request);
-  Block* AllocateOrWait(Request& request);
-  Block* AllocateWithoutWaiting(Request& request);
-  Block* TakeReclaimed(const Request& request);
-  Block* Grow(Request& request, bool make_room);
-  ChunkSize ChunkSizeFor(const Request& request);
-  std::optional<std::size_t> FirstDeviceChunk() const;
-  std::size_t ReleaseIdle(std::size_t bytes);
-  void ReturnToSystem(SystemAllocator& system, Region region);
-  void FreeDirect(Block* block);
-  SystemAllocator& SystemFor(const Request& request) const;
-  void DrainCaches();
-  void ResumeCaches();
-  void Reclaim();
-  void SettleStreams();
-  std::vector<StreamPoint> Outstanding();
-  std::size_t SystemBytesFor(const Request& request) const;
-  std::string ExplainFailure(const Request& request);
-
-  // pool_recording.cc.
-  Block* Record(std::size_t bytes, AllocEffort effort, FunctionRef<Block*()> allocate);
+  // pool.cc.
+  Block* AllocateWatched(Request& request);
+  Block* AllocateRounded(Request& request);
+  Block* TakeSmall(ThreadCache& cache, const Request& request);
+  Block* TakeLarge(ThreadCache& cache, const Request& request);
+  // A block that still has uses, is direct, or is in an arena of the application.
+ void FreeUncommon(Block* block, bool reusable) noexcept;
+  // Null unless the thread may cache blocks of that arena and stream.
+  ThreadCache* CacheFor(const PoolArena* arena, const Timeline* stream);
+  void TakeBackList(Block* list);  // Needs the spin lock.
+  // See Note [Peak error].
+ void ShrinkCaches();
   void NoteSnapshot();
 
-  const Place place_;
+  // pool_growth.cc. All but the first three need the slow mutex.
+  Block* AllocateSlowly(Request& request);
+  bool Satisfy(Request& request, FunctionRef<bool()> attempt);
+  void ReclaimIfFree();
+  Block* AllocateWithoutWaiting(Request& request);
+  Block* AllocateDirect(Request& request);
+  Block* Grow(Request& request, const MakeRoom& make_room);
+  void GrowAheadOnce();
+  void AfterGrowth(const Request& request, bool rising) noexcept;
+  bool MakeRoomFor(const Request& request, std::size_t bytes);
+  std::size_t ReleaseIdle(std::size_t bytes, IdleRule rule);
+  void DrainCaches();
+  void ResumeCaches();
+  void Reclaim(const Timeline* except = nullptr);
+  void DrainAndReclaim();
+  std::vector<StreamPoint> Outstanding();
+  Budget::Shortage Describe(const Request& request);
+  
+// pool_sleep.cc. These need it too.
+ void RemoveClosedArenas();
+// Its live blocks, if the observer wants to hear of them.
+ std::vector<Region> WatchedBlocks(PoolArena& arena) noexcept;
+
+  // What the common paths read and nobody often writes.
+  const int slot_;
   const std::size_t alignment_;
-  const bool poisons_;  // For AddressSanitizer.
-  const std::shared_ptr<SystemAllocator> system_;
-  const std::shared_ptr<SystemAllocator> unpooled_;  // For --use_system_allocator.
-  std::atomic<const Timeline*> home_{nullptr};       // A device's context stream.
+  std::atomic<const Timeline*> context_stream_{nullptr};
   std::atomic<bool> direct_{false};
   std::atomic<bool> fills_blocks_{false};
-  std::atomic<bool> recorded_{false};
   bool lost_to_fork_ = false;
-  std::atomic<bool> watched_{false};  // Poisoned, recorded or lost: one test on the common paths.
+  std::atomic<bool> watched_{false};  // Observed or lost: one test on the common paths.
   std::atomic<bool> wants_reclaim_{false};
+  PoolArena* own_ = nullptr;
+  PoolOptions options_;
+
   CacheSet caches_;
+  Budget budget_;
+  std::list<PoolArena> arenas_;  // Its own is the first. It changes under both locks.
 
-  alignas(64) SpinLock lock_;
-  std::size_t handed_out_ = 0;  // Live and cached blocks.
-  std::size_t most_handed_out_ = 0;
-  // Each pending free and each stream's free lists hold on to a timeline. A pool that has room
-  // would never ask whether those are done, so it also does when they have doubled, plus this many.
-  static constexpr std::size_t kUnsettledBetweenReclaims = 16;
-  std::size_t frees_until_reclaim_ = kUnsettledBetweenReclaims;
-  BuddyAllocator buddy_;
-  Stats stats_;  // Its `reserved` and `limit` change under both locks.
-  // What last filled a thread's cache. Where one thread allocates and another frees, blocks come
-  // back this way without being merged and split again. They are not in `handed_out_`.
-  static inline constinit const std::atomic<bool> kNeverPaused{false};
-  ThreadCache overflow_{kNeverPaused};
-
-  std::mutex slow_mutex_;
-  PendingFrees pending_;
-  Block* direct_blocks_ = nullptr;  // Linked by `prev` and `next`.
-  std::string limit_origin_;
-  std::shared_ptr<const OutOfMemoryCallback> callback_;
+  // Under the slow mutex.
+  Sources sources_;
+  DirectBlocks direct_blocks_{budget_};
+  IdleClock idle_clock_;
+  bool has_grown_ = false;
+  std::size_t grown_ahead_ = 0;
+  // A bit for each device: those that GrantAccess has dealt with, and those that it failed for.
+  std::atomic<std::uint64_t> peers_asked_{0};
+  std::atomic<std::uint64_t> peers_refused_{0};
 };
 
 }  // namespace paddle_lite::memory

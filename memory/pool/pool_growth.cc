@@ -1,411 +1,193 @@
-// The slow half of Pool: taking memory from the system, giving it back, and running out of it.
+// What a pool tries, and in which order, when no ready block serves a request.
 #include <algorithm>
-#include <new>
+#include <mutex>
 #include <utility>
 
-#include "memory/pool/poison.h"
 #include "memory/pool/pool.h"
-#include "memory/recording/recorder.h"
+#include "memory/pool/sizing.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::memory {
-namespace {
 
-constexpr int kMostFruitlessCalls = 64;
+using Search = PoolArena::Search;
 
-// Sizes that keep creeping up leave a trail of chunks that are too small to be used again. So idle
-// chunks go back once the pool holds this many times its peak, plus a margin that spares small
-// pools the system calls.
-constexpr std::size_t kAmpleFactor = 2;
-constexpr std::size_t kAmpleMargin = 64 * kMiB;
-
-// Shared chunks stay a small part of the limit, so that one live block cannot pin much of it.
-constexpr std::size_t kSharedChunksInLimit = 16;
-
-// Dropped symmetric memory may still take up a device. Returns whether any was freed.
-bool FreePostponed(Place place) { return is_gpu_place(place) && PostponedCudaFree::RunAll(); }
-
-// The pools whose callbacks this thread is inside.
-class InsideCallback {
- public:
-  explicit InsideCallback(const Pool* pool) : pool_(pool), outer_(std::exchange(innermost, this)) {}
-  ~InsideCallback() { innermost = outer_; }
-
-  static bool Of(const Pool* pool) {
-    const InsideCallback* call = innermost;
-    while (call != nullptr && call->pool_ != pool) call = call->outer_;
-    return call != nullptr;
-  }
-
- private:
-  static inline constinit thread_local const InsideCallback* innermost = nullptr;
-  const Pool* pool_;
-  const InsideCallback* outer_;
-};
-
-// Waits for pending frees, but not for ever while other threads keep adding to them.
-class BoundedWait {
- public:
-  // Waits for one more. False, with the lock still held, if there is nothing to wait for.
-  bool Wait(std::unique_lock<std::mutex>& lock,
-            FunctionRef<std::vector<StreamPoint>()> outstanding) {
-    std::erase_if(points_, [](const StreamPoint& point) { return point.KnownDone(); });
-    if (points_.empty() && rounds_++ < kMostRounds) points_ = outstanding();
-    if (points_.empty()) return false;
+Block* Pool::AllocateSlowly(Request& request) {
+  Block* block = nullptr;
+  const auto attempt = [&] {
+    std::unique_lock lock(budget_.lock);
+    const bool rising = budget_.handed_out() + request.size > budget_.need();
     lock.unlock();
-    WaitForAny(points_);
-    lock.lock();
-    return true;
-  }
-  // Whether to try again for a reason other than a wait.
-  bool Retry() { return rounds_++ < kMostRounds; }
-
- private:
-  static constexpr int kMostRounds = 16;
-  std::vector<StreamPoint> points_;
-  int rounds_ = 0;
-};
-
-}  // namespace
-
-Block* Pool::AllocateSlowly(Request request) {
-  if (lost_to_fork_) {
-    Fail(ErrorCode::kUnavailable, "There is no ", place_, " memory: ", cuda::WhyNoDevices(), ".");
-  }
-  for (int calls_left = InsideCallback::Of(this) ? 0 : kMostFruitlessCalls;;) {
-    Block* block = AllocateOrWait(request);
-    if (block != nullptr || request.effort == AllocEffort::kTry) return block;
-    std::unique_lock lock(slow_mutex_);
-    const std::shared_ptr<const OutOfMemoryCallback> callback = callback_;
-    if (callback == nullptr || calls_left == 0) {
-      const std::string message = ExplainFailure(request);
-      Log(LogLevel::kDebug, message);
-      throw Error(ErrorCode::kResourceExhausted, message);
-    }
-    lock.unlock();
-    const InsideCallback inside(this);
-    const Stats before = GetStats();
-    const bool again = (*callback)({place_, request.bytes, request.refused_by_system});
-    const Stats after = GetStats();
-    const bool made_room = after.allocated < before.allocated || after.limit > before.limit;
-    calls_left = !again ? 0 : made_room ? kMostFruitlessCalls : calls_left - 1;
-  }
+    const std::size_t before = budget_.system_allocations();
+    block = request.direct != nullptr ? AllocateDirect(request) : AllocateWithoutWaiting(request);
+    if (block != nullptr && budget_.system_allocations() > before) AfterGrowth(request, rising);
+    return block != nullptr;
+  };
+  if (!request.arena->gate().awake()) SleepGate::FailAsAsleep(place());
+  if (Satisfy(request, attempt)) ShrinkCaches();
+  return block;
 }
 
-Block* Pool::AllocateOrWait(Request& request) {
-  BoundedWait bounded_wait;
-  std::unique_lock lock(slow_mutex_);
-  request.refused_by_system = false;
-  while (request.size <= stats_.limit) {
-    if (Block* block = AllocateWithoutWaiting(request)) return block;
-    // No stream can make room that live blocks take.
-    if (request.effort == AllocEffort::kTry || GetStats().allocated + request.size > stats_.limit)
-      break;
-    if (pending_.HasNew() && bounded_wait.Retry()) continue;
-    if (!bounded_wait.Wait(lock, [&] { return Outstanding(); })) break;
-  }
-  return nullptr;
+bool Pool::Satisfy(Request& request, FunctionRef<bool()> attempt) {
+  return budget_.Satisfy(
+      request, {.attempt = attempt,
+                .has_new_frees = [&] { return std::ranges::any_of(arenas_, &PoolArena::HasNewFrees); },
+                .outstanding = [&] { return Outstanding(); },
+                .describe = [&] { return Describe(request); }});
 }
 
 Block* Pool::AllocateWithoutWaiting(Request& request) {
-  if (Block* block = TakeReclaimed(request)) return block;
-  if (Block* block = Grow(request, /*make_room=*/false)) return block;
-  DrainCaches();
-  if (Block* block = TakeReclaimed(request)) return block;
-  if (Block* block = Grow(request, /*make_room=*/true)) return block;
-  return TakeFree(request, /*anywhere=*/true);
+  PoolArena& arena = *request.arena;
+  const auto make_room = [&](std::size_t bytes) { return MakeRoomFor(request, bytes); };
+  if (!arena.gate().awake()) SleepGate::FailAsAsleep(place());
+  GrowAheadOnce();
+  if (request.address != nullptr) {
+    DrainAndReclaim();
+    if (Block* block = arena.TakeAtAddress(request, make_room)) return block;
+  }
+
+  // Within the limit, growing is better than holding up other threads and streams.
+  if (Block* block = arena.TakeMapped(request, Search::kBestFit)) return block;
+  if (request.size > kLargestClass && arena.HasSmallAmongLarge()) DrainCaches();
+  Reclaim(/*except=*/request.stream);
+  if (Block* block = arena.TakeMapped(request, Search::kBestFit)) return block;
+  RemoveClosedArenas();
+  if (Block* block = Grow(request, std::nullopt)) return block;
+
+  DrainAndReclaim();
+  if (Block* block = arena.TakeMapped(request, Search::kBestFit)) return block;
+  if (Block* block = arena.TakeMapped(request, Search::kUsualPlaces)) return block;
+  if (Block* block = Grow(request, make_room)) return block;
+  if (Block* block = arena.TakeMapped(request, Search::kAnywhere)) return block;
+
+  // Chunks are finer than a device's pages, so they can use the last of an odd limit.
+  const bool has_both = sources_.pages() != nullptr && sources_.chunks() != nullptr;
+  if (!has_both || &arena != own_ || request.refusal != Refusal::kNone) return nullptr;
+  return arena.GrowByChunk(request, make_room);
 }
 
-Block* Pool::TakeReclaimed(const Request& request) {
+Block* Pool::AllocateDirect(Request& request) {
+  const auto make_room = [&](std::size_t bytes) { return MakeRoomFor(request, bytes); };
   Reclaim();
-  Block* block = TakeFree(request);
-  if (block != nullptr || request.stream == nullptr) return block;
-  std::unique_lock lock(lock_);
-  const bool joined = buddy_.Coalesce(request.size, request.stream);
+  Block* block = direct_blocks_.Allocate(request, std::nullopt);
+  if (block == nullptr) {
+    DrainAndReclaim();
+    block = direct_blocks_.Allocate(request, make_room);
+  }
+  if (block == nullptr) return nullptr;
+  block->arena = own_;
+  const std::lock_guard lock(budget_.lock);
+  budget_.HandOut(block->size);
+  return block;
+}
+
+Block* Pool::Grow(Request& request, const MakeRoom& make_room) {
+  const PageSource* pages = sources_.pages();
+  // See Note [Frees and ranks]. Chunks cannot sleep, so the application's arenas take the risk.
+  if (pages == nullptr || (request.arena == own_ && pages->MayDeadlock())) {
+    return request.arena->GrowByChunk(request, make_room);
+  }
+  return request.arena->GrowByPages(request, make_room);
+}
+
+void Pool::GrowAheadOnce() {
+  if (has_grown_ || options_.first_growth == nullptr) return;
+  const std::size_t room = budget_.limit() - budget_.reserved();
+  grown_ahead_ = RoundDown(std::min(options_.first_growth(place()), room), kHugePage);
+  if (grown_ahead_ > 0) own_->GrowAhead(grown_ahead_);
+  has_grown_ = true;
+}
+
+void Pool::AfterGrowth(const Request& request, bool rising) noexcept {
+  idle_clock_.NoteGrowth();
+  if (options_.watch_for_idle != nullptr && budget_.reserved() > kIdleMargin) {
+    options_.watch_for_idle(place());
+  }
+  std::unique_lock lock(budget_.lock);
+  const std::size_t most = MostToKeep(budget_.need(), rising) + grown_ahead_;
   lock.unlock();
-  return joined ? TakeFree(request) : nullptr;
-}
-
-Block* Pool::Grow(Request& request, bool make_room) {
-  SystemAllocator& system = SystemFor(request);
-  for (bool settle_for_least = false;;) {
-    const ChunkSize size = ChunkSizeFor(request);
-    if (size.mix_sizes) {
-      const std::lock_guard lock(lock_);
-      buddy_.MixSizes();
-    }
-    if (size.surplus > 0) ReleaseIdle(size.surplus);
-    const std::size_t bytes = settle_for_least ? size.least : size.wanted;
-    const std::size_t room = stats_.limit - stats_.reserved;
-    auto direct = request.direct ? std::make_unique<DirectBlock>() : nullptr;
-    std::byte* start = nullptr;
-    if (bytes <= room) {
-      start = buddy_.IsSmall(request.size) ? system.AllocateApart(bytes) : system.Allocate(bytes);
-    }
-    if (start == nullptr) {
-      request.refused_by_system = bytes <= room;
-      if (!make_room) return nullptr;
-      // cudaFree may wait for the device.
-      const bool may_release = request.effort == AllocEffort::kInsist;
-      if (may_release && request.refused_by_system && FreePostponed(place_)) continue;
-      if (may_release && ReleaseIdle(bytes <= room ? bytes : bytes - room) > 0) continue;
-      if (bytes == size.least) return nullptr;
-      settle_for_least = true;
-      continue;
-    }
-    if (poisons_) Poison({start, bytes});
-    if (recorded_) {
-      recorder::Reserved(place_, {start, bytes},
-                         system.one_range() && !buddy_.IsSmall(request.size));
-    }
-    TryLog(LogLevel::kDebug, [&] {
-      return StrCat(place_, ": reserved ", FormatBytes(bytes), " more, now ",
-                    FormatBytes(stats_.reserved + bytes), " of ", FormatBytes(stats_.limit));
-    });
-    std::unique_lock lock(lock_);
-    stats_.reserved += bytes;
-    stats_.peak_reserved = std::max(stats_.peak_reserved, stats_.reserved);
-    ++stats_.system_allocations;
-    Block* block = nullptr;
-    if (direct != nullptr) {
-      direct->source = *request.direct;
-      block = direct.release();
-      block->ptr = start;
-      block->size = bytes;
-      block->direct = true;
-      block->next = std::exchange(direct_blocks_, block);
-      if (block->next != nullptr) block->next->prev = block;
-    } else {
-      try {
-        buddy_.AddChunk({start, bytes}, request.size);
-      } catch (const std::bad_alloc&) {
-        lock.unlock();
-        ReturnToSystem(system, {start, bytes});
-        throw;
-      }
-      block = buddy_.Allocate(request.size, request.stream);
-      // Another thread may have taken the free block that this chunk was to extend.
-      if (block == nullptr) continue;
-    }
-    HandOut(block);
-    return block;
+  if (budget_.reserved() <= most || request.effort == AllocEffort::kTry) return;
+  if (!is_cpu_place(place()) && IsWaitingForRanks()) return;  // See Note [Frees and ranks].
+  try {
+    Reclaim();
+    ReleaseIdle(budget_.reserved() - std::min(most, budget_.reserved()), {.unit = kHugePage});
+  } catch (const std::exception& error) {
+    Log(LogLevel::kError, error.what());  // The caller has its block.
   }
 }
 
-Pool::ChunkSize Pool::ChunkSizeFor(const Request& request) {
-  const std::size_t granule = SystemFor(request).granule();
-  const std::size_t least = SystemBytesFor(request);
-  if (request.direct) return {least, least};
-
-  const Region headroom = system_->Headroom();
-  std::unique_lock lock(lock_);
-  const std::size_t tail = buddy_.FreeBytesBefore(headroom.ptr);
-  const bool outgrown = buddy_.HasIdleChunk();
-  const std::size_t most_needed = std::max(most_handed_out_, handed_out_ + request.size);
-  lock.unlock();
-
-  const bool small = buddy_.IsSmall(request.size);
-  if (system_->one_range() && !small) {
-    const std::size_t lacking = RoundUp(request.size - std::min(tail, request.size - 1), granule);
-    if (lacking > headroom.size) return {least, RoundUp(least, kHugePage)};
-    const std::uintptr_t top = Address(headroom.ptr);
-    return {lacking, std::min(RoundUp(top + lacking, kHugePage) - top, headroom.size)};
-  }
-  const std::optional<std::size_t> first = FirstDeviceChunk();
-  ChunkSize size = {.least = least, .wanted = first.value_or(0), .mix_sizes = first.has_value()};
-  if (size.wanted > least) return size;
-
-  const std::size_t ample = kAmpleFactor * most_needed + kAmpleMargin;
-  if (!small && request.effort == AllocEffort::kInsist && stats_.reserved + least > ample &&
-      !IsWaitingForRanks()) {  // See Note [Frees and ranks].
-    size.surplus = stats_.reserved + least - ample;
-  }
-
-  const std::size_t share = RoundDown(stats_.limit / kSharedChunksInLimit, granule);
-  if (small) {
-    size.wanted = std::max(least, std::min(share, kHugePage));
-  } else if (is_gpu_place(place_)) {
-    const std::size_t shared = std::min(share, BuddyAllocator::kSharedChunk);
-    size.wanted = RoundUp(std::max(least, shared), kHugePage);
-  } else {
-    // Pinned bytes are all resident, so chunks are exact until sizes are seen to vary.
-    size.wanted = outgrown ? RoundUp(least, kHugePage) : least;
-  }
-  return size;
+bool Pool::MakeRoomFor(const Request& request, std::size_t bytes) {
+  if (request.effort == AllocEffort::kTry) return false;  // Giving back may wait for the device.
+  // Dropped symmetric memory may still take up a device.
+  const bool refused = request.refusal != Refusal::kNone;
+  if (refused && is_gpu_place(place()) && PostponedCudaFree::RunAll()) return true;
+  // Breaking up huge pages comes last.
+  return (bytes != SIZE_MAX && ReleaseIdle(bytes, {.unit = kHugePage}) > 0) ||
+         ReleaseIdle(bytes, {}) > 0;
 }
 
-// What --fraction_of_gpu_memory_to_use reserves, if it applies.
-std::optional<std::size_t> Pool::FirstDeviceChunk() const {
-  if (!is_gpu_place(place_) || stats_.system_allocations > 0 || system_->is_model())
-    return std::nullopt;
-  const double fraction = FlagValue(Flag::kGpuFraction);
-  if (fraction == 0) return std::nullopt;
-  const auto free = static_cast<double>(cuda::FreeMemory(place_.device()));
-  return RoundDown(std::min(static_cast<std::size_t>(fraction * free), stats_.limit), kHugePage);
-}
-
-std::size_t Pool::ReleaseIdle(std::size_t bytes) {
-  std::unique_lock lock(lock_);
-  const std::vector<Region> regions = buddy_.TakeIdle(bytes);
-  lock.unlock();
+std::size_t Pool::ReleaseIdle(std::size_t bytes, IdleRule rule) {
   std::size_t released = 0;
-  for (const Region region : regions) {
-    ReturnToSystem(*system_, region);
-    released += region.size;
+  for (PoolArena& arena : arenas_) {
+    if (released >= bytes) break;
+    // Sleep or Wake may be copying a block that has been freed since.
+    if (arena.gate().state() == SleepGate::State::kChanging) continue;
+    released += arena.ReleaseIdle(bytes == SIZE_MAX ? bytes : bytes - released, rule);
   }
   return released;
 }
 
-void Pool::ReturnToSystem(SystemAllocator& system, Region region) {
-  if (poisons_) Unpoison(region);
-  if (recorded_) recorder::Returned(place_, region);
-  system.Free(region);
-  std::unique_lock lock(lock_);
-  stats_.reserved -= region.size;
-  lock.unlock();
-  TryLog(LogLevel::kDebug, [&] {
-    return StrCat(place_, ": released ", FormatBytes(region.size), ", now ",
-                  FormatBytes(stats_.reserved), " of ", FormatBytes(stats_.limit));
-  });
-}
-
-void Pool::FreeDirect(Block* block) {
-  const std::unique_ptr<DirectBlock> direct(static_cast<DirectBlock*>(block));
-  ReturnToSystem(*direct->source, {block->ptr, block->size});
-  if (block->prev != nullptr) {
-    block->prev->next = block->next;
-  } else {
-    direct_blocks_ = block->next;
+void Pool::DrainCaches() {
+  caches_.Pause();
+  {
+    const std::lock_guard lock(budget_.lock);
+    caches_.Drain([&](Block* list) { TakeBackList(list); });
+    budget_.NoteCachesDrained();
   }
-  if (block->next != nullptr) block->next->prev = block->prev;
+  ResumeCaches();
 }
 
-SystemAllocator& Pool::SystemFor(const Request& request) const {
-  return request.direct != nullptr ? **request.direct : *system_;
+// With the caches paused, every block passes through the pool.
+void Pool::ResumeCaches() {
+  watched_ = lost_to_fork_ || budget_.observer().WatchesBlocks();
+  if (!direct_ && !fills_blocks_ && !watched_) caches_.Resume();
 }
 
-void Pool::Reclaim() {
-  pending_.Poll([&](Block* block) {
-    if (is_gpu_place(place_)) {
-      const std::lock_guard lock(lock_);
-      buddy_.ReserveLists();  // Throws before the block has changed.
-    }
-    if (!FoldUses(block)) return false;
-    if (block->direct) {
-      FreeDirect(block);
-    } else {
-      if (poisons_) Poison({block->ptr, block->size});
-      const std::lock_guard lock(lock_);
-      buddy_.Free(block);
-    }
-    return true;
-  });
-  if (is_gpu_place(place_)) SettleStreams();
-  const std::lock_guard lock(lock_);
-  frees_until_reclaim_ = pending_.outstanding() + buddy_.stream_count() + kUnsettledBetweenReclaims;
+void Pool::Reclaim(const Timeline* except) {
+  for (PoolArena& arena : arenas_) arena.Reclaim(direct_blocks_, except);
   wants_reclaim_ = false;
 }
 
-void Pool::SettleStreams() {
-  std::unique_lock lock(lock_);
-  const std::vector<StreamPoint> points = buddy_.Outstanding();
+void Pool::DrainAndReclaim() {
+  std::unique_lock lock(budget_.lock);
+  const bool any_cached = caches_.CachedBytes() > 0;
   lock.unlock();
-  const Timeline* busy = nullptr;  // Each stream's points are in order.
-  for (const StreamPoint& point : points) {
-    if (point.timeline.get() != busy && !point.IsDone()) busy = point.timeline.get();
-  }
-  lock.lock();
-  const std::vector<std::shared_ptr<Timeline>> closed = buddy_.Settle();
-  lock.unlock();
+  if (any_cached) DrainCaches();
+  Reclaim();
 }
 
 void Pool::ReclaimIfFree() {
-  const std::unique_lock lock(slow_mutex_, std::try_to_lock);
-  if (lock.owns_lock()) Reclaim();
+  const std::unique_lock slow(budget_.slow_mutex, std::try_to_lock);
+  if (slow.owns_lock()) Reclaim();
 }
 
 std::vector<StreamPoint> Pool::Outstanding() {
-  if (cuda::LostToFork()) return {};
-  std::unique_lock lock(lock_);
-  std::vector<StreamPoint> points = buddy_.Outstanding();
-  lock.unlock();
-  pending_.AppendOutstanding(points);
+  std::vector<StreamPoint> points;
+  if (cuda::LostToFork()) return points;
+  for (PoolArena& arena : arenas_) arena.AppendOutstanding(points);
   return points;
 }
 
-std::size_t Pool::Release() {
-  if (lost_to_fork_) return 0;
-  if (recorded_) recorder::Released(place_);
-  std::unique_lock lock(slow_mutex_);
-  DrainCaches();
-  Reclaim();
-  // Nothing else would ever find out that a stream which was given back has finished.
-  std::vector<StreamPoint> points = Outstanding();
-  lock.unlock();
-  std::erase_if(points, [](const StreamPoint& point) { return !point.timeline->given_back(); });
-  for (const StreamPoint& point : points) point.Wait();
-  lock.lock();
-  if (!points.empty()) Reclaim();
-  FreePostponed(place_);
-  return ReleaseIdle(SIZE_MAX);
-}
-
-void Pool::SetLimit(Limit limit) {
-  if (lost_to_fork_) return;
-  BoundedWait bounded_wait;
-  std::unique_lock slow(slow_mutex_);
-  while (stats_.reserved > limit.bytes) {
-    const std::size_t allocated = GetStats().allocated;
-    if (allocated <= limit.bytes) {
-      DrainCaches();
-      Reclaim();
-      ReleaseIdle(stats_.reserved - std::min(stats_.reserved, limit.bytes));
-      if (stats_.reserved <= limit.bytes || bounded_wait.Wait(slow, [&] { return Outstanding(); }))
-        continue;
-    }
-    Fail(ErrorCode::kPreconditionNotMet, "Cannot limit ", place_, " to ", FormatBytes(limit.bytes),
-         " (", limit.origin, "): live blocks of ", FormatBytes(allocated), " keep ",
-         FormatBytes(stats_.reserved), " reserved. Free them first. The limit stays ",
-         FormatBytes(stats_.limit), ".");
-  }
-  Log(LogLevel::kDebug,
-      StrCat(place_, ": limited to ", FormatBytes(limit.bytes), " (", limit.origin, ")"));
-  if (recorded_) recorder::Limited(place_, limit);
-  limit_origin_ = std::move(limit.origin);
-  const std::lock_guard lock(lock_);
-  stats_.limit = limit.bytes;
-  buddy_.set_most_held_idle(limit.bytes / kHeldIdleShareOfLimit);
-}
-
-std::size_t Pool::SystemBytesFor(const Request& request) const {
-  return RoundUp(request.size, SystemFor(request).granule());
-}
-
-std::string Pool::ExplainFailure(const Request& request) {
-  std::unique_lock lock(lock_);
-  const std::size_t allocated = AllocatedBytes();
-  const std::size_t largest = buddy_.LargestFreeBlock();
-  lock.unlock();
-  const std::size_t unused = stats_.limit - allocated;
-  std::string cause;
-  if (request.refused_by_system) {
-    cause = SystemFor(request).ExplainRefusal();
-  } else if (request.bytes > stats_.limit) {
-    cause = "That is more than the whole limit.";
-  } else if (SystemBytesFor(request) > stats_.limit) {
-    cause = StrCat("It rounds up to ", SystemBytesFor(request), " bytes, past the whole limit of ",
-                   stats_.limit, ".");
-  } else if (request.size <= unused) {
-    cause = StrCat("The pool is fragmented: ", FormatBytes(unused),
-                   " is unused, but in pieces between live blocks. Call memory::Release between "
-                   "phases whose sizes differ.");
-  } else {
-    cause = "The pool is exhausted: free some memory or raise the limit.";
-  }
-  return StrCat("Out of memory on ", place_, ": asked for ", FormatBytes(request.bytes), " with ",
-                FormatBytes(allocated), " of ", FormatBytes(stats_.limit),
-                " in use (largest free block ", FormatBytes(largest), "). ", cause,
-                " The limit is ", limit_origin_, ".");
+Budget::Shortage Pool::Describe(const Request& request) {
+  const SystemAllocator* allocator = request.direct ? request.direct->get() : sources_.chunks();
+  // Only pages can serve the CPU, or an arena that is to sleep.
+  const bool paged = request.direct == nullptr && (allocator == nullptr || request.arena != own_) &&
+                     sources_.pages() != nullptr;
+  const std::size_t granule = paged ? sources_.pages()->granule() : allocator->granule();
+  Budget::Shortage shortage = {.largest_free_block = request.arena->LargestFreeBlock(),
+                               .system_bytes = RoundUp(request.size, granule)};
+  if (request.refusal == Refusal::kByPages) shortage.refusal = sources_.pages()->ExplainRefusal();
+  if (request.refusal == Refusal::kByAllocator) shortage.refusal = allocator->ExplainRefusal();
+  return shortage;
 }
 
 }  // namespace paddle_lite::memory

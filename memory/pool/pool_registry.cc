@@ -3,9 +3,11 @@
 #include <optional>
 #include <utility>
 #include <vector>
+#include <memory>
 
 #include "memory/recording/recorder.h"
 #include "platform/internal.h"
+#include "memory/pool/idle_thread.h"
 
 namespace paddle_lite::memory {
 namespace {
@@ -51,7 +53,27 @@ void ApplyLimits(PlaceKind kind) {
   }
 }
 
+void ApplyDebugFlags(Pool& pool) {
+  pool.SetDebugModes({.direct = FlagValue(Flag::kUseSystemAllocator) != 0,
+                      .fill = FlagValue(Flag::kInitAllocatedMem) != 0});
+}
+
+// Every device changes, or none does.
+void ApplyGpuBackend() {
+  const bool off = FlagText(Flag::kGpuBackend) == "malloc";
+  std::vector<Pool*> changed;
+  try {
+    ForEachPool([&](Pool& pool) {
+      if (is_gpu_place(pool.place()) && pool.TurnPagesOff(off)) changed.push_back(&pool);
+    });
+  } catch (...) {
+    for (Pool* pool : changed) pool->TurnPagesOff(!off);
+    throw;
+  }
+}
+
 void OnFlagSet(Flag flag) {
+  if (flag == Flag::kGpuBackend) ApplyGpuBackend();
   if (flag == Flag::kCpuFraction) ApplyLimits(PlaceKind::kCPU);
   if (flag == Flag::kGpuLimitMb) ApplyLimits(PlaceKind::kCUDA);
   if (flag == Flag::kPinnedLimitMb ||
@@ -61,7 +83,7 @@ void OnFlagSet(Flag flag) {
   if (flag == Flag::kMemoryTraceFile) recorder::ApplyFlag();
   if (flag == Flag::kUseSystemAllocator || flag == Flag::kInitAllocatedMem ||
       flag == Flag::kMemoryTraceFile) {
-    ForEachPool([](Pool& pool) { pool.ApplyDebugFlags(); });
+    ForEachPool(ApplyDebugFlags);
   }
 }
 
@@ -76,9 +98,33 @@ constexpr ForkHooks kForkHooks = {
     },
 };
 
-std::unique_ptr<SystemAllocator> MakeSystemAllocator(Place place) {
-  if (is_gpu_place(place)) return MakeCudaAllocator(place.device());
-  return is_cpu_place(place) ? MakeCpuAllocator() : MakePinnedAllocator();
+const Timeline* ContextStreamOf(Place place) { return TimelineOf(DefaultStream(place)).get(); }
+
+std::size_t GpuFractionOf(Place place) {
+  const double fraction = FlagValue(Flag::kGpuFraction);
+  if (fraction == 0) return 0;
+  return static_cast<std::size_t>(fraction * static_cast<double>(cuda::FreeMemory(place.device())));
+}
+
+PoolOptions OptionsFor(Place place) {
+  PoolOptions options = {.place = place,
+                         .limit = LimitFromFlags(place, ThisMachine()),
+                         .observer = MakeDebugObserver(place)};
+  if (is_gpu_place(place)) {
+    options.pages = MakeDevicePages(place.device());
+    options.unpooled = options.chunks = MakeCudaAllocator(place.device());
+    options.context_stream = ContextStreamOf;
+    options.first_growth = GpuFractionOf;
+    return options;
+  }
+  options.watch_for_idle = WatchForIdleMemory;
+  if (is_cpu_place(place)) {
+    options.pages = MakeCpuPages();
+    options.unpooled = MakeHeapAllocator();
+  } else {
+    options.unpooled = options.chunks = MakePinnedAllocator();
+  }
+  return options;
 }
 
 }  // namespace
@@ -117,7 +163,10 @@ Pool& MakePool(Place place) {
     SetFlagListener(OnFlagSet);
     SetForkHooks(&kForkHooks);
     recorder::ApplyFlag();
-    pool = new Pool(place, LimitFromFlags(place, ThisMachine()), MakeSystemAllocator(place));
+    auto made = std::make_unique<Pool>(OptionsFor(place));
+    ApplyDebugFlags(*made);
+    if (is_gpu_place(place)) made->TurnPagesOff(FlagText(Flag::kGpuBackend) == "malloc");
+    pool = made.release();
   }
   return *pool;
 }

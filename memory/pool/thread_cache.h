@@ -1,4 +1,4 @@
-// Per-thread lists of small free blocks.
+// Free blocks that a thread can have again with no lock.
 //
 // Note [Pausing caches]: a cache's owner uses no atomic instruction, yet a pool that is short of
 // memory must be able to empty every cache. The owner sets `busy` and then reads `paused`; the pool
@@ -10,6 +10,7 @@
 #include <atomic>
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 
 #include "memory/pool/block.h"
@@ -23,12 +24,13 @@ constexpr int SlotOf(Place place) {
   return is_gpu_place(place) ? 2 + place.device() : is_cpu_place(place) ? 0 : 1;
 }
 
-inline constexpr std::size_t kLargestCached = 256 * kKiB;
-inline constexpr std::size_t kCacheCapacity = 2 * kMiB;
+inline constexpr std::size_t kHostAlignment = 64;
+// Larger blocks are rounded no further than their alignment.
+inline constexpr std::size_t kLargestClass = 256 * kKiB;
 
 // Multiples of 64 bytes up to 2 KiB, and then sixteen sizes to each doubling.
 struct SizeClass {
-  // `bytes` is from 1 to kLargestCached.
+  // `bytes` is from 1 to kLargestClass.
   explicit constexpr SizeClass(std::size_t bytes) {
     const std::size_t last = bytes - 1;
     // The branch spares the commonest sizes a bit scan, which is slow on AMD's cores.
@@ -45,49 +47,113 @@ struct SizeClass {
   std::size_t index = 0;
   std::size_t size = 0;
 };
+inline constexpr std::size_t kSizeClasses = SizeClass(kLargestClass).index + 1;
 
-// One thread's cache for one pool.
+// This many blocks of one class pass between threads together. A thread keeps up to twice as many.
+inline constexpr std::size_t kBatch = 64;
+
+// A block and its address, so that handing it out does not read its record.
+struct CachedBlock {
+  Block* block;
+  std::byte* ptr;
+};
+
+// Gets linked lists of blocks that leave the caches.
+using TakeBack = FunctionRef<void(Block* list)>;
+
+// One thread's cache for one pool. While the caches are paused it gives and takes nothing. Only its
+// owner makes these calls.
 class alignas(64) ThreadCache {
  public:
-  explicit ThreadCache(const std::atomic<bool>& paused) : paused_(paused) {}
+  ThreadCache();
 
-  // Null if the list is empty or the caches are paused.
-  Block* Pop(std::size_t size_class) {
-    Block* block = Enter() ? heads_[size_class] : nullptr;
-    if (block != nullptr) [[likely]] {
-      heads_[size_class] = block->link;
-      bytes_.store(bytes() - block->size, std::memory_order_relaxed);
-    }
+  // Null if the class has none.
+  CachedBlock Pop(std::size_t size_class) {
+    ClassStack& stack = stacks_[size_class];
+    CachedBlock top = {};
+    if (Enter() && stack.top != stack.bottom) [[likely]] {
+ top = *--stack.top;
+ Count(-stack.size);
+ if (top.block == nullptr) __builtin_unreachable();
+}
     Leave();
-    return block;
+    return top;
   }
 
-  // False if the cache is full or paused.
-  bool Push(Block* block) {
-    if (Enter()) [[likely]] {
-      const std::size_t total = bytes() + block->size;
-      if (total <= kCacheCapacity) [[likely]] {
-        block->link = std::exchange(heads_[block->size_class], block);
-        bytes_.store(total, std::memory_order_relaxed);
-        Leave();
-        return true;
-      }
+  // False if the class is full.
+  bool Push(CachedBlock block, std::size_t size_class) {
+    ClassStack& stack = stacks_[size_class];
+    if (Enter() && stack.top != stack.end) [[likely]] {
+ *stack.top++ = block;
+      Count(stack.size);
+      Leave();
+      return true;
     }
     Leave();
     return false;
   }
 
-  // For the owner: empties the cache, unless it is paused. `take` gets linked lists of blocks.
-  void Flush(FunctionRef<void(Block*)> take);
-  // The same, but the blocks move to `successor`, and `take` gets those that were there.
-  void HandOver(ThreadCache& successor, FunctionRef<void(Block*)> take);
-  // For the owner: lets a later thread have the cache, with what is in it.
+  // Links the older half of a full class, and returns it.
+  Block* TakeBatch(std::size_t size_class);
+  // Gives an empty class `count` linked blocks. False if it takes none.
+  bool Refill(std::size_t size_class, Block* blocks, std::size_t count);
+  // How many blocks an empty class should get: none at first, and more each time that it asks.
+  std::size_t NextRefill(std::size_t size_class);
+
+  // Large blocks are kept by exact size, and only while the thread goes round a few sizes. Holding
+  // more of them back would keep the holes around them from merging.
+  Block* PopLarge(std::size_t size) {
+    LargeList* list = Enter() ? FindLarge(size) : nullptr;
+    Block* block = list == nullptr ? nullptr : list->head;
+    if (block != nullptr) {
+      list->head = block->link;
+      --list->count;
+      --large_count_;
+      Count(-size);
+    }
+    Leave();
+    return block;
+  }
+  bool PushLarge(Block* block) {
+    LargeList* list = Enter() ? FindLarge(block->size) : nullptr;
+    const bool fits = list != nullptr && list->repeats && list->count < kMostOfALargeSize;
+    if (fits) {
+      block->link = std::exchange(list->head, block);
+      ++list->count;
+      ++large_count_;
+      Count(block->size);
+    }
+    Leave();
+    return fits;
+  }
+  // After PopLarge has failed. A size that is asked for twice is kept from then on.
+  void NoteLargeRequest(std::size_t size, TakeBack take);
+  // With `forget`, each size has to be asked for again before it is kept. False if there were no blocks.
+ bool FlushLarge(bool forget, TakeBack take);
+
+  void Flush(TakeBack take);
+  // Lets a later thread have the cache, with what is in it.
   void Disown() { owned_.store(false, std::memory_order_release); }
 
+  // For any thread.
   std::size_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
 
  private:
   friend class CacheSet;
+
+  struct ClassStack {
+    CachedBlock* top = nullptr;
+ CachedBlock* bottom = nullptr;
+ CachedBlock* end = nullptr;
+ std::size_t size = 0;
+  };
+  struct LargeList {
+    Block* head = nullptr;
+    int count = 0;
+    bool repeats = false;
+  };
+  static constexpr std::size_t kLargeSizes = 8;
+  static constexpr int kMostOfALargeSize = 4;
 
   bool Enter() {
     busy_.store(true, std::memory_order_relaxed);
@@ -95,46 +161,84 @@ class alignas(64) ThreadCache {
     return __builtin_expect(!paused_.load(std::memory_order_acquire), true);
   }
   void Leave() { busy_.store(false, std::memory_order_release); }
-  void Empty(FunctionRef<void(Block*)> take);
+  void Count(std::size_t change) { bytes_.store(bytes() + change, std::memory_order_relaxed); }
+  LargeList* FindLarge(std::size_t size) {
+    for (std::size_t i = 0; i < kLargeSizes; ++i) {
+      if (large_sizes_[i] == size) return &large_[i];
+    }
+    return nullptr;
+  }
+  // Links the first `count` blocks of the class, and takes them out.
+ Block* Unstack(std::size_t size_class, std::size_t count);
+ void EmptyLarge(std::size_t index, TakeBack take);
+  void Empty(TakeBack take);
 
-  const std::atomic<bool>& paused_;
   std::atomic<std::size_t> bytes_{0};
+ std::atomic<bool> paused_{true};
   std::atomic<bool> busy_{false};
   std::atomic<bool> owned_{true};
+  bool any_large_repeats_ = false;
+  int large_count_ = 0;
+  std::size_t oldest_large_ = 0;
   ThreadCache* next_ = nullptr;
-  std::array<Block*, SizeClass(kLargestCached).index + 1> heads_ = {};
+  alignas(64) std::array<ClassStack, kSizeClasses> stacks_;
+  std::array<std::size_t, kLargeSizes> large_sizes_ = {};
+  std::array<LargeList, kLargeSizes> large_;
+  std::array<std::uint8_t, kSizeClasses> refills_ = {};
+  // Left unset, so that only the classes in use take pages. The spare entries keep their rows out of
+  // each other's cache sets.
+  std::array<std::array<CachedBlock, 2 * kBatch + 4>, kSizeClasses> blocks_;
 };
 
-// All the caches of one pool. They are never destroyed, so the list needs no lock.
+// All the caches of one pool, and the batches on their way between them. The caches are never
+// destroyed, so walking their list needs no lock.
 class CacheSet {
  public:
-  // The calling thread's cache, made if need be. Null if caches are off.
+  // The calling thread's cache, made if need be. Null if caches are off or paused.
   ThreadCache* ForThisThread(int slot) noexcept;
 
+  // These need the pool's spin lock.
   std::size_t CachedBytes() const;
-  bool HasSeveral() const {
-    const ThreadCache* first = first_;
-    return first != nullptr && first->next_ != nullptr;
-  }
+  // False if there are enough batches already.
+  bool PutBatch(std::size_t size_class, Block* batch);
+  Block* TakeBatch(std::size_t size_class);
+  void FlushBatches(TakeBack take);
+  // Between Pause and Resume.
+  void Drain(TakeBack take);
 
   // The pool makes one of these calls at a time.
   void Pause();
-  // Between Pause and Resume.
-  void Drain(FunctionRef<void(Block*)> take);
   // In a forked child, where the other caches' owners are gone.
   void ForgetOtherThreads(int slot);
-  void Resume() { paused_.store(false, std::memory_order_release); }
+  void Resume() { SetPaused(false); }
 
  private:
-  alignas(64) std::atomic<bool> paused_{false};
+  ThreadCache* Adopt(int slot) noexcept;
+ void SetPaused(bool paused);
+
+  SpinLock adding_;  // A new cache starts paused or not, as the others are.
+ alignas(64) std::atomic<bool> paused_{false};
   std::atomic<ThreadCache*> first_{nullptr};
+  alignas(64) std::size_t batch_bytes_ = 0;
+  std::array<Block*, kSizeClasses> batches_ = {};
 };
 
 using CacheTable = std::array<ThreadCache*, kPoolSlots>;
 
 // This thread's caches by slot, null until first used. The initial-exec model saves a call on
-// every allocation, and one pointer fits the room that glibc keeps for libraries opened later.
+// every allocation, and a pointer fits the room that glibc keeps for libraries opened later.
 extern constinit thread_local CacheTable* this_thread_caches
     __attribute__((tls_model("initial-exec")));
+
+// The first two of those again, for the shortest paths. Either may be null at any time, and both are
+// while the thread has chosen an arena.
+extern constinit thread_local std::array<ThreadCache*, 2> this_thread_host_caches
+    __attribute__((tls_model("initial-exec")));
+
+inline ThreadCache* CacheSet::ForThisThread(int slot) noexcept {
+  if (paused_.load(std::memory_order_relaxed)) return nullptr;
+  ThreadCache* cache = (*this_thread_caches)[slot];
+  return cache != nullptr ? cache : Adopt(slot);
+}
 
 }  // namespace paddle_lite::memory

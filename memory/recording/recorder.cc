@@ -38,7 +38,8 @@ class Recording {
     known_[SlotOf(place)] = true;
     Event("limit", place, snapshot.limit.bytes, snapshot.limit.origin);
     for (const Region chunk : snapshot.chunks) Event("reserve", place, chunk);
-    if (!snapshot.blocks.empty()) Label("(before the recording)");
+    for (const Region pages : snapshot.pages) Event("extend", place, pages);
+ if (!snapshot.blocks.empty()) Label("(before the recording)");
     for (const Region block : snapshot.blocks) Event("alloc", place, block, block.size);
   }
 

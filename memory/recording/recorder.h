@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "memory/pool/block.h"
+
 #include "memory/pool/limit.h"
 #include "platform/internal.h"
 
@@ -25,6 +25,7 @@ bool IsOn();
 struct PoolSnapshot {
   Limit limit;
   std::vector<Region> chunks;
+ std::vector<Region> pages;
   std::vector<Region> blocks;
 };
 
@@ -36,7 +37,7 @@ void NoteSnapshot(Place place, FunctionRef<PoolSnapshot()> take_snapshot) noexce
 void Allocated(Place place, Region block, std::size_t bytes, bool spare) noexcept;
 void Freed(Place place, const std::byte* block) noexcept;
 void Failed(Place place, std::size_t bytes, std::string_view message) noexcept;
-// `extends` if it joins the chunk that ends where it starts.
+// `extends` for pages, which join those beside them.
 void Reserved(Place place, Region chunk, bool extends) noexcept;
 void Returned(Place place, Region region) noexcept;
 // The application called Release.

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <map>
 #include <utility>
+#include <algorithm>
 
 #include "memory/system/system_allocator.h"
 #include "platform/internal.h"
@@ -26,6 +27,28 @@ PinnedBackend FirstChoice(PinnedBackend requested = Requested()) {
   if (requested != kAuto) return requested;
   return cuda::DeviceCount() > 0 ? kCuda : kMlock;
 }
+
+// Hands out pages side by side, so that the kernel counts them as one mapping.
+class AdjacentPages {
+ public:
+  // Null if the system has none. ReleasePages gives them back.
+  std::byte* Take(std::size_t bytes) {
+    if (bytes > rest_.size) {
+      ReleasePages(std::exchange(rest_, {}));
+      const std::size_t size = std::max(bytes, AddressSpaceIsLimited() ? 0 : kRange);
+      std::byte* start = ReservePages(size);
+      if (start == nullptr) return nullptr;
+      rest_ = {start, size};
+    }
+    if (!CommitPages({rest_.ptr, bytes})) return nullptr;
+    return std::exchange(rest_, {rest_.ptr + bytes, rest_.size - bytes}).ptr;
+  }
+
+ private:
+  static constexpr std::size_t kRange = 16 * kGiB;
+
+  Region rest_;
+};
 
 class PinnedAllocator final : public SystemAllocator {
  public:
@@ -49,7 +72,7 @@ class PinnedAllocator final : public SystemAllocator {
     if (backend == kCuda) {
       cuda::HostFree(region.ptr);
     } else {
-      UnmapPages(region);
+      ReleasePages(region);
     }
     BytesOf(backend) -= region.size;
   }
@@ -82,12 +105,12 @@ class PinnedAllocator final : public SystemAllocator {
 
   // Changes `backend` if it falls back.
   std::byte* FromPages(std::size_t bytes, PinnedBackend requested, PinnedBackend& backend) {
-    std::byte* start = MapPages(bytes);
+    std::byte* start = pages_.Take(bytes);
     // Not mlock itself, which sanitizers turn into a no-op.
     if (start == nullptr || backend == kPageable || mlock2(start, bytes, 0) == 0) return start;
     if (requested == kMlock) {
       lock_refused_ = true;
-      UnmapPages({start, bytes});
+      ReleasePages({start, bytes});
       return nullptr;
     }
     WarnOnce();
@@ -103,6 +126,7 @@ class PinnedAllocator final : public SystemAllocator {
     });
   }
 
+  AdjacentPages pages_;
   std::map<const std::byte*, PinnedBackend> backends_;
   std::array<std::atomic<std::size_t>, 4> bytes_ = {};
   bool lock_refused_ = false;

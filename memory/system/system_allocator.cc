@@ -2,56 +2,12 @@
 
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <cstdlib>
 
 #include "platform/internal.h"
 
 namespace paddle_lite::memory {
 namespace {
-
-// The address space reserved at a time. It is free, unless `ulimit -v` makes it the application's
-// loss.
-constexpr std::size_t kRange = 64 * kGiB;
-constexpr std::size_t kRangeUnderUlimit = 64 * kMiB;
-
-bool AddressSpaceIsLimited() {
-  rlimit limit{};
-  return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
-}
-
-class CpuAllocator final : public SystemAllocator {
- public:
-  ~CpuAllocator() override { UnmapPages(headroom_); }
-
-  std::byte* Allocate(std::size_t bytes) override {
-    if (bytes > headroom_.size && !Reserve(bytes)) return nullptr;
-    std::byte* start = headroom_.ptr;
-    if (!CommitPages({start, bytes})) return nullptr;
-    headroom_ = {start + bytes, headroom_.size - bytes};
-    return start;
-  }
-  std::byte* AllocateApart(std::size_t bytes) override { return MapPages(bytes); }
-  void Free(Region region) noexcept override { UnmapPages(region); }
-
-  bool one_range() const override { return true; }
-  Region Headroom() const override { return headroom_; }
-  void Classify(Stats& stats) const override { stats.pageable = stats.reserved; }
-
- private:
-  bool Reserve(std::size_t bytes) {
-    UnmapPages(headroom_);
-    const std::size_t roomy = AddressSpaceIsLimited() ? kRangeUnderUlimit : kRange;
-    for (const std::size_t size : {std::max(bytes, roomy), bytes}) {
-      headroom_ = {ReservePages(size), size};
-      if (headroom_.ptr != nullptr) return true;
-    }
-    headroom_ = {};
-    return false;
-  }
-
-  Region headroom_;
-};
 
 class HeapAllocator final : public SystemAllocator {
  public:
@@ -74,8 +30,7 @@ class CudaAllocator final : public SystemAllocator {
   std::size_t granule() const override { return kDeviceGranule; }
 
   std::string ExplainRefusal() const override {
-    return StrCat("cudaMalloc refused: the device has ", FormatBytes(cuda::FreeMemory(device_)),
-                  " free, and other libraries or processes hold what this pool does not.");
+    return ExplainDeviceRefusal("cudaMalloc", device_);
   }
 
  private:
@@ -86,12 +41,22 @@ class CudaAllocator final : public SystemAllocator {
 
 std::size_t SystemAllocator::granule() const { return PageSize(); }
 
-std::string SystemAllocator::ExplainRefusal() const {
+std::string SystemAllocator::ExplainRefusal() const { return ExplainHostRefusal(); }
+
+bool AddressSpaceIsLimited() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+std::string ExplainHostRefusal() {
   return AddressSpaceIsLimited() ? "The system refused the memory; see `ulimit -v`."
                                  : "The system refused the memory.";
 }
 
-std::unique_ptr<SystemAllocator> MakeCpuAllocator() { return std::make_unique<CpuAllocator>(); }
+std::string ExplainDeviceRefusal(std::string_view call, int device) {
+  return StrCat(call, " refused: the device has ", FormatBytes(cuda::FreeMemory(device)),
+                " free, and other libraries or processes hold what this pool does not.");
+}
 
 std::unique_ptr<SystemAllocator> MakeHeapAllocator() { return std::make_unique<HeapAllocator>(); }
 

@@ -10,6 +10,7 @@
 #include "memory/transfer/host_copy.h"
 #include "memory/transfer/staging_buffer.h"
 #include "platform/internal.h"
+#include "memory/pool/pool_registry.h"
 
 namespace paddle_lite::memory {
 namespace {
@@ -18,8 +19,35 @@ constexpr std::size_t kSlotBytes = 4 * kMiB;
 // Below this, a transfer that has to wait anyway is left to the driver's own staging.
 constexpr std::size_t kLeastStaged = kMiB;
 
+// Opens the pages on `place` to the stream's device and to the copy's other end. False if the
+// stream's device cannot reach them.
+bool OpenTo(Place place, Place other_end, const Stream& stream) {
+  if (!is_gpu_place(place)) return true;
+  if (is_gpu_place(other_end) && other_end != place) PoolOf(place).GrantAccess(other_end.device());
+  return stream.place() == place || PoolOf(place).GrantAccess(stream.place().device());
+}
+
 void Direct(const Transfer& t, const Stream& stream) {
-  cuda::QueueCopy(TimelineOf(stream)->stream(), t.dst_place, t.dst, t.src_place, t.src, t.bytes);
+  const auto queue = [&](const Stream& on) {
+    cuda::QueueCopy(TimelineOf(on)->stream(), t.dst_place, t.dst, t.src_place, t.src, t.bytes);
+  };
+  const bool reaches_dst = OpenTo(t.dst_place, t.src_place, stream);
+  const bool reaches_src = OpenTo(t.src_place, t.dst_place, stream);
+  // Where it has to, CUDA passes a copy between two devices through the host.
+  const bool between_devices =
+      is_gpu_place(t.dst_place) && is_gpu_place(t.src_place) && t.dst_place != t.src_place;
+  if (between_devices || (reaches_dst && reaches_src)) return queue(stream);
+
+  const Stream near(reaches_dst ? t.src_place : t.dst_place);
+  Timeline& far = *TimelineOf(stream);
+  TimelineOf(near)->WaitFor(far, far.Now());
+  try {
+    queue(near);
+    far.WaitFor(*TimelineOf(near), TimelineOf(near)->Now());
+  } catch (...) {
+    WaitForStream(near);  // Nothing else knows of its work.
+    throw;
+  }
 }
 
 void DirectAndWait(const Transfer& t, const Stream& stream) {

@@ -12,6 +12,7 @@ enum class Flag {
   kCpuFraction,
   kGpuLimitMb,
   kGpuFraction,
+  kGpuBackend,
   kUseSystemAllocator,
   kInitAllocatedMem,
   kCollectiveBackend,

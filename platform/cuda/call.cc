@@ -57,6 +57,18 @@ void Check(cudaError_t status, const char* call, int device) {
                         : "");
 }
 
+void CheckDriver(int status, const char* call, int device) {
+  // The driver and the runtime give their errors the same numbers.
+  Check(static_cast<cudaError_t>(status), call, device);
+}
+
+void* DriverEntryPoint(const char* name, int device) {
+  void* entry = nullptr;
+  Check(cudaGetDriverEntryPointByVersion(name, &entry, 12000, cudaEnableDefault, nullptr),
+        "cudaGetDriverEntryPointByVersion", device);
+  return entry;
+}
+
 void* OpenBesideRuntime(const std::string& name, const char* need) {
   if (void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
   const std::string reason = dlerror();
@@ -74,20 +86,15 @@ bool InUse(int device) {
   using GetState = CUresult (*)(CUdevice, unsigned*, int*);
   static constinit std::atomic<GetState> get_state{nullptr};
   if (get_state == nullptr) {
-    void* entry = nullptr;
-    Check(cudaGetDriverEntryPointByVersion("cuDevicePrimaryCtxGetState", &entry, 12000,
-                                           cudaEnableDefault, nullptr),
-          "cudaGetDriverEntryPointByVersion", device);
-    if (entry == nullptr)
+    void* entry = DriverEntryPoint("cuDevicePrimaryCtxGetState", device);
+ if (entry == nullptr)
       Fail(ErrorCode::kExternal, "The driver lacks cuDevicePrimaryCtxGetState.");
     get_state = reinterpret_cast<GetState>(entry);
   }
   unsigned flags = 0;
   int active = 0;
-  // The driver and the runtime give their errors the same numbers.
-  Check(static_cast<cudaError_t>(get_state.load()(device, &flags, &active)),
-        "cuDevicePrimaryCtxGetState", device);
-  return active != 0;
+ CheckDriver(get_state.load()(device, &flags, &active), "cuDevicePrimaryCtxGetState", device);
+ return active != 0;
 }
 
 DeviceScope::DeviceScope(int device) {

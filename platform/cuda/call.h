@@ -11,6 +11,12 @@ namespace paddle_lite::cuda {
 // error, so that the application does not find ours later.
 void Check(cudaError_t status, const char* call, int device);
 
+// The same for a CUresult.
+void CheckDriver(int status, const char* call, int device);
+
+// A function of the driver, as CUDA 12 declares it, or null.
+void* DriverEntryPoint(const char* name, int device);
+
 // Opens a library of the toolkit. The loader's own search comes first, so that LD_LIBRARY_PATH
 // wins, and then the CUDA runtime's folder. `need` starts the error, as in "X needs cuBLAS".
 void* OpenBesideRuntime(const std::string& name, const char* need);

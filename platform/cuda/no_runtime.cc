@@ -1,6 +1,7 @@
-// runtime.h for a build without CUDA: there are no devices.
+// runtime.h and virtual_memory.h for a build without CUDA: there are no devices.
 #include "platform/base/fail.h"
 #include "platform/cuda/runtime.h"
+#include "platform/cuda/virtual_memory.h"
 
 namespace paddle_lite::cuda {
 namespace {
@@ -36,6 +37,7 @@ bool IsCapturing(StreamRef stream) { Refuse(stream.device); }
 bool IsIdle(StreamRef stream) { Refuse(stream.device); }
 void Synchronize(StreamRef stream) { Refuse(stream.device); }
 void SynchronizeDevice(int device) { Refuse(device); }
+void SynchronizeDevicesInUse() {}
 
 EventRef CreateEvent(int device) { Refuse(device); }
 void DestroyEvent(EventRef) noexcept {}
@@ -49,5 +51,12 @@ void QueueCopy(StreamRef stream, Place, void*, Place, const void*, std::size_t) 
 }
 void QueueMemset(StreamRef stream, void*, int, std::size_t) { Refuse(stream.device); }
 void QueueHostFunction(StreamRef stream, void (*)(void*), void*) { Refuse(stream.device); }
+
+std::size_t MappingGranule(int device) { Refuse(device); }
+std::byte* ReserveAddresses(int device, std::size_t, std::size_t) { Refuse(device); }
+void FreeAddresses(int, Region) noexcept {}
+bool MapHandle(int device, Region, std::span<const int>) { Refuse(device); }
+bool UnmapHandle(int, Region) noexcept { return false; }
+bool GrantAccess(int device, std::span<const Region>, int) { Refuse(device); }
 
 }  // namespace paddle_lite::cuda

@@ -9,8 +9,10 @@
 namespace paddle_lite::cuda {
 namespace {
 
+enum class Access : char { kUnknown, kEnabled, kImpossible };
+
 // By device and peer. Threads that race both ask, and one hears that access is enabled already.
-constinit std::array<std::array<std::atomic<bool>, kMaxDevices>, kMaxDevices> settled = {};
+constinit std::array<std::array<std::atomic<Access>, kMaxDevices>, kMaxDevices> settled = {};
 
 // The application may have enabled it, and a device has room for only so many peers and their
 // mappings.
@@ -21,10 +23,11 @@ bool IsHarmless(cudaError_t status) {
 
 }  // namespace
 
-void EnablePeerAccess(int device, int peer) {
+bool EnablePeerAccess(int device, int peer) {
   RequireDevice(device);
   RequireDevice(peer);
-  if (settled[device][peer]) return;
+  std::atomic<Access>& access = settled[device][peer];
+  if (access != Access::kUnknown) return access == Access::kEnabled;
   int possible = 0;
   Check(cudaDeviceCanAccessPeer(&possible, device, peer), "cudaDeviceCanAccessPeer", device);
   if (possible != 0) {
@@ -32,11 +35,13 @@ void EnablePeerAccess(int device, int peer) {
     const cudaError_t status = cudaDeviceEnablePeerAccess(peer, 0);
     if (IsHarmless(status)) {
       cudaGetLastError();
+ possible = status == cudaErrorPeerAccessAlreadyEnabled ? 1 : 0;
     } else {
       Check(status, "cudaDeviceEnablePeerAccess", device);
     }
   }
-  settled[device][peer] = true;
+  access = possible != 0 ? Access::kEnabled : Access::kImpossible;
+ return possible != 0;
 }
 
 }  // namespace paddle_lite::cuda

@@ -4,7 +4,7 @@
 namespace paddle_lite::cuda {
 
 // Lets `device` reach the memory of `peer`, without which a copy between them goes through the
-// host. It does nothing where the hardware cannot, and asks CUDA only once for a pair.
-void EnablePeerAccess(int device, int peer);
+// host. Returns false where the hardware cannot, and asks CUDA only once for a pair.
+bool EnablePeerAccess(int device, int peer);
 
 }  // namespace paddle_lite::cuda

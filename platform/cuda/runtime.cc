@@ -241,6 +241,13 @@ void SynchronizeDevice(int device) {
   Check(cudaDeviceSynchronize(), "cudaDeviceSynchronize", device);
 }
 
+void SynchronizeDevicesInUse() {
+  if (LostToFork()) return;
+  for (int device = 0; device < device_count; ++device) {
+    if (InUse(device)) SynchronizeDevice(device);
+  }
+}
+
 EventRef CreateEvent(int device) {
   const DeviceScope scope(device);
   EventRef event{device};

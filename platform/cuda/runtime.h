@@ -71,6 +71,8 @@ bool IsCapturing(StreamRef stream);
 bool IsIdle(StreamRef stream);
 void Synchronize(StreamRef stream);
 void SynchronizeDevice(int device);
+// Each device that has a context. It does not start CUDA.
+void SynchronizeDevicesInUse();
 
 EventRef CreateEvent(int device);
 void DestroyEvent(EventRef event) noexcept;

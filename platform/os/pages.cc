@@ -1,6 +1,7 @@
 #include "platform/os/pages.h"
 
 #include <sys/mman.h>
+#include <initializer_list>
 
 namespace paddle_lite {
 
@@ -9,8 +10,8 @@ std::byte* ReservePages(std::size_t bytes) {
   if (mapped == MAP_FAILED) return nullptr;
   const std::size_t skipped = RoundUp(Address(mapped), kHugePage) - Address(mapped);
   std::byte* start = static_cast<std::byte*>(mapped) + skipped;
-  UnmapPages({start - skipped, skipped});
-  UnmapPages({start + bytes, kHugePage - skipped});
+  ReleasePages({start - skipped, skipped});
+  ReleasePages({start + bytes, kHugePage - skipped});
   madvise(start, bytes, MADV_HUGEPAGE);  // Only a hint, so failure is no error.
   return start;
 }
@@ -19,18 +20,20 @@ bool CommitPages(Region region) {
   return mprotect(region.ptr, region.size, PROT_READ | PROT_WRITE) == 0;
 }
 
-std::byte* MapPages(std::size_t bytes) {
-  std::byte* start = ReservePages(bytes);
-  if (start == nullptr || CommitPages({start, bytes})) return start;
-  UnmapPages({start, bytes});
-  return nullptr;
+void DecommitPages(Region region) noexcept { madvise(region.ptr, region.size, MADV_DONTNEED); }
+
+void KeepHugePagesWithin(Region region) noexcept {
+  const Region whole = region.Within(kHugePage);
+  if (whole.size > 0) madvise(whole.ptr, whole.size, MADV_HUGEPAGE);
+  for (const std::uintptr_t edge : {Address(region.ptr), Address(region.end())}) {
+    if (edge % kHugePage == 0) continue;
+    madvise(reinterpret_cast<void*>(RoundDown(edge, kHugePage)), kHugePage, MADV_NOHUGEPAGE);
+  }
 }
 
-void UnmapPages(Region region) noexcept {
+void ReleasePages(Region region) noexcept {
   // Past vm.max_map_count a mapping cannot be split, but its memory can still go back.
-  if (region.size > 0 && munmap(region.ptr, region.size) != 0) {
-    madvise(region.ptr, region.size, MADV_DONTNEED);
-  }
+  if (region.size > 0 && munmap(region.ptr, region.size) != 0) DecommitPages(region);
 }
 
 }  // namespace paddle_lite

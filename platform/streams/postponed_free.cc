@@ -17,9 +17,10 @@ struct RankWait {
   std::weak_ptr<Timeline> timeline;
   const Timeline* identity;
   Ticket ticket;
+ bool for_signal;
 };
 
-// The last wait of each stream, under ProcessLock::kLeaf.
+// The last wait of each stream and kind, under ProcessLock::kLeaf.
 std::vector<RankWait>& Waits() {
   static constinit Lazy<std::vector<RankWait>> lazy;
   return lazy.Get([] { return new std::vector<RankWait>; });
@@ -31,23 +32,10 @@ std::vector<RankWait> CopyWaits() {
   return waits;
 }
 
-}  // namespace
-
-constinit AtomicStack<PostponedCudaFree, &PostponedCudaFree::next_> PostponedCudaFree::postponed_;
-
-void NoteWaitForRanks(const Stream& stream) {
-  const std::shared_ptr<Timeline>& timeline = TimelineOf(stream);
-  std::vector<RankWait>& waits = Waits();
-  const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
-  std::erase_if(waits, [&](const RankWait& wait) {
-    return wait.identity == timeline.get() || wait.timeline.expired();
-  });
-  waits.push_back({timeline, timeline.get(), timeline->Now()});
-}
-
-bool IsWaitingForRanks() noexcept {
+bool IsWaiting(bool only_for_signal) noexcept {
   try {
-    return std::ranges::any_of(CopyWaits(), [](const RankWait& wait) {
+    return std::ranges::any_of(CopyWaits(), [&](const RankWait& wait) {
+      if (only_for_signal && !wait.for_signal) return false;
       const std::shared_ptr<Timeline> timeline = wait.timeline.lock();
       return timeline != nullptr && !timeline->IsDone(wait.ticket);
     });
@@ -55,6 +43,24 @@ bool IsWaitingForRanks() noexcept {
     return true;  // Putting a free off is always safe.
   }
 }
+
+}  // namespace
+
+constinit AtomicStack<PostponedCudaFree, &PostponedCudaFree::next_> PostponedCudaFree::postponed_;
+
+void NoteWaitForRanks(const Stream& stream, bool for_signal) {
+  const std::shared_ptr<Timeline>& timeline = TimelineOf(stream);
+  std::vector<RankWait>& waits = Waits();
+  const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
+  std::erase_if(waits, [&](const RankWait& wait) {
+    return (wait.identity == timeline.get() && wait.for_signal == for_signal) || wait.timeline.expired();
+  });
+  waits.push_back({timeline, timeline.get(), timeline->Now(), for_signal});
+}
+
+bool IsWaitingForRanks() noexcept { return IsWaiting(/*only_for_signal=*/false); }
+
+bool IsWaitingForSignal() noexcept { return IsWaiting(/*only_for_signal=*/true); }
 
 void PostponedCudaFree::Add(std::unique_ptr<PostponedCudaFree> free) noexcept {
   postponed_.Push(free.release());

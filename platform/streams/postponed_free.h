@@ -1,6 +1,7 @@
 // Note [Frees and ranks]: cudaFree and its kin may wait for all the work on a device. A kernel that
 // waits for another rank may in turn need a signal that this host has yet to queue. So while there
 // is such a kernel, memory goes back to CUDA only on request, or where an allocation would fail.
+// Mapping device memory may wait too, so beside a wait for a signal a pool grows by cudaMalloc.
 #pragma once
 
 #include <memory>
@@ -12,9 +13,11 @@ namespace paddle_lite {
 
 // Says that the work on a CUDA stream so far may wait for another rank. The caller keeps the
 // stream's timeline until that work is done.
-void NoteWaitForRanks(const Stream& stream);
+// With `for_signal`, ending that wait may take a later call of this process.
+void NoteWaitForRanks(const Stream& stream, bool for_signal = false);
 // Whether such work may be unfinished, on any device. Never blocks.
 bool IsWaitingForRanks() noexcept;
+bool IsWaitingForSignal() noexcept;
 
 // Its destructor gives something back to CUDA.
 class PostponedCudaFree {

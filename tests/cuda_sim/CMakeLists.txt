@@ -26,9 +26,10 @@ set(inner_loops api_cublas.cc ptx/interpreter.cc ptx/operations.cc ptx/shared_me
 set_source_files_properties(${inner_loops} PROPERTIES COMPILE_OPTIONS -O3)
 
 add_library(cuda_sim SHARED ${inner_loops}
-  api_device.cc api_ipc.cc api_launch.cc api_memory.cc api_pool.cc api_stream.cc control.cc
-  device_view.cc devices.cc history.cc kernels.cc memory.cc memory_sharing.cc ptx/decoder.cc
-  ptx/fatbin.cc ptx/module.cc races.cc runtime.cc scheduler.cc streams.cc tsan.cc)
+  api_device.cc api_driver.cc api_ipc.cc api_launch.cc api_memory.cc api_pool.cc api_stream.cc
+  control.cc device_view.cc devices.cc history.cc kernels.cc memory.cc memory_sharing.cc
+  memory_virtual.cc ptx/decoder.cc ptx/fatbin.cc ptx/module.cc races.cc runtime.cc scheduler.cc
+  streams.cc tsan.cc)
 paddle_lite_unity(cuda_sim)
 target_include_directories(cuda_sim SYSTEM PRIVATE ${PADDLE_LITE_ZSTD_INCLUDE})
 compile_alike(cuda_sim)
@@ -66,7 +67,8 @@ add_library(cuda_sim_planted OBJECT planted.cu)
 target_include_directories(cuda_sim_planted PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(cuda_sim_kernels_test PRIVATE cuda_sim_planted)
 target_link_libraries(cuda_sim_conformance_test PRIVATE cuda_sim_planted)
-target_sources(cuda_sim_conformance_test PRIVATE conformance_capture_test.cc conformance_compute_test.cc)
+target_sources(cuda_sim_conformance_test PRIVATE
+  conformance_capture_test.cc conformance_compute_test.cc conformance_virtual_test.cc)
 
 add_executable(cuda_sim_probe probe.cc)
 target_link_libraries(cuda_sim_probe PRIVATE CUDA::cudart)

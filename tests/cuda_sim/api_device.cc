@@ -1,5 +1,4 @@
 // The CUDA calls for devices, contexts and errors.
-#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include <cstdio>
@@ -19,18 +18,7 @@ cudaError_t CountCall(const char* name) {
   return runtime.scheduler.halted();
 }
 
-// A driver call leaves the runtime's last error alone. The codes used here are the same in both.
-CUresult PrimaryContextState(CUdevice device, unsigned* flags, int* active) {
-  const cudaError_t last_error = ThisThread().last_error;
-  const cudaError_t status =
-      Call("cuDevicePrimaryCtxGetState", Needs::kDriver, [&](Runtime& runtime) {
-        runtime.CheckDevice(device);
-        Out(flags) = 0;
-        Out(active) = runtime.has_context[device] ? 1 : 0;
-      });
-  ThisThread().last_error = last_error;
-  return static_cast<CUresult>(status);
-}
+
 
 }  // namespace
 
@@ -98,17 +86,6 @@ cudaError_t cudaDeviceSynchronize() {
   return Call(__func__, Needs::kContext, [](Runtime& runtime) {
     runtime.streams.CheckUnsafeCall();
     runtime.scheduler.Wait(runtime.streams.HostClock(ThisThread().device));
-  });
-}
-
-cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function,
-                                             unsigned /*version*/, unsigned long long /*flags*/,
-                                             cudaDriverEntryPointQueryResult* result) {
-  return Call(__func__, Needs::kDriver, [&](Runtime&) {
-    const bool known = std::string_view(&Out(symbol)) == "cuDevicePrimaryCtxGetState";
-    Out(function) = known ? reinterpret_cast<void*>(&PrimaryContextState) : nullptr;
-    if (result != nullptr)
-      *result = known ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
   });
 }
 

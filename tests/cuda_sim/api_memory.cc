@@ -29,6 +29,11 @@ cudaError_t Free(const char* name, void* pointer, MemoryKind kind) {
   });
 }
 
+void RequireAccess(const Memory& memory, Range range, int device) {
+  Require(memory.MayAccess(range, device), cudaErrorInvalidValue,
+          "cuMemSetAccess has not opened the memory to the device");
+}
+
 // A non-empty copy whose ranges have been checked.
 struct Copy {
   Copy(const Memory& memory, Range to_range, Range from_range, cudaMemcpyKind stated)
@@ -45,6 +50,11 @@ struct Copy {
     if (source.kind == MemoryKind::kDevice)
       return to_device ? cudaMemcpyDeviceToDevice : cudaMemcpyDeviceToHost;
     return to_device ? cudaMemcpyHostToDevice : cudaMemcpyHostToHost;
+  }
+
+  void RequireAccessBy(const Memory& memory, int device) const {
+    RequireAccess(memory, to, device);
+    RequireAccess(memory, from, device);
   }
 
   void Run(Memory& memory) const {
@@ -88,6 +98,7 @@ MemoryKind Fill(const char* name, Runtime& runtime, Stream& stream, Range range,
   Require(location.kind != MemoryKind::kPageable, cudaErrorInvalidValue, "the memory is pageable");
   Require(location.kind == MemoryKind::kPinned || location.device == stream.device,
           cudaErrorInvalidValue, "the memory and the stream belong to different devices");
+ RequireAccess(memory, range, stream.device);
   runtime.streams.Submit(stream, {name, {{range, Access::kWrite}}, [&memory, range, value] {
                                     std::memset(memory.Write(range), value, range.size);
                                   }});
@@ -149,7 +160,8 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind k
     const auto checked = [&] { return Copy(runtime.memory, {to, size}, {from, size}, kind); };
     const Copy copy = checked();
     Stream& legacy = runtime.GetStream(cudaStreamLegacy);
-    if (copy.kind() != cudaMemcpyDeviceToDevice) runtime.streams.CheckUnsafeCall();
+ copy.RequireAccessBy(runtime.memory, legacy.device);
+ if (copy.kind() != cudaMemcpyDeviceToDevice) runtime.streams.CheckUnsafeCall();
     if (copy.kind() == cudaMemcpyHostToDevice && copy.source.kind == MemoryKind::kPageable) {
       runtime.scheduler.Wait(runtime.streams.HostClock(legacy));
       UploadStaged(name, runtime, legacy, checked());  // Another thread may have freed meanwhile.
@@ -167,7 +179,8 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyK
     Stream& stream = runtime.GetStream(handle);
     if (size == 0) return;
     const Copy copy(runtime.memory, {to, size}, {from, size}, kind);
-    // CUDA promises that a host-to-host copy is done on return, but not that it follows the stream.
+    copy.RequireAccessBy(runtime.memory, stream.device);
+// CUDA promises that a host-to-host copy is done on return, but not that it follows the stream.
     if (copy.kind() == cudaMemcpyHostToHost && !stream.capture) {
       runtime.races.HostCopy(name, {copy.from, Access::kRead});
       runtime.races.HostCopy(name, {copy.to, Access::kWrite});
@@ -190,6 +203,8 @@ cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int f
     const Copy copy(runtime.memory, {to, size}, {from, size}, cudaMemcpyDeviceToDevice);
     Require(copy.target.device == to_device && copy.source.device == from_device,
             cudaErrorInvalidValue, "a pointer is not on the device named for it");
+ RequireAccess(runtime.memory, copy.to, to_device);
+ RequireAccess(runtime.memory, copy.from, from_device);
     runtime.streams.Submit(stream, copy.Deferred(name, runtime.memory));
   });
 }

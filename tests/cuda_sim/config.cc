@@ -11,7 +11,17 @@ namespace cuda_sim {
 namespace {
 
 constexpr std::string_view kCalls[] = {
-    "cuDevicePrimaryCtxGetState",
+    "cuDeviceGetAttribute",
+"cuDevicePrimaryCtxGetState",
+"cuMemAddressFree",
+"cuMemAddressReserve",
+"cuMemCreate",
+"cuMemGetAccess",
+"cuMemGetAllocationGranularity",
+"cuMemMap",
+"cuMemRelease",
+"cuMemSetAccess",
+"cuMemUnmap",
     "cublasCreate_v2",
     "cublasGemmStridedBatchedEx",
     "cublasSetMathMode",
@@ -102,7 +112,7 @@ Fault ParseFault(std::string_view text) {
                       : static_cast<cudaError_t>(ParseNumber(
                             "ERROR in --fail, unless it is a name such as cudaErrorInvalidValue,",
                             parts[2], 1, cudaErrorUnknown));
-  } else if (fault.call == "cudaMalloc" || fault.call == "cudaHostAlloc") {
+  } else if (fault.call == "cudaMalloc" || fault.call == "cudaHostAlloc" || fault.call == "cuMemCreate" || fault.call == "cuMemAddressReserve") {
     fault.error = cudaErrorMemoryAllocation;
   }
   return fault;
@@ -123,7 +133,9 @@ void ApplyOption(std::string_view option, Config& config) {
     config.faults.push_back(ParseFault(value));
   } else if (option == "--no_peer_access") {
     config.peer_access = false;
-  } else if (option == "--verbose") {
+  } else if (option == "--no_virtual_memory") {
+ config.virtual_memory = false;
+} else if (option == "--verbose") {
     config.verbose = true;
   } else {
     throw std::invalid_argument("unknown option '" + std::string(option) + "'");

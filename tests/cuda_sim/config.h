@@ -28,7 +28,8 @@ struct Config {
   std::uint64_t seed = 1;
   std::vector<Fault> faults;
   bool peer_access = true;
-  bool verbose = false;
+  bool virtual_memory = true;
+ bool verbose = false;
 };
 
 // Applies one option, such as "--devices=4". Throws std::invalid_argument if it is wrong.

@@ -117,7 +117,7 @@ inline bool HasContext(int device) {
   return detail::Invoke(&detail::Controls::has_context, device);
 }
 
-// The bytes asked of cudaMalloc on `device` and not yet freed.
+// The bytes asked of cudaMalloc and cuMemCreate on `device` and not yet freed.
 inline std::size_t DeviceBytes(int device) {
   return detail::Invoke(&detail::Controls::device_bytes, device);
 }

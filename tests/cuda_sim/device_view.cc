@@ -107,10 +107,11 @@ Range DeviceView::AllocationOf(std::uintptr_t address, std::size_t size, bool wr
     fail(memory_.InArena(pointer) ? "is outside every live allocation" : "is not device memory");
   }
   if (location.device != device_) fail("is on device " + std::to_string(location.device));
-  const Range allocation = memory_.AllocationAround(pointer);
+  const Range allocation = memory_.AllocationAround(pointer, size);
   if (size > allocation.end() - address) {
     fail("runs outside its allocation of " + std::to_string(allocation.size) + " bytes");
   }
+  if (!memory_.MayAccess({pointer, size}, device_)) fail("cuMemSetAccess has not opened");
   return allocation;
 }
 

@@ -12,8 +12,7 @@
 namespace cuda_sim {
 namespace {
 
-// A multiple of every page size. Device memory gets its garbage a granule at a time, on first use.
-constexpr std::size_t kGranule = 64 << 10;
+
 
 // An allocation starts this far into its slot, so it has the promised alignment and no more.
 constexpr std::size_t kAlignment = 256;
@@ -21,8 +20,7 @@ constexpr std::size_t kAlignment = 256;
 // The program reads pinned memory directly, so it is filled at once: this much of either end.
 constexpr std::size_t kPinnedGarbage = 1 << 20;
 
-// Whole granules with room to spare, so that no two allocations are adjacent.
-std::size_t SlotSize(std::size_t size) { return ((kAlignment + size) / kGranule + 1) * kGranule; }
+
 
 // A file of `size` bytes, or -1 where `ulimit -f` forbids one and an attempt would raise SIGXFSZ.
 int CreateArenaFile(std::size_t size) {
@@ -35,6 +33,9 @@ int CreateArenaFile(std::size_t size) {
 }
 
 }  // namespace
+
+// Whole granules with room to spare, so that no two allocations are adjacent.
+std::size_t Memory::SlotSize(std::size_t size) { return ((kAlignment + size) / kGranule + 1) * kGranule; }
 
 // The arena is larger than the devices so that a freed address is not soon reused.
 Memory::Memory(int devices, std::size_t device_bytes)
@@ -113,7 +114,7 @@ void* Memory::AllocatePinned(int device, std::size_t size) {
 Range Memory::AllocationAt(const void* pointer, MemoryKind kind) const {
   const Range first(pointer, 1);
   const Allocation* found = FirstOverlap(first);
-  Require(found != nullptr && found->range.begin == first.begin && found->location.kind == kind,
+  Require(found != nullptr && found->range.begin == first.begin && found->location.kind == kind && found->handle == 0,
           cudaErrorInvalidValue, "the pointer does not start a live allocation of this kind");
   return found->range;
 }
@@ -136,6 +137,18 @@ const Memory::Allocation* Memory::FirstOverlap(Range range) const {
   return next != allocations_.end() && next->second.range.Overlaps(range) ? &next->second : nullptr;
 }
 
+Range Memory::AllocationAround(const void* pointer, std::size_t size) const {
+  const Range wanted(pointer, size);
+  auto next = allocations_.upper_bound(wanted.begin);
+  Range found = next->second.range;
+  const Reservation* reservation = ReservationAt(wanted.begin);
+  while (reservation != nullptr && found.end() < std::min(wanted.end(), reservation->range.end()) &&
+         ++next != allocations_.end() && next->second.range.begin == found.end()) {
+    found.size += next->second.range.size;
+  }
+  return found;
+}
+
 Location Memory::Find(const void* pointer) const {
   const Allocation* found = FirstOverlap({pointer, 1});
   return found != nullptr ? found->location : Location{};
@@ -146,11 +159,11 @@ Location Memory::Check(Range range) const {
           "the pointer is null or the size wraps around");
   const Allocation* found = FirstOverlap(range);
   if (found == nullptr) {
-    Require(!range.Overlaps(arena_), cudaErrorInvalidValue,
+    Require(!range.Overlaps(arena_) && ReservationAt(range.begin) == nullptr, cudaErrorInvalidValue,
             "the device pointer is freed or outside its allocation");
     return {};
   }
-  Require(range.begin >= found->range.begin && range.end() <= found->range.end(),
+  Require(range.begin >= found->range.begin && range.end() <= AllocationAround(reinterpret_cast<void*>(range.begin), range.size).end(),
           cudaErrorInvalidValue, "the range runs outside its allocation");
   return found->location;
 }
@@ -165,7 +178,7 @@ void Memory::NoteTouched(Range allocation, SharedFile& file) const {
 }
 
 std::byte* Memory::Resolve(Range range, bool overwrite) {
-  if (!range.Overlaps(arena_)) return reinterpret_cast<std::byte*>(range.begin);
+  if (!InArena(reinterpret_cast<void*>(range.begin))) return reinterpret_cast<std::byte*>(range.begin);
   std::size_t offset = 0;
   if (SharedFile* file = FileAround(range.begin, offset)) {
     file->AcquireIfSettled();
@@ -175,18 +188,29 @@ std::byte* Memory::Resolve(Range range, bool overwrite) {
 }
 
 std::byte* Memory::Back(Range range, bool overwrite) {
-  Allocation& allocation = allocations_.upper_bound(range.begin)->second;
-  const std::uintptr_t slot_address = allocation.range.begin - kAlignment;
-  std::byte* slot = backing_ + (slot_address - arena_.begin);
-  const std::size_t begin = range.begin - slot_address;
-  const std::size_t end = begin + range.size;
-  for (std::size_t at = begin / kGranule * kGranule; at < end; at += kGranule) {
-    if (allocation.touched[at / kGranule]) continue;
-    allocation.touched[at / kGranule] = true;
-    madvise(slot + at, kGranule, MADV_POPULATE_WRITE);  // Only cheaper than a fault for each page.
-    if (!overwrite || at < begin || at + kGranule > end) std::memset(slot + at, kGarbage, kGranule);
+  const Reservation* reservation = ReservationAt(range.begin);
+  const auto backing_of = [&](std::uintptr_t address) {
+    return reservation != nullptr ? reservation->backing + (address - reservation->range.begin)
+                                  : backing_ + (address - arena_.begin);
+  };
+  for (auto next = allocations_.upper_bound(range.begin);
+       next != allocations_.end() && next->second.range.begin < range.end(); ++next) {
+    Allocation& allocation = next->second;
+    const std::uintptr_t slot = allocation.range.begin - (reservation != nullptr ? 0 : kAlignment);
+    const std::uintptr_t end = std::min(range.end(), allocation.range.end());
+    for (std::size_t granule = (std::max(range.begin, slot) - slot) / kGranule;
+         slot + granule * kGranule < end; ++granule) {
+      if (allocation.touched[granule]) continue;
+      allocation.touched[granule] = true;
+      const std::uintptr_t at = slot + granule * kGranule;
+      // Only cheaper than a fault for each page.
+      madvise(backing_of(at), kGranule, MADV_POPULATE_WRITE);
+      if (!overwrite || at < range.begin || at + kGranule > end) {
+        std::memset(backing_of(at), kGarbage, kGranule);
+      }
+    }
   }
-  return slot + begin;
+  return backing_of(range.begin);
 }
 
 }  // namespace cuda_sim

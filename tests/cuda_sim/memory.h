@@ -8,6 +8,7 @@
 #include <memory>
 #include <set>
 #include <vector>
+#include <bitset>
 
 #include "tests/cuda_sim/config.h"
 #include "tests/cuda_sim/shared_file.h"
@@ -50,11 +51,14 @@ class Memory {
   // Where `pointer` lies. Memory outside every live allocation counts as pageable.
   Location Find(const void* pointer) const;
 
-  // The live allocation that holds `pointer`, which Find says is not pageable.
-  Range AllocationAround(const void* pointer) const { return FirstOverlap({pointer, 1})->range; }
+  // The live allocation that holds `pointer`, which Find says is not pageable. A mapping comes with
+  // as many of those that directly follow it as `size` bytes from `pointer` need.
+  Range AllocationAround(const void* pointer, std::size_t size = 1) const;
 
   // Whether `pointer` is among the devices' addresses, allocated or not.
-  bool InArena(const void* pointer) const { return arena_.Overlaps({pointer, 1}); }
+  bool InArena(const void* pointer) const {
+    return arena_.Overlaps({pointer, 1}) || ReservationAt(Range(pointer, 1).begin) != nullptr;
+  }
 
   // Where `range` lies. Refuses unless it is inside one live allocation or wholly pageable.
   Location Check(Range range) const;
@@ -80,14 +84,47 @@ class Memory {
   SharedFile* FileAround(std::uintptr_t address, std::size_t& offset) const;
   void ForEachFile(void (SharedFile::*step)());
 
+  // Virtual memory. These refuse what CUDA does. A mapping is an allocation that only the devices
+  // with access may touch.
+  static constexpr std::size_t kMappingGranule = 2 << 20;
+  std::uintptr_t Reserve(std::size_t size, std::size_t alignment);
+  void FreeReservation(Range range);
+  std::uint64_t CreateHandle(int device, std::size_t size);
+  void ReleaseHandle(std::uint64_t handle);
+  void Map(Range range, std::uint64_t handle);
+  // The mappings that `range` consists of.
+  std::vector<Range> WholeMappings(Range range) const;
+  void Unmap(Range mapping);
+  void SetAccess(Range mapping, int device, bool allowed);
+  // False if `range`, which has been checked, has a mapping that is closed to `device`.
+  bool MayAccess(Range range, int device) const;
+
   std::size_t device_bytes(int device) const { return used_[device]; }
   std::size_t pinned_bytes() const { return pinned_; }
 
  private:
+  // A multiple of every page size. Device memory gets its garbage a granule at a time, on first use.
+  static constexpr std::size_t kGranule = 64 << 10;
+
   struct Allocation {
     Range range;
     Location location;
     std::vector<bool> touched;  // For device memory: the granules that hold data or garbage.
+    std::uint64_t handle = 0;  // For a mapping, as is the next.
+    std::bitset<kMaxDevices> access = {};
+  };
+
+  struct Reservation {
+    Range range;
+    std::byte* backing;
+  };
+
+  struct Handle {
+    int device;
+    std::size_t size;
+    bool released = false;
+    bool mapped = false;
+    bool was_mapped = false;
   };
 
   struct Shared {
@@ -96,7 +133,8 @@ class Memory {
     int opens;  // 0 for the owner.
   };
 
-  void* Place(int device, std::size_t size);
+  static std::size_t SlotSize(std::size_t size);
+ void* Place(int device, std::size_t size);
   SharedFile::Copy CopyOf(Range allocation);
   void NoteTouched(Range allocation, SharedFile& file) const;
   void MapArena();
@@ -104,6 +142,8 @@ class Memory {
   const Allocation* FirstOverlap(Range range) const;
   std::byte* Resolve(Range range, bool overwrite);
   std::byte* Back(Range range, bool overwrite);
+  const Reservation* ReservationAt(std::uintptr_t address) const;
+  void DropIfUnused(std::uint64_t handle);
 
   const std::size_t capacity_;
   const std::size_t arena_size_;
@@ -112,6 +152,9 @@ class Memory {
   std::uintptr_t cursor_ = 0;
   std::map<std::uintptr_t, Allocation> allocations_;  // By end address.
   std::map<std::uintptr_t, Shared> shared_;           // Likewise.
+  std::map<std::uintptr_t, Reservation> reservations_;  // Likewise.
+  std::map<std::uint64_t, Handle> handles_;
+  std::uint64_t last_handle_ = 0;
   std::set<const void*> registered_;
   std::array<std::size_t, kMaxDevices> used_{};
   std::size_t pinned_ = 0;

@@ -23,6 +23,7 @@ Runs COMMAND and its children on simulated CUDA devices. It must link the CUDA r
   --fail=CALL:N[:ERROR]  fail each process's Nth use of CALL ('*' for any) once, with ERROR
                          as a name or a number; may be repeated
   --no_peer_access       no device can reach another's memory, or open an IPC handle
+  --no_virtual_memory    the devices lack the virtual memory API
   --verbose              say on stderr why each failed call failed
 
 Example: pl_cuda_sim --memory_mb=512 --fail=cudaMalloc:3 -- pl_bandwidth

@@ -37,6 +37,12 @@ SignalPads::~SignalPads() {
 }
 
 // Puts and waits need no order among streams: each number can only follow the one before.
+// Ranks may queue their own signals in any order, unlike their collectives.
+WorkOutcome SignalPads::ForApplication(WorkOutcome queued, const Stream& stream) {
+  NoteWaitForRanks(stream, /*for_signal=*/true);
+  return queued;
+}
+
 WorkOutcome SignalPads::Put(const PeerBuffers::Signal& signal) {
   SignalPlan plan = watchdog_->Plan(SignalKind::kPut, signal.channel, signal.timeout);
   Pad& theirs = *pads_[signal.rank];
@@ -45,7 +51,7 @@ WorkOutcome SignalPads::Put(const PeerBuffers::Signal& signal) {
   const std::lock_guard lock(mutex_);
   std::uint32_t& puts = channels_[signal.channel].puts[signal.rank];
   plan.before_value = puts;
-  return Queue(plan, puts, signal.stream);
+  return ForApplication(Queue(plan, puts, signal.stream), signal.stream);
 }
 
 WorkOutcome SignalPads::Wait(const PeerBuffers::Signal& signal) {
@@ -56,12 +62,12 @@ WorkOutcome SignalPads::Wait(const PeerBuffers::Signal& signal) {
   const std::lock_guard lock(mutex_);
   std::uint32_t& waits = channels_[signal.channel].waits[signal.rank];
   plan.before_value = waits + 1;
-  return Queue(plan, waits, signal.stream);
+  return ForApplication(Queue(plan, waits, signal.stream), signal.stream);
 }
 
 WorkOutcome SignalPads::Barrier(const PeerBuffers::Signal& signal) {
-  return Meet(watchdog_->Plan(SignalKind::kBarrier, signal.channel, signal.timeout), signal.channel,
-              signal.stream);
+  const SignalPlan plan = watchdog_->Plan(SignalKind::kBarrier, signal.channel, signal.timeout);
+ return ForApplication(Meet(plan, signal.channel, signal.stream), signal.stream);
 }
 
 WorkOutcome SignalPads::BarrierIn(Operation operation, const Stream& stream) {

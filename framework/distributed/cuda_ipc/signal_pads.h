@@ -50,7 +50,8 @@ class SignalPads {
     StreamPoint last_barrier;
   };
 
-  WorkOutcome Meet(kernels::gpu::SignalPlan plan, int channel, const Stream& stream);
+  static WorkOutcome ForApplication(WorkOutcome queued, const Stream& stream);
+ WorkOutcome Meet(kernels::gpu::SignalPlan plan, int channel, const Stream& stream);
   // Queues `plan` with the value after `count`, and counts it. Needs mutex_.
   WorkOutcome Queue(kernels::gpu::SignalPlan& plan, std::uint32_t& count, const Stream& stream);
 

@@ -28,7 +28,7 @@ SharedSegment::SharedSegment(int fd, std::size_t bytes)
   if (data_ == nullptr ||
       mmap(data_, bytes_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED) {
     const int error = errno;
-    if (data_ != nullptr) UnmapPages({data_, bytes_});
+    if (data_ != nullptr) ReleasePages({data_, bytes_});
     FailWithErrno(error, "Cannot map " + FormatBytes(bytes) + " of shared memory");
   }
   // Shared memory gets huge pages only on request. Kernels before 6.1 decline, which is no error.
@@ -37,7 +37,7 @@ SharedSegment::SharedSegment(int fd, std::size_t bytes)
 }
 
 SharedSegment::~SharedSegment() {
-  if (data_ != nullptr) UnmapPages({data_, bytes_});
+  if (data_ != nullptr) ReleasePages({data_, bytes_});
 }
 
 }  // namespace paddle_lite::distributed

@@ -10,6 +10,7 @@
 #include "framework/kernels/internal.h"
 #include "memory/allocation.h"
 #include "platform/internal.h"
+#include "memory/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {
@@ -63,13 +64,18 @@ void Cast(void* to, DType to_dtype, const void* from, DType from_dtype, std::int
                      stream);
 }
 
+memory::Allocation AllocScratch(Place place) {
+  const memory::OutsideArenas outside;
+  return memory::Alloc(place, kScratchBytes);
+}
+
 class NcclTransport final : public DeviceTransport {
  public:
   NcclTransport(const Group& group, Place place)
       : local_(group.local()),
         rank_(group.rank()),
         size_(group.size()),
-        scratch_(memory::Alloc(place, kScratchBytes)),
+        scratch_(AllocScratch(place)),
         last_(DefaultStream(place).Record()) {}
 
   ~NcclTransport() override {

@@ -109,7 +109,8 @@ void MoveBatch::Commit() noexcept {
     if (target == nullptr) continue;
     OffloadState& state = member.state();
     const bool was_home = member.at_home();
-    member.storage->SwapBytes(*target);
+    if (was_home && member.storage->pooled()) state.site = memory::SiteOf(*member.storage->allocation());
+ member.storage->SwapBytes(*target);
     if (!member.at_home()) {
       state.spare = nullptr;
     } else if (!was_home) {

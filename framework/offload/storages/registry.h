@@ -19,6 +19,7 @@
 
 #include "framework/offload/offloader.h"
 #include "framework/tensor/internal.h"
+#include "memory/internal.h"
 
 namespace paddle_lite::offload {
 
@@ -75,6 +76,8 @@ struct OffloadState {
   const MoveBatch* moves = nullptr;
   // At home: the host bytes that it came from. Those of a read-only storage still equal its own.
   std::shared_ptr<Storage> spare;
+ // Where it last was at home, in a block of its own.
+ memory::BlockSite site;
 };
 
 // Null unless an Offloader has the storage.

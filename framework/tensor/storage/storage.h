@@ -60,6 +60,9 @@ class Storage {
   // Whether the bytes are a block of a pool.
   bool pooled() const { return allocation_.has_value(); }
 
+  // Null unless they are.
+  const memory::Allocation* allocation() const { return allocation_ ? &*allocation_ : nullptr; }
+
   // An Operand that writes throws unless this is kNo.
   ReadOnly read_only() const { return read_only_; }
   void set_read_only(ReadOnly why) { read_only_ = why; }

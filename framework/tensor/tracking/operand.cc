@@ -69,6 +69,13 @@ Operand::Operand(const Tensor& tensor, Kind kind)
          "The tensor has no memory. Make it with Empty, or call mutable_data first.");
   }
   if (storage->movable()) use_ = MoveGuard::Use(storage->move_guard());
+  if (memory::HasArenas()) [[unlikely]] {
+    if (storage->pooled()) {
+      awake_ = memory::KeepAwake(*storage->allocation());
+    } else if (storage->size() > 0) {
+      memory::RefuseAsleep(place(), storage->data());
+    }
+  }
   if (write && storage->read_only() != ReadOnly::kNo) [[unlikely]] {
     Fail(ErrorCode::kPreconditionNotMet, "Cannot write the ", tensor.dtype(), " tensor of shape ",
          tensor.dims(), ": ",

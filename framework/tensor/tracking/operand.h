@@ -9,12 +9,13 @@
 #include "framework/tensor/storage/storage.h"
 #include "framework/tensor/tensor.h"
 #include "platform/internal.h"
+#include "memory/internal.h"
 
 namespace paddle_lite {
 
 // The memory behind a tensor that some work reads or writes. Making one checks that the work is
-// allowed, and nothing turns a read into a write afterwards. The tensor must outlive it, and no
-// Offloader moves it meanwhile.
+// allowed, and nothing turns a read into a write afterwards. The tensor must outlive it, and
+// meanwhile no Offloader moves it and its arena does not sleep.
 class Operand {
  public:
   // Throws if the tensor has no memory, or too little after a Resize.
@@ -61,6 +62,7 @@ class Operand {
   Kind kind_;
   std::uint32_t gaps_ = 0;  // As a ViewBytes has them.
   MoveGuard::Use use_;
+ memory::SleepGate::Use awake_;
 };
 
 // These throw what Operand::Read and Operand::Write would. A call that takes several steps checks

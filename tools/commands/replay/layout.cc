@@ -10,28 +10,35 @@
 namespace paddle_lite::tools {
 namespace {
 
-// From a chunk's start to its end. No two overlap.
-using Chunks = std::map<std::uint64_t, std::uint64_t>;
+struct Chunk {
+  std::uint64_t end;
+  bool pages;  // Pages join those beside them.
+};
+// By their starts. No two overlap.
+using Chunks = std::map<std::uint64_t, Chunk>;
 
 void Remove(Chunks& chunks, std::uint64_t begin, std::uint64_t end) {
   for (auto after = chunks.lower_bound(end); after != chunks.begin();) {
-    const auto [start, stop] = *std::prev(after);
-    if (stop <= begin) return;
+    const auto [start, chunk] = *std::prev(after);
+    if (chunk.end <= begin) return;
     chunks.erase(start);
-    if (stop > end) after = chunks.emplace(end, stop).first;
-    if (start < begin) chunks.emplace(start, begin);
+    if (chunk.end > end) after = chunks.emplace(end, chunk).first;
+    if (start < begin) chunks.emplace(start, Chunk{begin, chunk.pages});
   }
 }
 
 void Apply(Chunks& chunks, const Event& event) {
   if (!event.reserves() && event.verb != Verb::kReturn) return;
-  const std::uint64_t end = event.address + event.size;
-  Remove(chunks, event.address, end);
+  Chunk added = {event.address + event.size, event.verb == Verb::kExtend};
+  Remove(chunks, event.address, added.end);
   if (event.verb == Verb::kReturn) return;
+  if (const auto next = chunks.find(added.end); added.pages && next != chunks.end() && next->second.pages) {
+    added.end = chunks.extract(next).mapped().end;
+  }
   const auto after = chunks.lower_bound(event.address);
-  const bool joins = event.verb == Verb::kExtend && after != chunks.begin() &&
-                     std::prev(after)->second == event.address;
-  chunks[joins ? std::prev(after)->first : event.address] = end;
+  const bool joins =
+      added.pages && after != chunks.begin() && std::prev(after)->second.end == event.address;
+  chunks[joins ? std::prev(after)->first : event.address] = added;
 }
 
 template <typename Item>
@@ -103,7 +110,8 @@ Layout LayoutAfter(const History& history, std::size_t index,
   const std::vector<std::size_t> owners = FindOwners(blocks, labels, layout);
 
   std::size_t next = 0;
-  for (const auto& [start, end] : chunks) {
+  for (const auto& [start, chunk] : chunks) {
+ const std::uint64_t end = chunk.end;
     const std::size_t first = layout.pieces.size();
     std::uint64_t at = start;
     for (; next < blocks.size() && blocks[next]->address < end; ++next) {

@@ -14,8 +14,7 @@ namespace {
 
 using Note = FunctionRef<void(Verb verb, Region region)>;
 
-// The most that a flag can set.
-constexpr std::size_t kLargestLimitMb = std::size_t{1} << 30;
+
 constexpr std::size_t kFitsInARow = 6;
 
 // When the work on a freed block is over.
@@ -27,13 +26,18 @@ struct StreamConditions {
   bool addresses_rise;
 };
 
-// A limit fits only if it does under each.
+bool MapsPages(Place place) {
+  return is_cpu_place(place) || (is_gpu_place(place) && FlagText(Flag::kGpuBackend) != "malloc");
+}
+
+// A limit fits only if it does under each. The order of addresses matters only among chunks.
 std::span<const StreamConditions> ConditionsOn(Place place) {
   static constexpr std::array kAll = {StreamConditions{FreeTiming::kWhenPolled, true},
                                       StreamConditions{FreeTiming::kWhenPolled, false},
                                       StreamConditions{FreeTiming::kWhenWaitedFor, false},
                                       StreamConditions{FreeTiming::kBeforeTheFree, false}};
-  return std::span(kAll).last(is_gpu_place(place) ? kAll.size() : 1);
+  if (!is_gpu_place(place)) return std::span(kAll).last(1);
+  return std::span(kAll).last(MapsPages(place) ? 3 : 4);
 }
 
 class ModelStream final : public Timeline {
@@ -51,44 +55,74 @@ class ModelStream final : public Timeline {
   const FreeTiming pace_;
 };
 
-// Hands out addresses in the pattern of the place's real allocator.
-class ModelAllocator final : public memory::SystemAllocator {
+// Addresses with nothing behind them, each used once.
+class ModelAddresses {
  public:
-  ModelAllocator(Place place, bool rising, Note note)
-      : place_(place), rising_(rising), note_(note) {}
+  explicit ModelAddresses(bool rising) : rising_(rising) {}
 
-  std::byte* Allocate(std::size_t bytes) override {
-    if (!one_range()) return AllocateApart(bytes);
-    if (bytes > Headroom().size) return nullptr;
-    return Hand(Verb::kExtend, std::exchange(low_, low_ + bytes), bytes);
-  }
-  std::byte* AllocateApart(std::size_t bytes) override {
+  std::byte* Take(std::size_t bytes) {
     const std::size_t span = RoundUp(bytes, kHugePage);
-    if (span > Headroom().size) return nullptr;
-    return Hand(Verb::kReserve, rising_ ? std::exchange(low_, low_ + span) : high_ -= span, bytes);
+    if (span > high_ - low_) return nullptr;
+    return reinterpret_cast<std::byte*>(rising_ ? std::exchange(low_, low_ + span) : high_ -= span);
   }
-  void Free(Region region) noexcept override { note_(Verb::kReturn, region); }
-
-  std::size_t granule() const override {
-    return is_gpu_place(place_) ? memory::kDeviceGranule : SystemAllocator::granule();
-  }
-  bool one_range() const override { return is_cpu_place(place_); }
-  Region Headroom() const override { return {reinterpret_cast<std::byte*>(low_), high_ - low_}; }
-  bool is_model() const override { return true; }
 
  private:
-  std::byte* Hand(Verb verb, std::uintptr_t address, std::size_t bytes) {
-    auto* start = reinterpret_cast<std::byte*>(address);
-    note_(verb, {start, bytes});
-    return start;
-  }
-
-  const Place place_;
   const bool rising_;  // Linux maps downwards.
-  const Note note_;
   std::uintptr_t low_ = kGiB;
   std::uintptr_t high_ = std::uintptr_t{1} << 62;
 };
+
+class ModelChunks final : public memory::SystemAllocator {
+ public:
+  ModelChunks(Place place, ModelAddresses& addresses) : place_(place), addresses_(addresses) {}
+
+  std::byte* Allocate(std::size_t bytes) override { return addresses_.Take(bytes); }
+  void Free(Region /*region*/) noexcept override {}
+  std::size_t granule() const override {
+    return is_gpu_place(place_) ? memory::kDeviceGranule : SystemAllocator::granule();
+  }
+
+ private:
+  const Place place_;
+  ModelAddresses& addresses_;
+};
+
+class ModelPages final : public memory::PageSource {
+ public:
+  ModelPages(Place place, ModelAddresses& addresses) : place_(place), addresses_(addresses) {}
+
+  std::byte* Reserve(std::size_t bytes) override { return addresses_.Take(bytes); }
+  bool Map(Region /*region*/) override { return true; }
+  bool Unmap(Region /*region*/) noexcept override { return true; }
+  void Release(Region /*range*/) noexcept override {}
+  std::size_t granule() const override { return is_gpu_place(place_) ? kHugePage : PageSize(); }
+
+ private:
+  const Place place_;
+  ModelAddresses& addresses_;
+};
+
+class ModelObserver final : public memory::PoolObserver {
+ public:
+  explicit ModelObserver(Note note) : note_(note) {}
+
+  void Reserved(Region region, bool in_range) noexcept override {
+    note_(in_range ? Verb::kExtend : Verb::kReserve, region);
+  }
+  void Returned(Region region) noexcept override { note_(Verb::kReturn, region); }
+
+ private:
+  const Note note_;
+};
+
+memory::PoolOptions ModelOptions(Place place, const memory::Limit& limit, ModelAddresses& addresses,
+                                 Note note) {
+  memory::PoolOptions options = {
+      .place = place, .limit = limit, .observer = std::make_unique<ModelObserver>(note)};
+  if (MapsPages(place)) options.pages = std::make_unique<ModelPages>(place, addresses);
+  if (!is_cpu_place(place)) options.chunks = std::make_shared<ModelChunks>(place, addresses);
+  return options;
+}
 
 // Keeps a model's blocks out of this thread's caches for the real pools.
 class OwnCaches {
@@ -120,13 +154,12 @@ bool Run(const History& history, const memory::Limit& limit, StreamConditions co
   const auto stream = conditions.pace == FreeTiming::kBeforeTheFree
                           ? nullptr
                           : std::make_shared<ModelStream>(conditions.pace);
-  memory::Pool pool(
-      history.place, limit,
-      std::make_unique<ModelAllocator>(history.place, conditions.addresses_rise, note));
+  ModelAddresses addresses(conditions.addresses_rise);
+ memory::Pool pool(ModelOptions(history.place, limit, addresses, note));
   std::vector<memory::Block*> blocks(history.slots + 1);
   const auto allocate = [&](std::uint32_t slot, memory::AllocEffort effort) {
-    memory::Block* block =
-        now->bytes == 0 ? nullptr : pool.Allocate(now->bytes, stream.get(), effort);
+    memory::Request request = {.bytes = now->bytes, .stream = stream.get(), .effort = effort};
+ memory::Block* block = now->bytes == 0 ? nullptr : pool.Allocate(request);
     if (block != nullptr) note(Verb::kAlloc, {block->ptr, block->size});
     blocks[slot] = block;
   };

@@ -10,6 +10,9 @@
 
 namespace paddle_lite::tools {
 
+// The most that a flag can set.
+inline constexpr std::size_t kLargestLimitMb = std::size_t{1} << 30;
+
 // A plain trace as the requests made of `place`.
 History RequestsOf(const Trace& trace, Place place);
 

@@ -60,17 +60,36 @@ std::string Advice(std::optional<std::size_t> smallest_limit) {
                 FLAGS_html.empty() ? "" : StrCat(" See ", Quote(FLAGS_html), "."));
 }
 
-// The page comes from the model, whose blocks can be watched. Returns the smallest limit.
-std::optional<std::size_t> Model(const Trace& trace, Place place) {
-  const History requests = RequestsOf(trace, place);
-  const memory::Limit limit = memory::LimitOf(place);
-  const std::optional<std::size_t> smallest = SmallestLimit(requests, limit.bytes);
-  if (FLAGS_html.empty()) return smallest;
+// What a replay of a plain trace shows.
+struct TraceResult {
+  memory::Stats stats;
+  std::optional<std::size_t> smallest_limit;
+  std::optional<double> seconds;  // On the real pool.
+};
+
+// The page comes from the model, whose blocks can be watched.
+void DrawModel(const History& requests, const memory::Limit& limit,
+               std::optional<std::size_t> smallest) {
+  if (FLAGS_html.empty()) return;
   Page page = {.source =
                    StrCat("Replayed on a model of the pool. The limit is ", limit.origin, ".")};
   page.reports.emplace_back(Replay(requests, limit), smallest);
   WritePage(page);
+}
+
+// Returns the smallest limit.
+std::optional<std::size_t> Model(const Trace& trace, Place place) {
+  const History requests = RequestsOf(trace, place);
+  const memory::Limit limit = memory::LimitOf(place);
+  const std::optional<std::size_t> smallest = SmallestLimit(requests, limit.bytes);
+  DrawModel(requests, limit, smallest);
   return smallest;
+}
+
+std::string Refusal(const Trace& trace, std::size_t line, std::string_view error,
+                    std::optional<std::size_t> smallest) {
+  return StrCat(Escape(FLAGS_trace), ":", line, ": ", error, " The trace's live blocks peak at ",
+                FormatBytes(trace.peak_live), ".", Advice(smallest));
 }
 
 void ReplayOnPool(const Trace& trace, Place place) {
@@ -83,41 +102,73 @@ void ReplayOnPool(const Trace& trace, Place place) {
       if (event.allocates) blocks[event.slot] = memory::Alloc(place, event.bytes);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kResourceExhausted) throw;
-      FailBecause(error, Escape(FLAGS_trace), ":", event.line, ": ", error.what(),
-                  " The trace's live blocks peak at ", FormatBytes(trace.peak_live), ".",
-                  Advice(Model(trace, place)));
+      FailBecause(error, Refusal(trace, event.line, error.what(), Model(trace, place)));
     }
     progress.Update(static_cast<double>(i) / static_cast<double>(trace.events.size()));
   }
 }
 
-void RunTrace(const Trace& trace) {
-  const Place place = ParsePlace(Required("place", FLAGS_place));
+TraceResult RunOnPool(const Trace& trace, Place place) {
   if (const auto limit = LimitOption()) memory::ApplyLimit(place, *limit);
   const Stopwatch stopwatch;
   ReplayOnPool(trace, place);
   const double seconds = stopwatch.Seconds();
-  if (!FLAGS_html.empty()) Model(trace, place);
-  const memory::Stats stats = memory::GetStats(place);
+  return {memory::GetStats(place), Model(trace, place), seconds};
+}
+
+// A device that this machine lacks has no size, so by default it gets the smallest that fits.
+TraceResult RunOnModel(const Trace& trace, Place place) {
+  const History requests = RequestsOf(trace, place);
+  const std::optional<memory::Limit> given = LimitToTry(place);
+  const std::optional<std::size_t> smallest = SmallestLimit(requests, given ? given->bytes : 0);
+  const memory::Limit limit =
+      given.value_or(smallest ? memory::Limit{*smallest, "the smallest that fits"}
+                              : memory::Limit{kLargestLimitMb * kMiB, "the largest that can be set"});
+  DrawModel(requests, limit, smallest);
+  const Report report(Replay(requests, limit), smallest);
+  if (report.failures > 0) {
+    Fail(ErrorCode::kResourceExhausted,
+         Refusal(trace, report.focus().line, report.history.last_failure, smallest));
+  }
+  return {{.peak_allocated = report.peak.allocated,
+           .peak_reserved = report.peak.reserved,
+           .limit = limit.bytes,
+           .system_allocations = report.system_allocations},
+          smallest};
+}
+
+void RunTrace(const Trace& trace) {
+  const Place place = ParsePlace(Required("place", FLAGS_place));
+  const bool modelled = is_gpu_place(place) && place.device() >= CUDADeviceCount();
+  const auto [stats, smallest, seconds] = modelled ? RunOnModel(trace, place) : RunOnPool(trace, place);
   if (WantsJson()) {
+    using Json = nlohmann::ordered_json;
     return PrintJson({{"place", ToString(place)},
                       {"events", trace.events.size()},
                       {"peak_live", trace.peak_live},
                       {"peak_allocated", stats.peak_allocated},
                       {"peak_reserved", stats.peak_reserved},
                       {"limit", stats.limit},
+                      {"smallest_limit", smallest ? Json(*smallest) : Json()},
                       {"system_allocations", stats.system_allocations},
-                      {"seconds", seconds}});
+                      {"modelled", modelled},
+                      {"seconds", seconds ? Json(*seconds) : Json()}});
   }
-  std::printf("Replayed %zu events on %s in %.1f ms\n", trace.events.size(),
-              ToString(place).c_str(), seconds * 1e3);
-  std::fputs(
-      StrCat("Peak live           ", FormatBytes(trace.peak_live), "\nPeak allocated      ",
-             FormatBytes(stats.peak_allocated), "\nPeak reserved       ",
-             FormatBytes(stats.peak_reserved), "\nLimit               ", FormatBytes(stats.limit),
-             "\nSystem allocations  ", stats.system_allocations, "\n")
-          .c_str(),
-      stdout);
+  if (modelled) {
+    std::printf("Replayed %zu events on a model of %s, which this machine lacks\n",
+                trace.events.size(), ToString(place).c_str());
+  } else {
+    std::printf("Replayed %zu events on %s in %.1f ms\n", trace.events.size(),
+                ToString(place).c_str(), *seconds * 1e3);
+  }
+  std::fputs(StrCat("Peak live                 ", FormatBytes(trace.peak_live),
+                    "\nPeak allocated            ", FormatBytes(stats.peak_allocated),
+                    "\nPeak reserved             ", FormatBytes(stats.peak_reserved),
+                    "\nLimit                     ", FormatBytes(stats.limit),
+                    "\nSmallest limit that fits  ", FormatLimit(smallest),
+                    "\nSystem allocations        ", stats.system_allocations, "\n")
+                 .c_str(),
+             stdout);
 }
 
 void KeepChosenPlaces(std::vector<History>& places) {

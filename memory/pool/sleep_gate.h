@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+#include "platform/internal.h"
+
+namespace paddle_lite::memory {
+
+// The application's arenas on all places, which few programs have.
+inline constinit std::atomic<int> arena_count{0};
+
+// Keeps the library's work on an arena's blocks apart from its sleep. Whichever comes second is
+// refused: waiting could deadlock, since either may be inside the application's callback.
+class SleepGate {
+ public:
+  enum class State : std::uint8_t { kAwake, kChanging, kAsleep };
+
+  // Some work has a block's address, for as long as this or a copy lives.
+  class Use {
+   public:
+    Use() = default;
+    // It announces itself before it looks, as BeginChange does, so at least one of them sees both.
+    Use(SleepGate& gate, Place place) : gate_(&gate) {
+      ++gate.uses_;
+      if (gate.awake()) return;
+      --gate.uses_;
+      FailAsAsleep(place);
+    }
+    Use(const Use& other) noexcept : gate_(other.gate_) {
+      if (gate_ != nullptr) ++gate_->uses_;
+    }
+    Use& operator=(Use other) noexcept {
+      std::swap(gate_, other.gate_);
+      return *this;
+    }
+    ~Use() {
+      if (gate_ != nullptr) --gate_->uses_;
+    }
+
+   private:
+    SleepGate* gate_ = nullptr;
+  };
+
+  [[noreturn]] static void FailAsAsleep(Place place) {
+    Fail(ErrorCode::kPreconditionNotMet, "The memory cannot be used: its arena on ", place,
+         " is asleep. Wake the arena first.");
+  }
+
+  State state() const { return state_; }
+  bool awake() const { return state_ == State::kAwake; }
+
+  // Returns the state that it left. Throws, changing nothing, during a Use or another change.
+  State BeginChange(Place place) {
+    const State before = state_.exchange(State::kChanging);
+    if (before == State::kChanging) {
+      Fail(ErrorCode::kPreconditionNotMet, "Another call is putting the arena on ", place,
+           " to sleep, or waking it. Make one such call at a time.");
+    }
+    if (before == State::kAwake && uses_ > 0) {
+      state_ = before;
+      Fail(ErrorCode::kPreconditionNotMet, "The arena on ", place,
+           " cannot sleep: another thread's call, or the call that a callback has interrupted, is "
+           "using one of its tensors. Try again once that call has returned.");
+    }
+    return before;
+  }
+  void EndChange(State state) { state_ = state; }
+
+ private:
+  std::atomic<State> state_{State::kAwake};
+  std::atomic<int> uses_{0};
+};
+
+}  // namespace paddle_lite::memory
