@@ -23,7 +23,7 @@ void Fill(const Allocation& allocation, const Stream* stream) {
   const std::shared_ptr<Timeline>& filler =
       TimelineOf(own ? *stream : DefaultStream(allocation.place()));
   Block* block = AllocationAccess::BlockToUse(allocation);
- block->uses.reserve(2);  // So that nothing fails between the memset and its record.
+  block->uses.reserve(2);  // So that nothing fails between the memset and its record.
   if (block->ready.timeline != nullptr) {
     AddUse(allocation, block->ready);
     filler->WaitFor(*block->ready.timeline, block->ready.ticket);
@@ -59,7 +59,8 @@ const Stream* StreamFor(Place place, const Stream* stream) {
 
 void NoteHostCaches() {
   if (this_thread_arenas != nullptr) return;
-  std::copy_n(this_thread_caches->begin(), this_thread_host_caches.size(), this_thread_host_caches.begin());
+  std::copy_n(this_thread_caches->begin(), this_thread_host_caches.size(),
+              this_thread_host_caches.begin());
 }
 
 [[gnu::noinline]] void FreeUncached(Block* block) noexcept {
@@ -70,19 +71,19 @@ void NoteHostCaches() {
 [[gnu::noinline]] Allocation AllocUncached(Place place, std::size_t bytes) {
   if (is_gpu_place(place)) return Alloc(place, bytes, DefaultStream(place));
   NoteHostCaches();
- return FromPool(place, {.bytes = bytes, .arena = ChosenArena(place)}, nullptr);
+  return FromPool(place, {.bytes = bytes, .arena = ChosenArena(place)}, nullptr);
 }
 
 [[gnu::always_inline]] inline Allocation AllocOnHost(Place place, std::size_t bytes) {
   ThreadCache* cache = this_thread_host_caches[SlotOf(place)];
-  if (__builtin_expect(cache != nullptr, true) && __builtin_expect(!FlagsWereRestored(), true) ) {
+  if (__builtin_expect(cache != nullptr, true) && __builtin_expect(!FlagsWereRestored(), true)) {
     if (bytes - 1 < kLargestClass) [[likely]] {
-      const std::size_t size_class = SizeClass(bytes).index;
+      const std::size_t size_class = kClassOfLine[(bytes - 1) / 64];
       if (const CachedBlock top = cache->Pop(size_class); top.block != nullptr) [[likely]] {
- return AllocationAccess::Adopt(top, bytes, place, size_class);
-}
+        return AllocationAccess::Adopt(top, bytes, place, size_class);
+      }
     } else if (Block* block = cache->PopLarge(RoundUp(bytes, kHostAlignment))) {
-      return AllocationAccess::Adopt(block, bytes, place, Block::kUncached);
+      return AllocationAccess::Adopt(block, bytes, place);
     }
   }
   return AllocUncached(place, bytes);
@@ -137,27 +138,29 @@ Allocation AllocUndeclared(Place place, std::size_t bytes, const Stream* stream)
 
 BlockSite SiteOf(const Allocation& allocation) noexcept {
   const Block* block = AllocationAccess::BlockOf(allocation);
-  return block == nullptr ? BlockSite{} : BlockSite{block->arena->handle, block->ptr};
+  return block == nullptr ? BlockSite{}
+                          : BlockSite{block->arena->handle, block->ptr, block->arena->age()};
 }
 
 Allocation AllocAt(Place place, std::size_t bytes, const Stream* stream, const BlockSite& site) {
   const std::shared_ptr<ArenaHandle> earlier = site.arena.lock();
   PoolArena* arena = ChosenArena(place);
   if (arena == nullptr && earlier != nullptr) arena = &earlier->arena;
-  return FromPool(place, {.bytes = bytes, .arena = arena, .address = site.address},
+  return FromPool(place,
+                  {.bytes = bytes, .arena = arena, .address = site.address, .site_age = site.age},
                   StreamFor(place, stream));
 }
 
 Allocation AllocForAnyStream(const Arena& arena, std::size_t bytes) {
   Request request = {.bytes = bytes, .arena = &ArenaAccess::Of(arena)};
   Block* block = bytes == 0 ? nullptr : PoolOf(arena.place()).Allocate(request);
-  return AllocationAccess::Adopt(block, bytes, arena.place(), Block::kUncached);
+  return AllocationAccess::Adopt(block, bytes, arena.place());
 }
 
 Allocation AllocFrom(Place place, std::size_t bytes,
                      const std::shared_ptr<SystemAllocator>& source) {
   Request request = {.bytes = bytes, .direct = &source};
- return AllocationAccess::Adopt(PoolOf(place).Allocate(request), bytes, place, Block::kUncached);
+  return AllocationAccess::Adopt(PoolOf(place).Allocate(request), bytes, place);
 }
 
 std::optional<Allocation> TryAlloc(Place place, std::size_t bytes) {
@@ -199,18 +202,19 @@ void Allocation::DeclareUse(const Stream& stream) const {
   Merge({TimelineOf(stream), kOpenTicket}, block->uses);
 }
 
-void Allocation::Free(Block* block, void* ptr, PlaceKind kind, std::uint8_t size_class) noexcept {
-  if (size_class != kUncached) [[likely]] {
+void Allocation::Free(Block* block, void* ptr, int pool, std::uint8_t size_class) noexcept {
+  if (size_class != Block::kUncached) [[likely]] {
     // Unlike an index, a predicted branch finds the cache without waiting for the place.
     ThreadCache* cache = this_thread_host_caches[SlotOf(CPUPlace())];
-    if (kind != PlaceKind::kCPU) [[unlikely]] {
+    if (pool != SlotOf(CPUPlace())) [[unlikely]] {
       cache = this_thread_host_caches[SlotOf(CUDAPinnedPlace())];
     }
-    if (__builtin_expect(cache != nullptr, true) && __builtin_expect(cache->Push({block, static_cast<std::byte*>(ptr)}, size_class), true)) {
+    if (__builtin_expect(cache != nullptr, true) &&
+        __builtin_expect(cache->Push({block, static_cast<std::byte*>(ptr)}, size_class), true)) {
       return;
-}
-}
- FreeUncached(block);
+    }
+  }
+  FreeUncached(block);
 }
 
 }  // namespace paddle_lite::memory

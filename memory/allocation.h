@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstddef>
-#include <utility>
 #include <cstdint>
+#include <utility>
 
 #include "../platform/export.h"
 #include "../platform/place.h"
@@ -17,30 +17,26 @@ struct Block;
 // freed in that order, and the caller orders and declares its use on other streams.
 class PADDLE_LITE_API Allocation {
  public:
-  Allocation(Allocation&& other) noexcept
-      : ptr_(std::exchange(other.ptr_, nullptr)),
-        size_(std::exchange(other.size_, 0)),
-        block_(std::exchange(other.block_, nullptr)),
-        place_(other.place_),
- size_class_(other.size_class_) {}
+  Allocation(Allocation&& other) noexcept : fields_(other.fields_) { other.Clear(); }
   Allocation& operator=(Allocation&& other) noexcept {
     Allocation taken(std::move(other));
-    std::swap(ptr_, taken.ptr_);
-    std::swap(size_, taken.size_);
-    std::swap(block_, taken.block_);
-    place_ = taken.place_;
- size_class_ = taken.size_class_;
+    std::swap(fields_, taken.fields_);
     return *this;
   }
   // Never waits for a stream.
   ~Allocation() {
-    if (block_ != nullptr) Free(block_, ptr_, place_.kind(), size_class_); }
+    if (fields_.block != nullptr)
+      Free(fields_.block, fields_.ptr, static_cast<int>(fields_.pool), fields_.size_class);
+  }
 
   // Null for zero bytes, and after a move.
-  void* ptr() const { return ptr_; }
+  void* ptr() const { return fields_.ptr; }
   // The bytes asked for.
-  std::size_t size() const { return size_; }
-  Place place() const { return place_; }
+  std::size_t size() const { return fields_.size; }
+  Place place() const {
+    if (fields_.pool >= 2) return CUDAPlace(static_cast<int>(fields_.pool) - 2);
+    return fields_.pool == 0 ? Place(CPUPlace()) : CUDAPinnedPlace();
+  }
 
   // Keeps the block from reuse until `stream` has done the work that it holds when the block is
   // freed. It orders nothing, and is not thread-safe on one Allocation.
@@ -49,18 +45,25 @@ class PADDLE_LITE_API Allocation {
  private:
   friend struct AllocationAccess;
 
-  static constexpr std::uint8_t kUncached = 0xFF;
+  // Three words, as a program may hold millions.
+  struct Fields {
+    void* ptr;
+    std::size_t size : 48;
+    std::size_t pool : 8;  // The CPU, pinned memory, then each device.
+    // Set while the block can go to a thread's cache unread, which spares a free a cache miss.
+    mutable std::uint8_t size_class;
+    // Beside `ptr`, compilers would copy both in one load, which stalls on a cache's two stores.
+    Block* block;
+  };
 
-  Allocation(void* ptr, std::size_t size, Block* block, Place place, std::uint8_t size_class)
-      : ptr_(ptr), size_(size), block_(block), place_(place), size_class_(size_class) {}
-  static void Free(Block* block, void* ptr, PlaceKind kind, std::uint8_t size_class) noexcept;
+  explicit Allocation(const Fields& fields) : fields_(fields) {}
+  void Clear() {
+    fields_.ptr = fields_.block = nullptr;
+    fields_.size = 0;
+  }
+  static void Free(Block* block, void* ptr, int pool, std::uint8_t size_class) noexcept;
 
-  void* ptr_;
-  std::size_t size_;
-  Block* block_;
-  Place place_;
-  // Set while the block can go to a thread's cache unread, which spares a free a cache miss.
-  mutable std::uint8_t size_class_;
+  Fields fields_;
 };
 
 // Uninitialised memory, on the stream of the place's context or on `stream`. Host memory can be

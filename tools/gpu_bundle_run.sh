@@ -62,7 +62,7 @@ capture() {
   fi
 }
 
-failed=() steps=0
+failed=() skipped=() steps=0
 
 # Usage: step NAME SUMMARISE BUDGET DEADLINE COMMAND...
 # The budget and the deadline are percentages of the whole time, so a step that hangs spares others.
@@ -70,11 +70,13 @@ step() {
   [[ $1 =~ $only ]] || return
   local start=$SECONDS budget=$(((seconds * $3 + 99) / 100)) left=$((seconds * $4 / 100 - SECONDS))
   capture $((budget < left ? budget : left)) "${@:5}"
+  local outcome=ok
   "$2" >"$scratch/summary"
   steps=$((steps + 1))
-  say "" "$1: ${problem:+FAILED: }${problem:-ok} ($((SECONDS - start)) s)"
+  say "" "$1: ${problem:+FAILED: }${problem:-$outcome} ($((SECONDS - start)) s)"
   quote <"$scratch/summary"
   [[ -z $problem ]] || failed+=("$1")
+  [[ $outcome == ok ]] || skipped+=("$1")
 }
 
 # GoogleTest's counts, the reasons for skips and the output of each failure.
@@ -103,6 +105,11 @@ summarise_tests() {
 }
 
 summarise_command() { cat "$log"; }
+
+summarise_optional() {
+  if [[ $problem == 'ended with status 77' ]]; then problem='' outcome=SKIPPED; fi
+  cat "$log"
+}
 
 summarise_benchmarks() {
   if grep -q 'ERROR OCCURRED' "$log"; then problem=${problem:-a benchmark reported an error}; fi
@@ -170,10 +177,15 @@ if [[ -x $scratch/bin/stream_layers ]]; then
     'bin/pl_make_checkpoint --out=gpt2 && bin/stream_layers --model=gpt2 --place=cuda:0 && rm gpt2'
 fi
 step pl_bandwidth summarise_command 10 100 "$scratch/bin/pl_bandwidth" --max_mb=$bandwidth_mb
-for family in Alloc Copy Kernel Load; do
+for family in Alloc Copy Kernel Load Pages; do
   step "bench_$family" summarise_benchmarks 15 100 "$scratch/bin/pl_gpu_bench" \
     --benchmark_filter="(^|/)$family/" --benchmark_repetitions=$repetitions
 done
+
+# It needs Python and PyTorch, which the machine may lack. PYTHON names the interpreter.
+step trace_peaks summarise_optional 25 100 sh -c \
+  'command -v "$0" >/dev/null || { echo "there is no $0"; exit 77; }
+  exec "$0" data/trace_peaks.py bin/pl_replay data/*.trace.xz' "${PYTHON:-python3}"
 
 where=${PADDLE_LITE_EXPECT_SIM:+ on the simulator}
 if ((steps == 0)); then
@@ -181,7 +193,7 @@ if ((steps == 0)); then
 elif ((${#failed[@]} > 0)); then
   say "" "FAILED$where: ${#failed[@]} of $steps steps, in $SECONDS s: ${failed[*]}"
 else
-  say "" "PASSED$where: $steps steps, in $SECONDS s."
+  say "" "PASSED$where: $((steps - ${#skipped[@]})) steps, in $SECONDS s.${skipped[*]:+ Skipped: ${skipped[*]}.}"
 fi
 echo "The report is in $report."
 ((steps > 0 && ${#failed[@]} == 0))

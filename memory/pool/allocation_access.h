@@ -1,33 +1,34 @@
 // The library's own ways to allocate.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
-#include <memory>
 
 #include "memory/allocation.h"
-#include "memory/pool/block.h"
 #include "memory/pool/arena_choice.h"
+#include "memory/pool/block.h"
 #include "memory/pool/sleep_gate.h"
-#include "memory/system/system_allocator.h"
 #include "memory/pool/thread_cache.h"
+#include "memory/system/system_allocator.h"
 
 namespace paddle_lite::memory {
 
 struct AllocationAccess {
-  static_assert(Allocation::kUncached == Block::kUncached);
-
-  static Allocation Adopt(Block* block, std::size_t bytes, Place place, std::uint8_t size_class) {
-    return {block == nullptr ? nullptr : block->ptr, bytes, block, place, size_class};
+  static Allocation Adopt(CachedBlock block, std::size_t bytes, Place place,
+                          std::size_t size_class) {
+    return Allocation({block.ptr, bytes, static_cast<std::size_t>(SlotOf(place)),
+                       static_cast<std::uint8_t>(size_class), block.block});
   }
-  static Allocation Adopt(CachedBlock cached, std::size_t bytes, Place place, std::size_t size_class) {
-    return {cached.ptr, bytes, cached.block, place, static_cast<std::uint8_t>(size_class)};
+  static Allocation Adopt(Block* block, std::size_t bytes, Place place,
+                          std::size_t size_class = Block::kUncached) {
+    return Adopt({block, block == nullptr ? nullptr : block->ptr}, bytes, place, size_class);
   }
-  static Block* BlockOf(const Allocation& allocation) { return allocation.block_; }
+  static Block* BlockOf(const Allocation& allocation) { return allocation.fields_.block; }
   // For a caller that adds to its uses.
   static Block* BlockToUse(const Allocation& allocation) {
-    allocation.size_class_ = Block::kUncached;
-    return allocation.block_;
+    allocation.fields_.size_class = Block::kUncached;
+    return allocation.fields_.block;
   }
 };
 
@@ -39,9 +40,11 @@ Allocation AllocUndeclared(Place place, std::size_t bytes, const Stream* stream)
 struct BlockSite {
   std::weak_ptr<ArenaHandle> arena;
   const std::byte* address = nullptr;
+  std::size_t age = 0;  // Of the arena.
 };
 BlockSite SiteOf(const Allocation& allocation) noexcept;
-// AllocUndeclared in that arena, unless the thread has chosen one, and at that address if it is free.
+// AllocUndeclared in that arena, unless the thread has chosen one, and at that address if it is
+// free.
 Allocation AllocAt(Place place, std::size_t bytes, const Stream* stream, const BlockSite& site);
 
 // A block of `arena` that no stream still touches, as cudaMalloc gives.
@@ -64,7 +67,8 @@ inline std::vector<StreamPoint>* UsesOf(const Allocation& allocation) {
   return block == nullptr ? nullptr : &block->uses;
 }
 
-// Host memory of no arena, if it can be had without waiting for a stream or calling the application.
+// Host memory of no arena, if it can be had without waiting for a stream or calling the
+// application.
 std::optional<Allocation> TryAlloc(Place place, std::size_t bytes);
 
 // Both throw if the memory is in an arena that is asleep. Call them only if HasArenas.

@@ -22,8 +22,6 @@ constexpr std::size_t kSmallCpuRange = 64 * kMiB;
 // One that is not small holds a chunk of its own, or a large part of one.
 constexpr std::size_t kLargestSmallInChunks = kMiB;
 
-
-
 }  // namespace
 
 Block* PoolArena::TakeMapped(const Request& request, Search search) {
@@ -55,6 +53,8 @@ Block* PoolArena::FinishTaking(Block* block) {
 Block* PoolArena::TakeAtAddress(Request& request, const MakeRoom& make_room) {
   const Region wanted = {const_cast<std::byte*>(request.address), request.size};
   std::unique_lock lock(budget_.lock);
+  // A later range at that address is filled from its start, and the two layouts would not mix.
+  if (!buddy_.HasHeldSince(wanted.ptr, request.site_age)) return nullptr;
   Block* around = buddy_.FindIf(request.size, request.stream, /*anywhere=*/true,
                                 [&](const Block* free) { return free->region().Covers(wanted); });
   if (around == nullptr) return nullptr;
@@ -68,7 +68,7 @@ Block* PoolArena::GrowByPages(Request& request, const MakeRoom& make_room) {
   std::unique_lock lock(budget_.lock);
   buddy_.rules.largest_small = kLargestClass;
   Block* fit = BestFit(request);
-  
+
   while (fit == nullptr) {
     lock.unlock();
     if (!AddRange(request, make_room, buddy_.IsSmall(request.size))) return nullptr;
@@ -95,8 +95,10 @@ Region PoolArena::GrowthFor(const Block* block) const {
     return pages;
   }
   const PageSource& source = *sources_.pages();
-  const std::size_t usual = HandleBytes(std::min(budget_.limit(), source.capacity()), source.granule());
-  const std::size_t least = mappings_.ReadyBytes(pages) + LeastDeviceGrowth(usual, budget_.reserved());
+  const std::size_t usual =
+      HandleBytes(std::min(budget_.limit(), source.capacity()), source.granule());
+  const std::size_t least =
+      mappings_.ReadyBytes(pages) + LeastDeviceGrowth(usual, budget_.reserved());
   const std::size_t most = next->end() - pages.ptr;
   return {pages.ptr, std::max(pages.size, RoundDown(std::min(least, most), kHugePage))};
 }
@@ -110,11 +112,13 @@ Block* PoolArena::MapAndHandOut(Block* block, Request& request, Region ahead,
   try {
     const std::size_t granule = sources_.pages()->granule();
     const std::vector<Region> least = mappings_.Gaps(block->region().Around(granule));
-    const std::vector<Region> wanted = least.empty() ? least : mappings_.Gaps(ahead.Around(granule));
+    const std::vector<Region> wanted =
+        least.empty() ? least : mappings_.Gaps(ahead.Around(granule));
     const auto map = [&](std::size_t bytes) {
       return mappings_.Map(bytes == TotalOf(least) ? least : wanted);
     };
-    if (budget_.Obtain(request, Refusal::kByPages, TotalOf(least), TotalOf(wanted), make_room, map)) {
+    if (budget_.Obtain(request, Refusal::kByPages, TotalOf(least), TotalOf(wanted), make_room,
+                       map)) {
       return FinishTaking(block);
     }
   } catch (...) {
@@ -159,10 +163,9 @@ bool PoolArena::AddRange(Request& request, const MakeRoom& make_room, bool small
 }
 
 Block* PoolArena::GrowByChunk(Request& request, const MakeRoom& make_room) {
-  const bool only_chunks = sources_.pages() == nullptr;
   const std::size_t granule = sources_.chunks()->granule();
   std::unique_lock lock(budget_.lock);
-  if (only_chunks) buddy_.rules.largest_small = kLargestSmallInChunks;
+  if (sources_.has_only_chunks()) buddy_.rules.largest_small = kLargestSmallInChunks;
   const ChunkNeed need = {.place = budget_.place(),
                           .size = request.size,
                           .granule = granule,
@@ -207,13 +210,14 @@ void PoolArena::GrowAhead(std::size_t bytes) {
   }
   Request request = {.bytes = bytes, .size = bytes};
   if (!AddRange(request, std::nullopt, /*small=*/false)) return;
- std::unique_lock lock(budget_.lock);
+  std::unique_lock lock(budget_.lock);
   const Region start = {BestFit(request)->ptr, bytes};
   lock.unlock();
   mappings_.Map(mappings_.Gaps(start.Within(sources_.pages()->granule())));
 }
 
-bool PoolArena::MapAgain(Request& request, std::span<const Region> runs, const MakeRoom& make_room) {
+bool PoolArena::MapAgain(Request& request, std::span<const Region> runs,
+                         const MakeRoom& make_room) {
   std::vector<Region> spans;
   for (const Region run : runs) {
     const Region pages = run.Around(sources_.pages()->granule());

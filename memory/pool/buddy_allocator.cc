@@ -38,7 +38,8 @@ inline Block* BuddyAllocator::BestIdleChunk(const FreeLists& lists, std::size_t 
   if (IsSmall(size)) return idle->among_small || idle->size <= kHugePage ? idle : nullptr;
   const std::size_t slack =
       std::min(size * kMostSlack, std::max(2 * size, size + rules.most_held_idle));
-  return rules.large_enter_any_chunk || idle->size <= std::max(kSharedChunk, slack) ? idle : nullptr;
+  return rules.large_enter_any_chunk || idle->size <= std::max(kSharedChunk, slack) ? idle
+                                                                                    : nullptr;
 }
 
 inline Block* BuddyAllocator::BestFitIn(const FreeLists& lists, std::size_t size) const {
@@ -245,7 +246,7 @@ Block* BuddyAllocator::Add(Region region, bool small, bool chunk) {
   records_.Reserve(3);  // With those for a Take.
   Start& start = first_blocks_[region.ptr];
   Block* block = records_.Take();
-  start = {block, region.size};
+  start = {block, region.size, ++age_};
   block->ptr = region.ptr;
   block->size = region.size;
   block->among_small = small;
@@ -260,11 +261,11 @@ void BuddyAllocator::Remove(Block* block) {
   records_.Recycle(block);
 }
 
-bool BuddyAllocator::Holds(const std::byte* address) const {
+bool BuddyAllocator::HasHeldSince(const std::byte* address, std::size_t age) const {
   const auto after = first_blocks_.upper_bound(address);
   if (after == first_blocks_.begin()) return false;
   const auto& [begin, start] = *std::prev(after);
-  return Address(address) - Address(begin) < start.size;
+  return Address(address) - Address(begin) < start.size && start.added_at <= age;
 }
 
 void BuddyAllocator::VisitIdle(std::size_t wanted, std::size_t least,

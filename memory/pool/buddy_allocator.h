@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <list>
 #include <map>
@@ -50,18 +51,20 @@ class BuddyAllocator {
   Block* BestFit(std::size_t size, const Timeline* stream) const;
   // The same among longer runs of clean blocks and blocks of `stream`. It looks at all of those.
   Block* BestRun(std::size_t size, const Timeline* stream) const;
-  // The smallest single block that is `suitable`. `anywhere` sets the rules aside. It gives up after
-  // some thousands.
+  // The smallest single block that is `suitable`. `anywhere` sets the rules aside. It gives up
+  // after some thousands.
   Block* FindIf(std::size_t size, const Timeline* stream, bool anywhere,
                 FunctionRef<bool(const Block*)> suitable) const;
 
   // Whether the first `size` bytes from `first` on are known to be ready.
   static bool IsReady(const Block* first, std::size_t size) {
-    return first->ready_bytes >= size || (first->ready_bytes == first->size &&
-                                          first->size + first->next->ready_bytes >= size);
+    return first->ready_bytes >= size ||
+           (first->ready_bytes == first->size && first->size + first->next->ready_bytes >= size);
   }
   // Whether a block there would come from the unused end of a range.
-  static bool IsEndOfRange(const Block* block) { return block->next == nullptr && !block->in_chunk; }
+  static bool IsEndOfRange(const Block* block) {
+    return block->next == nullptr && !block->in_chunk;
+  }
 
   // Takes `size` bytes that start `offset` into `first`. If it throws, nothing has changed.
   Block* Take(Block* first, std::size_t size, std::size_t offset = 0);
@@ -91,7 +94,10 @@ class BuddyAllocator {
   // Forgets a range or chunk that has been withdrawn whole.
   void Remove(Block* block);
   bool empty() const { return first_blocks_.empty(); }
-  bool Holds(const std::byte* address) const;
+  bool Holds(const std::byte* address) const { return HasHeldSince(address, age()); }
+  // How many ranges and chunks have been added. It needs no lock.
+  std::size_t age() const { return age_; }
+  bool HasHeldSince(const std::byte* address, std::size_t age) const;
   bool HasIdleChunk() const { return !clean_.idle.empty(); }
   void ShrinkRecords() { records_.Shrink(); }
 
@@ -119,6 +125,7 @@ class BuddyAllocator {
   struct Start {
     Block* first;  // It stays so through splits and merges.
     std::size_t size;
+    std::size_t added_at;
   };
 
   // For streams that free their first block between one allocation and the next.
@@ -137,6 +144,7 @@ class BuddyAllocator {
   std::list<FreeLists> stream_lists_;
   std::list<FreeLists> spare_lists_;
   std::map<const std::byte*, Start> first_blocks_;  // Of each range and chunk.
+  std::atomic<std::size_t> age_{0};
   FreeLists clean_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
+#include <utility>
 
 namespace paddle_lite::memory {
 
@@ -9,32 +11,31 @@ namespace paddle_lite::memory {
 // is in a slow loop, so the wait then grows to outlast that loop.
 class IdleClock {
  public:
+  using Time = std::chrono::steady_clock::time_point;
   static constexpr std::chrono::seconds kTick{2};
 
-  // Whether a wait has just ended.
-  bool Tick() {
-    if (since_return_ >= 0 && ++since_return_ > kLongestWait) since_return_ = -1;
-    if (++waited_ < wait_) return false;
-    waited_ = 0;
+  // Whether a wait has ended, which starts the next.
+  bool Tick(Time now) {
+    if (now < wait_ends_) return false;
+    wait_ends_ = now + wait_;
     return true;
   }
 
-  void NoteReturn() { since_return_ = 0; }
-  void NoteGrowth() {
-    if (since_return_ < 0) return;
+  void NoteReturn(Time now) { returned_ = now; }
+  void NoteGrowth(Time now) {
+    const std::optional<Time> returned = std::exchange(returned_, std::nullopt);
+    if (!returned || now - *returned > kLongestWait) return;
     // It was idle for up to two waits before it went.
-    wait_ = std::min(kLongestWait, 2 * (2 * wait_ + since_return_));
-    waited_ = 0;
-    since_return_ = -1;
+    wait_ = std::min(kLongestWait, 2 * wait_ + (now - *returned));
+    wait_ends_ = now + wait_;
   }
 
  private:
-  static constexpr int kLongestWait = std::chrono::minutes(5) / kTick;
+  static constexpr Time::duration kLongestWait = std::chrono::minutes(5);
 
-  // In ticks.
-  int wait_ = 1;
-  int waited_ = 0;
-  int since_return_ = -1;
+  Time::duration wait_ = kTick;
+  Time wait_ends_;
+  std::optional<Time> returned_;
 };
 
 }  // namespace paddle_lite::memory

@@ -24,8 +24,8 @@ Pool::Pool(PoolOptions options)
 
 inline ThreadCache* Pool::CacheFor(const PoolArena* arena, const Timeline* stream) {
   // Another stream takes nothing from a cache, so its blocks would only pile up there.
-  const bool suits = arena == own_ &&
-                     (stream == nullptr || stream == context_stream_.load(std::memory_order_relaxed));
+  const bool suits = arena == own_ && (stream == nullptr ||
+                                       stream == context_stream_.load(std::memory_order_relaxed));
   return suits ? caches_.ForThisThread(slot_) : nullptr;
 }
 
@@ -101,12 +101,14 @@ Block* Pool::AllocateRounded(Request& request) {
   ThreadCache* cache =
       small || !is_gpu_place(place()) ? CacheFor(request.arena, request.stream) : nullptr;
   if (cache != nullptr) {
-    if (Block* block = small ? cache->Pop(rounded.index).block : cache->PopLarge(request.size)) return block;
+    if (Block* block = small ? cache->Pop(rounded.index).block : cache->PopLarge(request.size))
+      return block;
   }
   if (wants_reclaim_.load(std::memory_order_relaxed)) [[unlikely]] {
     ReclaimIfFree();
   }
   std::unique_lock lock(budget_.lock);
+  TakeBackList(caches_.TakeFreed());
   Block* block = nullptr;
   if (cache != nullptr) {
     block = small ? TakeSmall(*cache, request) : TakeLarge(*cache, request);
@@ -146,6 +148,7 @@ inline Block* Pool::TakeSmall(ThreadCache& cache, const Request& request) {
 
 inline Block* Pool::TakeLarge(ThreadCache& cache, const Request& request) {
   const auto take_back = [&](Block* list) { TakeBackList(list); };
+  if (caches_are_scattered_ && own_->HasSmallAmongLarge()) return nullptr;
   cache.NoteLargeRequest(request.size, take_back);
   Block* fit = own_->BestFit(request);
   // Cached blocks should not make the pool any longer.
@@ -186,17 +189,22 @@ void Pool::Free(Block* block) noexcept {
   const bool small = block->size_class != Block::kUncached;
   const bool large = block->size > kLargestClass && !is_gpu_place(place());
   ThreadCache* cache = small || large ? CacheFor(own_, block->ready.timeline.get()) : nullptr;
-  if (cache != nullptr && (small ? cache->Push({block, block->ptr}, block->size_class) : cache->PushLarge(block))) {
-    return;
+  if (cache != nullptr && large) {
+    if (cache->PushLarge(block)) return;
+    cache->FlushLarge(/*forget=*/true, [&](Block* list) { caches_.FreeLater(list); });
+    block->link = nullptr;
+    return caches_.FreeLater(block);
   }
+  if (cache != nullptr && cache->Push({block, block->ptr}, block->size_class)) return;
 
-  Block* batch = cache != nullptr && small ? cache->TakeBatch(block->size_class) : nullptr;
+  Block* batch = cache != nullptr ? cache->TakeBatch(block->size_class) : nullptr;
   const std::lock_guard lock(budget_.lock);
   if (batch != nullptr) {
-    if (!caches_.PutBatch(block->size_class, batch)) TakeBackList(batch);
+    if (!caches_.PutBatch(block->size_class, batch)) {
+      TakeBackList(batch);
+      caches_are_scattered_ = true;
+    }
     if (cache->Push({block, block->ptr}, block->size_class)) return;
-  } else if (cache != nullptr && large) {
-    cache->FlushLarge(/*forget=*/true, [&](Block* list) { TakeBackList(list); });
   }
   if (block->ready.timeline == nullptr) return arena.TakeBack(block);
   if (arena.TakeBackLater(block, /*has_uses=*/false)) wants_reclaim_ = true;

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <list>
 #include <memory>
-#include <vector>
-#include <cstdint>
 #include <span>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "memory/pool/budget.h"
 #include "memory/pool/direct_blocks.h"
@@ -38,6 +39,7 @@ struct PoolOptions {
   std::size_t (*first_growth)(Place place) = nullptr;
   // Called when the pool has grown large enough for ReturnUnused to matter.
   void (*watch_for_idle)(Place place) noexcept = nullptr;
+  IdleClock::Time (*now)() noexcept = std::chrono::steady_clock::now;
 };
 
 struct DebugModes {
@@ -76,8 +78,8 @@ class Pool {
   // Also asks the observer again whether it watches blocks.
   void SetDebugModes(DebugModes modes);
   // Gives everything back first. Throws, changing nothing, if a block is live. False if they
- // were so already.
- bool TurnPagesOff(bool off);
+  // were so already.
+  bool TurnPagesOff(bool off);
   // Lets another device reach the pool's pages. False if it has some that the device cannot.
   bool GrantAccess(int peer);
   // One tick of the IdleClock. If the pool is too small to go on watching, it calls `stop` before
@@ -110,12 +112,12 @@ class Pool {
   Block* TakeSmall(ThreadCache& cache, const Request& request);
   Block* TakeLarge(ThreadCache& cache, const Request& request);
   // A block that still has uses, is direct, or is in an arena of the application.
- void FreeUncommon(Block* block, bool reusable) noexcept;
+  void FreeUncommon(Block* block, bool reusable) noexcept;
   // Null unless the thread may cache blocks of that arena and stream.
   ThreadCache* CacheFor(const PoolArena* arena, const Timeline* stream);
   void TakeBackList(Block* list);  // Needs the spin lock.
-  // See Note [Peak error].
- void ShrinkCaches();
+                                   // See Note [Peak error].
+  void ShrinkCaches();
   void NoteSnapshot();
 
   // pool_growth.cc. All but the first three need the slow mutex.
@@ -135,11 +137,11 @@ class Pool {
   void DrainAndReclaim();
   std::vector<StreamPoint> Outstanding();
   Budget::Shortage Describe(const Request& request);
-  
-// pool_sleep.cc. These need it too.
- void RemoveClosedArenas();
-// Its live blocks, if the observer wants to hear of them.
- std::vector<Region> WatchedBlocks(PoolArena& arena) noexcept;
+
+  // pool_sleep.cc. These need it too.
+  void RemoveClosedArenas();
+  // Its live blocks, if the observer wants to hear of them.
+  std::vector<Region> WatchedBlocks(PoolArena& arena) noexcept;
 
   // What the common paths read and nobody often writes.
   const int slot_;
@@ -156,6 +158,10 @@ class Pool {
   CacheSet caches_;
   Budget budget_;
   std::list<PoolArena> arenas_;  // Its own is the first. It changes under both locks.
+
+  // Under the spin lock. Very many small blocks among the large ones have been freed, and the few
+  // that the caches kept now cut the space up.
+  bool caches_are_scattered_ = false;
 
   // Under the slow mutex.
   Sources sources_;

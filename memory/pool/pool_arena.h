@@ -29,8 +29,9 @@ class PoolArena {
   PoolArena(Pool& pool, Budget& budget, Sources& sources, bool is_own);
 
   Pool& pool() const { return pool_; }
+  std::size_t age() const { return buddy_.age(); }
   bool is_own() const { return is_own_; }
- SleepGate& gate() { return gate_; }
+  SleepGate& gate() { return gate_; }
 
   // The common paths, which need the spin lock. pool_arena.cc has those that are not here.
 
@@ -55,7 +56,7 @@ class PoolArena {
   // Whether its live blocks have no memory. They then do not count in the budget.
   bool unmapped() const { return unmapped_; }
   void SetLimit(std::size_t limit);
- void ShrinkRecords() { buddy_.ShrinkRecords(); }
+  void ShrinkRecords() { buddy_.ShrinkRecords(); }
 
   // Moves a freed block's one use, if it has one, to `ready`. False if the block has to wait.
   bool FoldUses(Block* block) const;
@@ -69,7 +70,7 @@ class PoolArena {
   // In no order, without the frees that wait.
   std::vector<Region> LiveBlocks();
   std::vector<Region> MappedPages() const { return mappings_.All(/*chunks=*/false); }
- void AddToSnapshot(recorder::PoolSnapshot& snapshot);
+  void AddToSnapshot(recorder::PoolSnapshot& snapshot);
   std::size_t LargestFreeBlock();
   bool CheckInvariants();
 
@@ -83,14 +84,14 @@ class PoolArena {
   Block* GrowByChunk(Request& request, const MakeRoom& make_room);
   // Takes `bytes` for large blocks ahead of their requests, if the system has them.
   void GrowAhead(std::size_t bytes);
-  // Whether cached small blocks may be keeping large holes apart.
+  // Whether cached small blocks may be keeping large holes apart. Either lock will do.
   bool HasSmallAmongLarge() const { return buddy_.rules.small_go_among_large; }
 
   // arena_shrinking.cc.
 
   // Gives back idle memory until it has `bytes` or there is no more. Returns how much it did. For
- // SIZE_MAX the ranges that are left empty go too.
- std::size_t ReleaseIdle(std::size_t bytes, IdleRule rule);
+  // SIZE_MAX the ranges that are left empty go too.
+  std::size_t ReleaseIdle(std::size_t bytes, IdleRule rule);
   // See Note [Unused memory].
   void MarkIdleAsUnused();
   bool IsEmpty();
@@ -123,7 +124,7 @@ class PoolArena {
   // arena_growth.cc.
   bool AddRange(Request& request, const MakeRoom& make_room, bool small);
   // Returns its first `taken` bytes as a block, or for 0 the free chunk.
- Block* AddChunk(std::size_t bytes, bool small, std::size_t taken);
+  Block* AddChunk(std::size_t bytes, bool small, std::size_t taken);
   // Maps what a taken block lacks, and perhaps more within `ahead`. Otherwise frees the block.
   Block* MapAndHandOut(Block* block, Request& request, Region ahead, const MakeRoom& make_room);
   Region GrowthFor(const Block* block) const;
@@ -131,8 +132,7 @@ class PoolArena {
 
   // arena_shrinking.cc.
   // For a withdrawn block. A range goes only with `range_too`, once it has no memory.
- void PutBackOrRemove(Block* block, bool range_too) noexcept;
-  
+  void PutBackOrRemove(Block* block, bool range_too) noexcept;
 
   Pool& pool_;
   Budget& budget_;
@@ -151,7 +151,7 @@ class PoolArena {
   PendingFrees pending_;
   Mappings mappings_;
   bool has_small_range_ = false;
- std::size_t last_chunk_for_ = 0;
+  std::size_t last_chunk_for_ = 0;
 };
 
 inline void PoolArena::HandOut(Block* block) {
@@ -169,7 +169,9 @@ inline Block* PoolArena::TakeIfReady(Block* fit, const Request& request) {
   return block;
 }
 
-inline void PoolArena::FreeToBuddy(Block* block) { buddy_.Free(block, unmapped_ ? 0 : block->size); }
+inline void PoolArena::FreeToBuddy(Block* block) {
+  buddy_.Free(block, unmapped_ ? 0 : block->size);
+}
 
 inline void PoolArena::TakeBack(Block* block) {
   taken_bytes_ -= block->size;

@@ -10,6 +10,7 @@ namespace paddle_lite::memory {
 
 Stats Pool::GetStats() {
   const std::lock_guard lock(budget_.lock);
+  TakeBackList(caches_.TakeFreed());
   Stats stats = budget_.GetStats();
   if (is_cpu_place(place())) stats.pageable = stats.reserved;
   if (sources_.chunks() != nullptr) sources_.chunks()->Classify(stats);
@@ -56,11 +57,12 @@ bool Pool::ReturnUnused(FunctionRef<void()> stop) noexcept try {
     stop();
     return false;
   }
-  if (!idle_clock_.Tick() || budget_.reserved() - budget_.Allocated() <= kIdleMargin) return true;
+  if (!idle_clock_.Tick(options_.now()) || budget_.reserved() - budget_.Allocated() <= kIdleMargin)
+    return true;
   if (!is_cpu_place(place()) && IsWaitingForRanks()) return true;  // See Note [Frees and ranks].
   DrainAndReclaim();
   if (ReleaseIdle(SIZE_MAX, {.unit = kHugePage, .only_unused = true}) > 0) {
-    idle_clock_.NoteReturn();
+    idle_clock_.NoteReturn(options_.now());
     const std::lock_guard lock(budget_.lock);
     for (PoolArena& arena : arenas_) arena.ShrinkRecords();
     budget_.ForgetNeed();
@@ -121,8 +123,8 @@ bool Pool::TurnPagesOff(bool off) {
   for (PoolArena& arena : arenas_) refuse_unless(arena.IsEmpty());
   sources_.TurnPagesOff(off);
   peers_asked_ = 0;
- peers_refused_ = 0;
- return true;
+  peers_refused_ = 0;
+  return true;
 }
 
 bool Pool::GrantAccess(int peer) {

@@ -15,6 +15,7 @@ Block* Pool::AllocateSlowly(Request& request) {
   Block* block = nullptr;
   const auto attempt = [&] {
     std::unique_lock lock(budget_.lock);
+    TakeBackList(caches_.TakeFreed());
     const bool rising = budget_.handed_out() + request.size > budget_.need();
     lock.unlock();
     const std::size_t before = budget_.system_allocations();
@@ -29,10 +30,11 @@ Block* Pool::AllocateSlowly(Request& request) {
 
 bool Pool::Satisfy(Request& request, FunctionRef<bool()> attempt) {
   return budget_.Satisfy(
-      request, {.attempt = attempt,
-                .has_new_frees = [&] { return std::ranges::any_of(arenas_, &PoolArena::HasNewFrees); },
-                .outstanding = [&] { return Outstanding(); },
-                .describe = [&] { return Describe(request); }});
+      request,
+      {.attempt = attempt,
+       .has_new_frees = [&] { return std::ranges::any_of(arenas_, &PoolArena::HasNewFrees); },
+       .outstanding = [&] { return Outstanding(); },
+       .describe = [&] { return Describe(request); }});
 }
 
 Block* Pool::AllocateWithoutWaiting(Request& request) {
@@ -46,8 +48,8 @@ Block* Pool::AllocateWithoutWaiting(Request& request) {
   }
 
   // Within the limit, growing is better than holding up other threads and streams.
-  if (Block* block = arena.TakeMapped(request, Search::kBestFit)) return block;
   if (request.size > kLargestClass && arena.HasSmallAmongLarge()) DrainCaches();
+  if (Block* block = arena.TakeMapped(request, Search::kBestFit)) return block;
   Reclaim(/*except=*/request.stream);
   if (Block* block = arena.TakeMapped(request, Search::kBestFit)) return block;
   RemoveClosedArenas();
@@ -60,7 +62,7 @@ Block* Pool::AllocateWithoutWaiting(Request& request) {
   if (Block* block = arena.TakeMapped(request, Search::kAnywhere)) return block;
 
   // Chunks are finer than a device's pages, so they can use the last of an odd limit.
-  const bool has_both = sources_.pages() != nullptr && sources_.chunks() != nullptr;
+  const bool has_both = !sources_.has_only_chunks() && sources_.chunks() != nullptr;
   if (!has_both || &arena != own_ || request.refusal != Refusal::kNone) return nullptr;
   return arena.GrowByChunk(request, make_room);
 }
@@ -81,16 +83,18 @@ Block* Pool::AllocateDirect(Request& request) {
 }
 
 Block* Pool::Grow(Request& request, const MakeRoom& make_room) {
-  const PageSource* pages = sources_.pages();
-  // See Note [Frees and ranks]. Chunks cannot sleep, so the application's arenas take the risk.
-  if (pages == nullptr || (request.arena == own_ && pages->MayDeadlock())) {
+  // Chunks cannot sleep, so the application's arenas always take pages. See Note [Frees and ranks].
+  const bool avoids_pages =
+      request.arena == own_ && sources_.chunks() != nullptr &&
+      (!IsWorthAPage(request.size, budget_.limit()) || sources_.MappingMayDeadlock());
+  if (avoids_pages || sources_.pages() == nullptr) {
     return request.arena->GrowByChunk(request, make_room);
   }
   return request.arena->GrowByPages(request, make_room);
 }
 
 void Pool::GrowAheadOnce() {
-  if (has_grown_ || options_.first_growth == nullptr) return;
+  if (has_grown_ || options_.first_growth == nullptr || sources_.MappingMayDeadlock()) return;
   const std::size_t room = budget_.limit() - budget_.reserved();
   grown_ahead_ = RoundDown(std::min(options_.first_growth(place()), room), kHugePage);
   if (grown_ahead_ > 0) own_->GrowAhead(grown_ahead_);
@@ -98,7 +102,7 @@ void Pool::GrowAheadOnce() {
 }
 
 void Pool::AfterGrowth(const Request& request, bool rising) noexcept {
-  idle_clock_.NoteGrowth();
+  idle_clock_.NoteGrowth(options_.now());
   if (options_.watch_for_idle != nullptr && budget_.reserved() > kIdleMargin) {
     options_.watch_for_idle(place());
   }
@@ -142,6 +146,7 @@ void Pool::DrainCaches() {
     const std::lock_guard lock(budget_.lock);
     caches_.Drain([&](Block* list) { TakeBackList(list); });
     budget_.NoteCachesDrained();
+    caches_are_scattered_ = false;
   }
   ResumeCaches();
 }

@@ -24,8 +24,9 @@ struct Request {
   std::size_t bytes = 0;             // As asked, and not 0.
   const Timeline* stream = nullptr;  // Null for a block that no stream may still touch.
   AllocEffort effort = AllocEffort::kInsist;
-  PoolArena* arena = nullptr;         // Null for the pool's own.
+  PoolArena* arena = nullptr;          // Null for the pool's own.
   const std::byte* address = nullptr;  // Where the block should be, if that is free.
+  std::size_t site_age = 0;            // The arena's age when a block was last there.
   const std::shared_ptr<SystemAllocator>* direct = nullptr;  // Its source, to bypass the arenas.
 
   // The pool fills these in.

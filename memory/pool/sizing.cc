@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "memory/pool/buddy_allocator.h"
+#include "memory/pool/thread_cache.h"
 
 namespace paddle_lite::memory {
 namespace {
@@ -31,6 +32,10 @@ std::size_t FitToHugePages(std::size_t size, std::size_t least, std::size_t most
 }  // namespace
 
 std::size_t PeakError(std::size_t limit) { return std::min(limit / 256, 64 * kMiB); }
+
+bool IsWorthAPage(std::size_t size, std::size_t limit) {
+  return size > kLargestClass || limit >= kSharedPart * kHugePage;
+}
 
 std::size_t HandleBytes(std::size_t limit, std::size_t granule) {
   return std::max(granule, RoundDown(limit / kHandlesInLimit, granule));

@@ -13,6 +13,9 @@ inline constexpr std::size_t kIdleMargin = 32 * kMiB;
 // How far `peak_allocated` may fall short, over all threads.
 std::size_t PeakError(std::size_t limit);
 
+// Under a limit of a few pages, a device's small blocks take chunks, which are finer.
+bool IsWorthAPage(std::size_t size, std::size_t limit);
+
 // The size that a large mapping's handles start from. Each costs time to make, and a block at
 // either end of a hole holds on to one, so their number is the same under any limit.
 std::size_t HandleBytes(std::size_t limit, std::size_t granule);

@@ -31,6 +31,10 @@ class Sources {
     return problem_ ? nullptr : pages_.get();
   }
 
+  // These two do not set the pages up, which maps one.
+  bool has_only_chunks() const { return pages_ == nullptr || turned_off_ || problem_; }
+  bool MappingMayDeadlock() const { return !has_only_chunks() && pages_->MayDeadlock(); }
+
   // A sentence, once pages() has returned null.
   std::string WhyNoPages() const {
     if (pages_ == nullptr) return "Pinned memory has no virtual memory.";

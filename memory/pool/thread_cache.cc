@@ -5,11 +5,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <new>
-#include <utility>
 #include <algorithm>
-#include <span>
 #include <mutex>
+#include <new>
+#include <span>
+#include <utility>
 
 #include "platform/internal.h"
 
@@ -31,8 +31,8 @@ bool Membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 
 // A key's destructor runs after the thread's thread_local objects, which may hold tensors.
 void OnThreadExit(void* table) {
   this_thread_caches = &no_caches;
- this_thread_host_caches = {};
- for (ThreadCache* cache : *static_cast<CacheTable*>(table)) {
+  this_thread_host_caches = {};
+  for (ThreadCache* cache : *static_cast<CacheTable*>(table)) {
     if (cache != nullptr) cache->Disown();
   }
   delete static_cast<CacheTable*>(table);
@@ -58,13 +58,13 @@ ThreadCache::ThreadCache() {
     const SizeClass next(size + 1);
     size = next.size;
     CachedBlock* bottom = blocks_[next.index].data();
- stacks_[next.index] = {bottom, bottom, bottom + 2 * kBatch, size};
+    stacks_[next.index] = {bottom, bottom, bottom + 2 * kBatch, size};
   }
 }
 
 Block* ThreadCache::Unstack(std::size_t size_class, std::size_t count) {
   ClassStack& stack = stacks_[size_class];
-  
+
   Block* list = nullptr;
   for (const CachedBlock& cached : std::span(stack.bottom, count)) {
     cached.block->link = std::exchange(list, cached.block);
@@ -180,7 +180,9 @@ ThreadCache* CacheSet::Adopt(int slot) noexcept {
 
 std::size_t CacheSet::CachedBytes() const {
   std::size_t bytes = batch_bytes_;
- for (const ThreadCache* cache = first_; cache != nullptr; cache = cache->next_) {
+  for (const Block* block = freed_.top(); block != nullptr; block = block->link)
+    bytes += block->size;
+  for (const ThreadCache* cache = first_; cache != nullptr; cache = cache->next_) {
     bytes += cache->bytes();
   }
   return bytes;
@@ -202,6 +204,7 @@ Block* CacheSet::TakeBatch(std::size_t size_class) {
 }
 
 void CacheSet::FlushBatches(TakeBack take) {
+  take(TakeFreed());
   for (std::size_t size_class = 0; batch_bytes_ > 0; ++size_class) {
     while (Block* batch = TakeBatch(size_class)) take(batch);
   }
@@ -215,8 +218,8 @@ void CacheSet::SetPaused(bool paused) {
 
 void CacheSet::Pause() {
   if (paused_) return;
- SetPaused(true);
- if (first_ == nullptr) return;
+  SetPaused(true);
+  if (first_ == nullptr) return;
   if (!Membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
     // A sandbox came down after set-up. Stores leave a core's buffer in far less time than this.
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
@@ -227,7 +230,7 @@ void CacheSet::Pause() {
 }
 
 void CacheSet::ForgetOtherThreads(int slot) {
- adding_.unlock();  // The thread that held it, if any, had linked its cache or not.
+  adding_.unlock();  // The thread that held it, if any, had linked its cache or not.
   for (ThreadCache* cache = first_; cache != nullptr; cache = cache->next_) {
     cache->busy_ = false;  // Its owner may have been finding out that the caches are paused.
     if (cache != (*this_thread_caches)[slot]) cache->Disown();
@@ -235,7 +238,7 @@ void CacheSet::ForgetOtherThreads(int slot) {
 }
 
 void CacheSet::Drain(TakeBack take) {
- FlushBatches(take);
+  FlushBatches(take);
   for (ThreadCache* cache = first_; cache != nullptr; cache = cache->next_) cache->Empty(take);
 }
 

@@ -33,8 +33,7 @@ struct SizeClass {
   // `bytes` is from 1 to kLargestClass.
   explicit constexpr SizeClass(std::size_t bytes) {
     const std::size_t last = bytes - 1;
-    // The branch spares the commonest sizes a bit scan, which is slow on AMD's cores.
-    if (last < 2048) [[likely]] {
+    if (last < 2048) {
       index = last / 64;
       size = (index + 1) * 64;
       return;
@@ -48,6 +47,15 @@ struct SizeClass {
   std::size_t size = 0;
 };
 inline constexpr std::size_t kSizeClasses = SizeClass(kLargestClass).index + 1;
+
+// SizeClass(bytes).index with no branch, by (bytes - 1) / 64.
+inline constexpr auto kClassOfLine = [] {
+  std::array<std::uint8_t, kLargestClass / 64> table = {};
+  for (std::size_t i = 0; i < table.size(); ++i) {
+    table[i] = static_cast<std::uint8_t>(SizeClass(64 * i + 1).index);
+  }
+  return table;
+}();
 
 // This many blocks of one class pass between threads together. A thread keeps up to twice as many.
 inline constexpr std::size_t kBatch = 64;
@@ -72,10 +80,10 @@ class alignas(64) ThreadCache {
     ClassStack& stack = stacks_[size_class];
     CachedBlock top = {};
     if (Enter() && stack.top != stack.bottom) [[likely]] {
- top = *--stack.top;
- Count(-stack.size);
- if (top.block == nullptr) __builtin_unreachable();
-}
+      top = *--stack.top;
+      Count(-stack.size);
+      if (top.block == nullptr) __builtin_unreachable();
+    }
     Leave();
     return top;
   }
@@ -84,7 +92,7 @@ class alignas(64) ThreadCache {
   bool Push(CachedBlock block, std::size_t size_class) {
     ClassStack& stack = stacks_[size_class];
     if (Enter() && stack.top != stack.end) [[likely]] {
- *stack.top++ = block;
+      *stack.top++ = block;
       Count(stack.size);
       Leave();
       return true;
@@ -128,8 +136,9 @@ class alignas(64) ThreadCache {
   }
   // After PopLarge has failed. A size that is asked for twice is kept from then on.
   void NoteLargeRequest(std::size_t size, TakeBack take);
-  // With `forget`, each size has to be asked for again before it is kept. False if there were no blocks.
- bool FlushLarge(bool forget, TakeBack take);
+  // With `forget`, each size has to be asked for again before it is kept. False if there were no
+  // blocks.
+  bool FlushLarge(bool forget, TakeBack take);
 
   void Flush(TakeBack take);
   // Lets a later thread have the cache, with what is in it.
@@ -143,9 +152,9 @@ class alignas(64) ThreadCache {
 
   struct ClassStack {
     CachedBlock* top = nullptr;
- CachedBlock* bottom = nullptr;
- CachedBlock* end = nullptr;
- std::size_t size = 0;
+    CachedBlock* bottom = nullptr;
+    CachedBlock* end = nullptr;
+    std::size_t size = 0;
   };
   struct LargeList {
     Block* head = nullptr;
@@ -169,12 +178,12 @@ class alignas(64) ThreadCache {
     return nullptr;
   }
   // Links the first `count` blocks of the class, and takes them out.
- Block* Unstack(std::size_t size_class, std::size_t count);
- void EmptyLarge(std::size_t index, TakeBack take);
+  Block* Unstack(std::size_t size_class, std::size_t count);
+  void EmptyLarge(std::size_t index, TakeBack take);
   void Empty(TakeBack take);
 
   std::atomic<std::size_t> bytes_{0};
- std::atomic<bool> paused_{true};
+  std::atomic<bool> paused_{true};
   std::atomic<bool> busy_{false};
   std::atomic<bool> owned_{true};
   bool any_large_repeats_ = false;
@@ -185,8 +194,8 @@ class alignas(64) ThreadCache {
   std::array<std::size_t, kLargeSizes> large_sizes_ = {};
   std::array<LargeList, kLargeSizes> large_;
   std::array<std::uint8_t, kSizeClasses> refills_ = {};
-  // Left unset, so that only the classes in use take pages. The spare entries keep their rows out of
-  // each other's cache sets.
+  // Left unset, so that only the classes in use take pages. The spare entries keep their rows out
+  // of each other's cache sets.
   std::array<std::array<CachedBlock, 2 * kBatch + 4>, kSizeClasses> blocks_;
 };
 
@@ -197,7 +206,14 @@ class CacheSet {
   // The calling thread's cache, made if need be. Null if caches are off or paused.
   ThreadCache* ForThisThread(int slot) noexcept;
 
+  // Leaves large blocks for the next allocation to merge. Where one thread allocates and another
+  // frees, the pool's lock and records then stay on one core.
+  void FreeLater(Block* list) noexcept {
+    while (list != nullptr) freed_.Push(std::exchange(list, list->link));
+  }
+
   // These need the pool's spin lock.
+  Block* TakeFreed() { return freed_.top() == nullptr ? nullptr : freed_.TakeAll(); }
   std::size_t CachedBytes() const;
   // False if there are enough batches already.
   bool PutBatch(std::size_t size_class, Block* batch);
@@ -214,11 +230,12 @@ class CacheSet {
 
  private:
   ThreadCache* Adopt(int slot) noexcept;
- void SetPaused(bool paused);
+  void SetPaused(bool paused);
 
   SpinLock adding_;  // A new cache starts paused or not, as the others are.
- alignas(64) std::atomic<bool> paused_{false};
+  alignas(64) std::atomic<bool> paused_{false};
   std::atomic<ThreadCache*> first_{nullptr};
+  alignas(64) AtomicStack<Block, &Block::link> freed_;
   alignas(64) std::size_t batch_bytes_ = 0;
   std::array<Block*, kSizeClasses> batches_ = {};
 };
@@ -230,8 +247,8 @@ using CacheTable = std::array<ThreadCache*, kPoolSlots>;
 extern constinit thread_local CacheTable* this_thread_caches
     __attribute__((tls_model("initial-exec")));
 
-// The first two of those again, for the shortest paths. Either may be null at any time, and both are
-// while the thread has chosen an arena.
+// The first two of those again, for the shortest paths. Either may be null at any time, and both
+// are while the thread has chosen an arena.
 extern constinit thread_local std::array<ThreadCache*, 2> this_thread_host_caches
     __attribute__((tls_model("initial-exec")));
 

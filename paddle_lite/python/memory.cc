@@ -24,7 +24,7 @@ struct Field {
 constexpr std::array<Field, 9> kFields = {{
     {"allocated", &Stats::allocated, "Live blocks, at their rounded sizes."},
     {"reserved", &Stats::reserved, "All that the pool holds. Never above the limit."},
-    {"peak_allocated", &Stats::peak_allocated, "It may fall short by 2 MiB a thread."},
+    {"peak_allocated", &Stats::peak_allocated, "Short by at most 64 MiB or limit / 256."},
     {"peak_reserved", &Stats::peak_reserved, "The most that has been reserved."},
     {"limit", &Stats::limit, "The most that may be reserved."},
     {"system_allocations", &Stats::system_allocations, "How often the pool has grown."},
@@ -81,7 +81,7 @@ void BindMemory(nb::module_& module) {
       [](PlaceArg place) {
         return ResultWithoutGil([where = ToPlace(place)] { return memory::Release(where); });
       },
-      "place"_a, "Returns the pool's idle chunks to the system, and gives their bytes.");
+      "place"_a, "Returns the pool's idle memory to the system, and gives their bytes.");
   module.def(
       "set_memory_limit",
       [](PlaceArg place, std::size_t nbytes) {

@@ -16,6 +16,8 @@ NB_MODULE(_core, module) {
   module.def("_check_torch_version", python::CheckTorchVersion, "For paddle_lite.torch.");
   python::BindStreams(module);
   python::BindMemory(module);
+  python::BindArenas(module);
+  python::BindTorchAllocator(module);
   python::BindTensor(module);
   python::BindFactories(module);
   python::BindCheckpoints(module);

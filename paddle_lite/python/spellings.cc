@@ -20,6 +20,7 @@ constexpr Spelling kSpellings[] = {
     {"a HostView", "a host view"},
     {"a Clone", "a clone()"},
     {"give Add", "give add()"},
+    {"Wake the arena first", "Call the arena's wake() first"},
     {"Reload brings", "reload() brings"},
     {"To(CPUPlace())", "to('cpu')"},
     {"HostView()", "host_view()"},

@@ -10,6 +10,7 @@
 
 #include "tests/cuda_sim/control.h"
 #include "tests/cuda_sim/fixture.h"
+#include "tests/cuda_sim/virtual_fixture.h"
 
 namespace cuda_sim {
 namespace {
@@ -83,6 +84,21 @@ class TsanRaceDeathTest : public RaceDeathTest {
     RaceDeathTest::SetUp();
   }
 };
+
+TEST_F(RaceDeathTest, UnmappingIsNoFence) {
+  ExpectRace(
+      [&](bool ordered) {
+        Reservation range(1);
+        range.Map(0, 1);
+        range.Allow(0, 1);
+        cudaMemsetAsync(range.Pointer(0), 0, kSize, first_);
+        if (ordered) cudaStreamSynchronize(first_);
+        range.Unmap(0);
+        if (!ordered) std::exit(0);  // The reservation's end would report the sticky error.
+      },
+      Line(OnStream("cudaMemsetAsync"), "writes 1000") +
+          Line("cuMemUnmap on the host", "frees 2097152"));
+}
 
 TEST_F(RaceDeathTest, TwoStreamsWhoseFirstHappenedToRun) {
   ExpectRace(

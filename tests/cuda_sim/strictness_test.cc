@@ -12,6 +12,7 @@
 
 #include "tests/cuda_sim/control.h"
 #include "tests/cuda_sim/fixture.h"
+#include "tests/cuda_sim/virtual_fixture.h"
 
 namespace cuda_sim {
 namespace {
@@ -40,6 +41,26 @@ class FreshProcessDeathTest : public testing::Test {
     EXPECT_EXIT(std::exit(body() ? 0 : 1), testing::ExitedWithCode(0), "^$");
   }
 };
+
+TEST_F(Strictness, AMappingHoldsGarbageAndIsClosedUntilItIsOpened) {
+  Reservation range(2);
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_DRIVER_OK(range.Map(0, 1));
+    EXPECT_STATUS(cudaMemset(range.Pointer(0), 0, 1), cudaErrorInvalidValue);
+    EXPECT_DRIVER_OK(range.Allow(0, 1));
+    EXPECT_NE(Download(range.Pointer(0), nullptr), Bytes(kSize, 0));
+    EXPECT_OK(cudaMemset(range.Pointer(0), 0, kSize));
+    EXPECT_STATUS(cudaMemset(range.Pointer(1) - 1, 0, 2), cudaErrorInvalidValue);
+    EXPECT_STATUS(cudaFree(range.Pointer(0)), cudaErrorInvalidValue);
+    EXPECT_OK(cudaDeviceSynchronize());
+    EXPECT_OK(cudaSetDevice(1));
+    char byte = 0;
+    EXPECT_STATUS(cudaMemcpy(&byte, range.Pointer(0), 1, cudaMemcpyDefault), cudaErrorInvalidValue);
+    EXPECT_OK(cudaSetDevice(0));
+    range.Unmap(0);
+    EXPECT_STATUS(cudaMemset(range.Pointer(0), 0, 1), cudaErrorInvalidValue);
+  }
+}
 
 TEST_F(Strictness, FreshMemoryHoldsGarbageAroundWhatIsWritten) {
   constexpr std::size_t kLarge = 300000;

@@ -10,8 +10,9 @@ namespace {
 TEST(CudaErrors, AStickyOneSaysThatTheProcessMustRestart) {
   SKIP_WITHOUT_SIMULATOR();
   InFreshProcess([] {
+    ASSERT_TRUE(MapsPages(kGpu0));
     const auto message = [](int code) -> std::string {
-      cuda_sim::FailNth("cudaMalloc", 1, code);
+      cuda_sim::FailNth("cuMemCreate", 1, code);
       try {
         memory::Alloc(kGpu0, 1);
       } catch (const Error& error) {

@@ -51,9 +51,13 @@ TEST_P(Limits, TheErrorTellsExhaustionFromFragmentation) {
   const auto ask = [] { Alloc(GetParam(), 2 * kMiB); };
   EXPECT_TRUE(Throws(kExhausted,
                      {"Out of memory on " + ToString(GetParam()), "asked for 2 MiB",
-                      "32 MiB of 32 MiB in use", "exhausted", "SetLimit"},
+                      "32 MiB of 32 MiB in use", "exhausted, and 2 MiB short", "SetLimit"},
                      ask));
   for (std::size_t i = 0; i < blocks.size(); i += 2) blocks[i].reset();
+  if (is_cpu_place(GetParam())) {
+    EXPECT_NO_THROW(Alloc(GetParam(), 16 * kMiB));  // Its pages are smaller than the holes.
+    return;
+  }
   EXPECT_TRUE(
       Throws(kExhausted, {"16 MiB of 32 MiB", "largest free block 1 MiB", "fragmented"}, ask));
   EXPECT_NO_THROW(Alloc(GetParam(), kMiB));
@@ -211,7 +215,7 @@ TEST(Limit, AFullDeviceIsToldFromAFullPoolAndTheNextCallWorks) {
   SKIP_WITHOUT(kGpu0);
   const std::size_t device = GetStats(kGpu0).limit;
   SetLimit(kGpu0, 4 * device);
-  EXPECT_TRUE(Throws(kExhausted, {"cudaMalloc refused"}, [&] { Alloc(kGpu0, 2 * device); }));
+  EXPECT_TRUE(Throws(kExhausted, {"cuMemCreate refused"}, [&] { Alloc(kGpu0, 2 * device); }));
   EXPECT_EQ(ToVector<int>(FromVector(std::vector{7}, kGpu0)), std::vector{7});
 }
 

@@ -109,7 +109,7 @@ TEST_P(Pools, WhatAnotherThreadFreedIsReusedCountedAndDrained) {
     for (int i = 0; i < count; ++i) blocks.push_back(Alloc(place, 64 * kKiB));
   };
   for (int round = 0; round < 4; ++round) {
-    allocate(80);  // More than two caches hold.
+    allocate(80);
     std::set<void*> distinct;
     for (const Allocation& block : blocks) distinct.insert(block.ptr());
     EXPECT_EQ(distinct.size(), 80);
@@ -180,9 +180,10 @@ TEST(Pool, TheGpuFractionIsReservedAtFirstUseAndIsNoLimit) {
     SetFlag("fraction_of_gpu_memory_to_use", "0.0625");
     const std::size_t share = GetStats(kGpu0).limit / 16;
     const Allocation small = Alloc(kGpu0, 100);
+    const std::size_t ahead = GetStats(kGpu0).reserved;
     const Allocation large = Alloc(kGpu0, 20 * kMiB);
-    EXPECT_EQ(GetStats(kGpu0).system_allocations, 1);
-    EXPECT_NEAR(GetStats(kGpu0).reserved, share, share / 4.0);
+    EXPECT_EQ(GetStats(kGpu0).reserved, ahead);
+    EXPECT_NEAR(ahead, share, share / 4.0);
     EXPECT_NO_THROW(Alloc(kGpu0, 2 * share));
   });
 }

@@ -96,6 +96,7 @@ TEST_P(FlagSaverTest, RestoresEveryFlag) {
       {"fraction_of_cpu_memory_to_use", "0.75"},
       {"gpu_memory_limit_mb", "32"},
       {"fraction_of_gpu_memory_to_use", "0.5"},
+      {"gpu_memory_backend", "malloc"},
       {"use_system_allocator", "true"},
       {"init_allocated_mem", "true"},
       {"collective_backend", "symmetric"},

@@ -12,3 +12,9 @@ foreach(call mmap mprotect mlock2 posix_memalign pthread_create close fsync link
              _Znwm _Znam _ZnwmSt11align_val_t _ZnamSt11align_val_t)
   target_link_options(fault_test PRIVATE LINKER:--wrap=${call})
 endforeach()
+
+# The same on cudaMalloc's chunks.
+foreach(test safety_test fault_test)
+  add_test(NAME ${test}_on_chunks COMMAND pl_cuda_sim --no_virtual_memory -- $<TARGET_FILE:${test}>)
+  set_tests_properties(${test}_on_chunks PROPERTIES ENVIRONMENT PADDLE_LITE_EXPECT_SIM=1 COST 1)
+endforeach()

@@ -12,6 +12,7 @@
 #include "platform/base/bytes.h"
 #include "platform/cuda/runtime.h"
 #include "tests/cuda_sim/control.h"
+#include "tests/support/support.h"
 
 namespace paddle_lite::test {
 namespace {
@@ -38,14 +39,16 @@ ProgramThread::ProgramThread(std::uint64_t seed) : random_(seed) {}
 
 void ProgramThread::Run(int operations) {
   static constexpr std::pair<void (ProgramThread::*)(), int> kWeights[] = {
-      {&ProgramThread::Create, 8},     {&ProgramThread::WrapOwnMemory, 3},
-      {&ProgramThread::MakeView, 6},   {&ProgramThread::Drop, 8},
-      {&ProgramThread::Convert, 10},   {&ProgramThread::Copy, 20},
-      {&ProgramThread::Clone, 4},      {&ProgramThread::Fill, 8},
-      {&ProgramThread::Norm, 2},       {&ProgramThread::Multiply, 2},
-      {&ProgramThread::OwnFill, 5},    {&ProgramThread::OwnCopy, 5},
-      {&ProgramThread::Read, 6},       {&ProgramThread::WriteOnHost, 6},
-      {&ProgramThread::UseStreams, 4}, {&ProgramThread::SteerPool, 3}};  // They add up to 100.
+      {&ProgramThread::Create, 5},        {&ProgramThread::WrapOwnMemory, 3},
+      {&ProgramThread::MakeView, 6},      {&ProgramThread::Drop, 8},
+      {&ProgramThread::Convert, 10},      {&ProgramThread::Copy, 16},
+      {&ProgramThread::Clone, 4},         {&ProgramThread::Fill, 8},
+      {&ProgramThread::Norm, 2},          {&ProgramThread::Multiply, 2},
+      {&ProgramThread::OwnFill, 5},       {&ProgramThread::OwnCopy, 5},
+      {&ProgramThread::Read, 6},          {&ProgramThread::WriteOnHost, 6},
+      {&ProgramThread::UseStreams, 4},    {&ProgramThread::SteerPool, 3},
+      {&ProgramThread::CreateInArena, 4}, {&ProgramThread::Sleep, 2},
+      {&ProgramThread::Discard, 1}};  // They add up to 100.
   for (; operations > 0; --operations) {
     const auto* choice = kWeights;
     for (int draw = Below(100); draw >= choice->second; ++choice) draw -= choice->second;
@@ -320,7 +323,7 @@ void ProgramThread::OwnFill() {
   view.SetAll(0);
 }
 
-// Copies a row to or from a device with the application's own calls, into a new tensor.
+// Copies a row to or from a device through raw pointers, into a new tensor.
 void ProgramThread::OwnCopy() {
   const Modelled from = Crop(Pick(false), 1, kLongestSide);
   const Tensor& source = from.tensor();
@@ -333,8 +336,8 @@ void ProgramThread::OwnCopy() {
   LetOthersRun();
   const std::size_t width = SizeOf(source.dtype());
   for (const std::ptrdiff_t offset : from.Offsets()) {
-    cuda::QueueCopy(RefOf(stream), place, std::exchange(to, to + width), source.place(),
-                    data + offset, width);
+    memory::CopyAsync(place, std::exchange(to, to + width), source.place(), data + offset, width,
+                      stream);
   }
   Keep(Modelled(result, from.Values()));
 }
@@ -370,6 +373,56 @@ void ProgramThread::SteerPool() {
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kPreconditionNotMet) throw;
   }
+}
+
+const memory::Arena& ProgramThread::AnyArena() {
+  if (arenas_.size() < 3) return arenas_.emplace_back(AnyPlace());
+  return arenas_[Below(arenas_.size())];
+}
+
+void ProgramThread::CreateInArena() {
+  const auto in_use = AnyArena().Use();
+  for (int i = 0; i < 2; ++i) Create();
+  Clone();
+}
+
+bool ProgramThread::SleepAndWake(const memory::Arena& arena, bool discard) {
+  try {
+    arena.Sleep({.discard = discard});
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kUnimplemented || MapsPages(arena.place())) throw;
+    return false;
+  }
+  try {
+    if (OneIn(2)) Drop();
+    if (OneIn(2)) SteerPool();
+    Create();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kResourceExhausted) throw;
+  }
+  // Other threads may lower the limit again.
+  while (arena.asleep()) {
+    try {
+      arena.Wake();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kResourceExhausted) throw;
+      memory::SetLimit(arena.place(), 256 * kMiB);
+    }
+  }
+  return true;
+}
+
+void ProgramThread::Sleep() { SleepAndWake(AnyArena(), /*discard=*/false); }
+
+void ProgramThread::Discard() {
+  const memory::Arena arena(AnyPlace());
+  const auto make = [&] {
+    const auto in_use = arena.Use();
+    return Full({2, kLongestSide}, 1, AnyDType(), arena.place(), MaybeStreamOn(arena.place()));
+  };
+  const Modelled view(make());
+  view.SetAll(SleepAndWake(arena, /*discard=*/true) ? 0 : 1);
+  Keep(view);
 }
 
 }  // namespace paddle_lite::test

@@ -6,6 +6,7 @@
 #include <random>
 #include <vector>
 
+#include "memory/arena.h"
 #include "platform/cuda/runtime.h"
 #include "platform/stream.h"
 #include "tests/safety/model.h"
@@ -53,6 +54,9 @@ class ProgramThread {
   Modelled Crop(const Modelled& view, int rows, int columns);
   void Keep(const Modelled& view);
   void Check(const Modelled& view);
+  const memory::Arena& AnyArena();
+  // Sleeps, lets other work take the memory, and wakes. False if the place cannot.
+  bool SleepAndWake(const memory::Arena& arena, bool discard);
 
   // Operations.
   void Create();
@@ -71,8 +75,13 @@ class ProgramThread {
   void WriteOnHost();
   void UseStreams();
   void SteerPool();
+  void CreateInArena();
+  void Sleep();
+  void Discard();
 
   std::mt19937_64 random_;
+  // While this thread runs, no other has their tensors.
+  std::vector<memory::Arena> arenas_;
   std::vector<Modelled> products_;  // Their values are too large for the other dtypes.
 };
 

@@ -20,8 +20,9 @@ constexpr DType kFloat = DType::kFloat32;
 std::vector<Fault> CudaFaults() {
   std::vector<Fault> faults = {{"*", cudaErrorUnknown}};
   for (const char* call :
-       {"cudaMalloc", "cudaHostAlloc", "cudaSetDevice", "cudaStreamCreateWithFlags",
-        "cudaEventCreateWithFlags", "cudaLaunchKernel", "cublasCreate_v2"}) {
+       {"cuMemAddressReserve", "cuMemCreate", "cuMemMap", "cuMemSetAccess", "cudaMalloc",
+        "cudaHostAlloc", "cudaSetDevice", "cudaStreamCreateWithFlags", "cudaEventCreateWithFlags",
+        "cudaLaunchKernel", "cublasCreate_v2"}) {
     faults.push_back({call, cudaErrorMemoryAllocation, ErrorCode::kResourceExhausted});
   }
   faults.push_back({"*", cudaErrorIllegalAddress, ErrorCode::kExternal, /*sticky=*/true});
@@ -262,6 +263,41 @@ void Prefetching(Trial& trial) {
   Expect(trial, other, {3});
 }
 
+// After each refusal the arena must be as it was.
+void Sleeping(Trial& trial) {
+  std::optional<memory::Arena> arena;
+  trial.Do([&] { arena.emplace(kGpu0); });
+  const auto make = [&](std::int64_t count) {
+    return Make(trial, [&] {
+      const auto in_use = arena->Use();
+      return Empty({count}, kFloat, kGpu0).Slice(0, 1);
+    });
+  };
+  const Tensor small = make(1);
+  const Tensor large = make(70'000);
+  trial.Do([&] { small.Fill(1); });
+  trial.Do([&] { large.Fill(2); });
+  const auto change = [&](const std::function<void()>& call) {
+    const bool before = arena->asleep();
+    trial.Do([&] {
+      EXPECT_EQ(arena->asleep(), before);
+      try {
+        call();
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::kUnimplemented) throw;
+      }
+    });
+  };
+  change([&] { arena->Sleep(); });
+  EXPECT_EQ(arena->asleep(), MapsPages(kGpu0));
+  change([&] { arena->Wake(); });
+  Expect(trial, small, {1});
+  Expect(trial, large, {2});
+  change([&] { arena->Sleep({.discard = true}); });
+  change([&] { arena->Wake(); });
+  Expect(trial, large, {MapsPages(kGpu0) ? 0.F : 2.F});
+}
+
 void FirstUse(Trial& trial) {
   SetFlag("fraction_of_gpu_memory_to_use", "0.001");
   const Tensor host = Make(trial, [] { return FromVector({1.F, 2.F}, kPinned); });
@@ -321,7 +357,8 @@ constexpr Named kScenarios[] = {{"Events", Events},
                                 {"Wrapping", Wrapping},
                                 {"Offloading", Offloading},
                                 {"Prefetching", Prefetching},
-                                {"Limits", Limits}};
+                                {"Limits", Limits},
+                                {"Sleeping", Sleeping}};
 INSTANTIATE_TEST_SUITE_P(, CudaFaultTest, testing::ValuesIn(kScenarios),
                          testing::PrintToStringParamName());
 

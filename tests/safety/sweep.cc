@@ -74,6 +74,7 @@ void EmptyPools() {
     }
     memory::SetOutOfMemoryCallback(place, nullptr);
     memory::SetLimit(place, 0);
+    memory::Release(place);  // A lost device may have left a mapping in an empty range.
     EXPECT_TRUE(slot.load()->CheckInvariants()) << place;
     // A small limit makes small chunks, which are quicker to fill with the simulator's garbage.
     memory::SetLimit(place, is_cuda_pinned_place(place) ? 2 * kMiB : 256 * kMiB);
@@ -225,6 +226,9 @@ void Trial::Do(const std::function<void()>& action) {
 bool Trial::DeviceIsLost() const { return fault_.sticky && !FailedCudaCall().empty(); }
 
 void Sweep(Scenario scenario, const std::vector<Fault>& faults) {
+  for (const Place place : {kGpu0, kGpu1}) {
+    if (Exists(place)) MapsPages(place);  // A fault in its set-up would last.
+  }
   CudaResources held = Settle();
   FailEachInTurn(faults,
                  [&](const Fault& fault, int nth) { return RunOnce(scenario, fault, nth, held); });

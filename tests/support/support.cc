@@ -6,6 +6,8 @@
 #include <fstream>
 #include <thread>
 
+#include "memory/pool/pool_registry.h"
+
 namespace paddle_lite::test {
 namespace {
 
@@ -23,6 +25,16 @@ void SkipButGoOn() { GTEST_SKIP() << "one of its checks needs the simulator's co
 }  // namespace
 
 bool Exists(Place place) { return !is_gpu_place(place) || place.device() < CUDADeviceCount(); }
+
+bool MapsPages(Place place) {
+  try {
+    memory::PoolOf(place).RequirePages("");
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kUnimplemented) throw;
+    return false;
+  }
+}
 
 const Stream& ContextStream(Place place) {
   return DeviceContextPool::Instance().Get(place).stream();

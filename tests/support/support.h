@@ -40,6 +40,8 @@ inline constexpr bool kSanitized = false;
 #endif
 
 bool Exists(Place place);
+// Whether the pool of the place maps pages, as an arena needs to sleep.
+bool MapsPages(Place place);
 const Stream& ContextStream(Place place);
 
 // "cpu", "pinned" or "cuda0", for test names.

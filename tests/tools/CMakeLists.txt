@@ -4,6 +4,13 @@ if(PADDLE_LITE_BUILD_TOOLS)
   target_compile_definitions(tools_test PRIVATE
     PADDLE_LITE_RECORDINGS="${CMAKE_CURRENT_SOURCE_DIR}/recordings")
   add_dependencies(tools_test pl_bandwidth pl_info pl_replay)
+  if(PADDLE_LITE_HAS_CUDA AND NOT PADDLE_LITE_SANITIZE)
+    paddle_lite_add_test_program(trace_limits_test trace_limits_test.cc)
+    target_link_libraries(trace_limits_test PRIVATE paddle_lite_trace)
+    target_compile_definitions(trace_limits_test PRIVATE
+      PADDLE_LITE_TRACES="${PROJECT_SOURCE_DIR}/tools/compare/traces")
+    add_test(NAME trace_limits_test COMMAND pl_cuda_sim -- $<TARGET_FILE:trace_limits_test>)
+  endif()
   add_test(NAME pl_launch_test
     COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/pl_launch_test.sh $<TARGET_FILE:pl_launch>)
 endif()

@@ -174,6 +174,20 @@ TEST(Commands, TheSmallestLimitOfADeviceHoldsWithAndWithoutAMargin) {
   }
 }
 
+TEST(Commands, APlainTraceIsModelledOnADeviceThatIsNotThere) {
+  const TempFolder folder;
+  const std::string command = "CUDA_VISIBLE_DEVICES= pl_replay --place=cuda:0 --trace=" +
+                              folder.Write("two.trace", "a 1 3145728\na 2 100\n");
+  // Large and small blocks have pages of their own, until the limit makes them share.
+  const nlohmann::json report = Report(command);
+  EXPECT_EQ(report["modelled"], true);
+  EXPECT_EQ(report["smallest_limit"], 4 * kMiB);
+  EXPECT_EQ(Report(command + " --limit_mb=64")["peak_reserved"], 6 * kMiB);
+  EXPECT_TRUE(Ends(0, "Smallest limit that fits  4 MiB", command));
+  EXPECT_TRUE(Ends(1, "two.trace:2: Out of memory on cuda:0", command + " --limit_mb=3"));
+  EXPECT_TRUE(Ends(0, "Smallest limit that fits  4 MiB", command + " --place=cpu"));
+}
+
 TEST(Commands, ReplaySaysWhenTheModelCannotExplainAFailure) {
   const TempFolder folder;
   const auto replay = [&](std::size_t limit) {
@@ -223,7 +237,10 @@ TEST(Commands, ReplayReadsVersion1WithoutAGpu) {
   EXPECT_EQ(device["limit"], 256 * kMiB);
   EXPECT_EQ(device["last_failure"]["line"], 140);
   EXPECT_EQ(device["last_failure"]["bytes"], 24 * kMiB + 1000);
-  EXPECT_GT(device["smallest_limit"], 256 * kMiB);
+  // It was recorded on chunks. On pages it would not have failed.
+  EXPECT_LT(device["smallest_limit"], 200 * kMiB);
+  EXPECT_GT(Report(command + " --gpu_memory_backend=malloc")["places"][1]["smallest_limit"],
+            256 * kMiB);
   EXPECT_TRUE(
       Ends(0, "Replayed on a model of the cuda:0 pool", command + " --place=gpu:0 --limit_mb=999"));
   EXPECT_TRUE(Ends(1, "--limit_mb needs --place", command + " --limit_mb=999"));

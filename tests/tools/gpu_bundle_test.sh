@@ -33,13 +33,26 @@ expect 0 'skipped, as' env CUDA_VISIBLE_DEVICES= "$build/bin/pl_gpu_bench" --ben
 
 sim=("$build/bin/pl_cuda_sim" --devices=1)
 expect 0 'first two devices.*pl_load_test: ok' "${sim[@]}" --devices=3 -- "$bundle/run.sh" --only=pl_load
-expect 0 'PASSED on the simulator: 5 steps' "${sim[@]}" -- "$bundle/run.sh" --only='conformance|bench'
+expect 0 'PASSED on the simulator: 6 steps' "${sim[@]}" -- "$bundle/run.sh" --only='conformance|bench'
 expect 0 '^THIS IS THE SIMULATOR.*Card +Simulated GPU 0.*[1-9] skipped: This rule needs two' \
   cat gpu_report.txt
 for pair in Alloc/device.*cudaMallocAsync Copy/to_pageable.*cudaMemcpy Kernel/Norm.*copy \
-  Load/warm.*pinned_upload; do
+  Load/warm.*pinned_upload Pages/grow.*cudaMalloc Pages/{sleep,wake}/kept.*cudaMemcpy; do
   expect 0 '' grep -E "SIMULATED/$pair +[0-9.]+\$" gpu_report.txt
 done
+
+expect 0 'trace_peaks: SKIPPED.*there is no absent.*0 steps.*Skipped: trace_peaks' \
+  env PYTHON=absent "${sim[@]}" -- "$bundle/run.sh" --only=trace_peaks
+# PyTorch cannot load beside the simulator. This one never frees, and the decoding trace asks for
+# more than ten times its peak in all.
+cat >torch.py <<'END'
+import types
+__version__, uint8, sizes = "stand-in", None, []
+cuda = types.SimpleNamespace(is_available=lambda: True, max_memory_reserved=lambda _: sum(sizes))
+def empty(size, dtype, device): sizes.append(size)
+END
+expect 0 'trace_peaks: ok.*decode +309 +1\.[0-9]+ +1\.0[0-4][0-9]( +[1-9][0-9]+\.[0-9]+){2}' \
+  env PYTHONPATH="$scratch" "${sim[@]}" -- "$bundle/run.sh" --only=trace_peaks
 
 if [[ -f $build/data/digits.csv && -x $build/bin/train_classifier ]]; then
   expect 0 'example_training: ok.*Held-out accuracy' \

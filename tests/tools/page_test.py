@@ -145,7 +145,7 @@ class PageTest(unittest.TestCase):
         lines = [f"a {i} {2 * MIB}" for i in range(16)] + [f"f {i}" for i in range(0, 16, 2)]
         lines += [f"a x{i} {MIB + 64}" for i in range(8)] + [f"a large {3 * MIB}"]
         trace.write_text("\n".join(lines))
-        self.show("fragmented", trace, "--place=cpu", "--limit_mb=32", status=1)
+        self.show("fragmented", trace, "--place=cuda:63", "--limit_mb=32", status=1)
         each = self.browser.each
         self.assertEqual(each("h2"), ["cpu Out of memory"])
         self.assertRegex(each(".failure")[0], "line 33.*asked for 3 MiB.*fragmented")

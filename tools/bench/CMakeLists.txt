@@ -6,7 +6,8 @@ paddle_lite_unity(pl_bench)
 target_link_libraries(pl_bench PRIVATE paddle_lite_internal benchmark::benchmark)
 
 if(PADDLE_LITE_HAS_CUDA)
-  add_executable(pl_gpu_bench main.cc gpu/alloc.cc gpu/copy.cc gpu/gpu_bench.cc gpu/kernels.cc gpu/load.cc)
+  add_executable(pl_gpu_bench
+    main.cc gpu/alloc.cc gpu/copy.cc gpu/gpu_bench.cc gpu/kernels.cc gpu/load.cc gpu/pages.cc)
   paddle_lite_unity(pl_gpu_bench)
   target_link_libraries(pl_gpu_bench PRIVATE paddle_lite_internal benchmark::benchmark)
 endif()

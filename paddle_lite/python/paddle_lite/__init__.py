@@ -6,6 +6,7 @@ Wherever a call takes a tensor, any DLPack producer serves, without a copy.
 # The first must run before the extension loads.
 from . import _cuda_runtime, typing  # noqa: F401
 from ._core import (
+    Arena,
     Event,
     MemoryStats,
     Offloader,
@@ -37,6 +38,7 @@ from ._core import (
 )
 
 __all__ = [
+    "Arena",
     "Event",
     "MemoryStats",
     "Offloader",

@@ -16,9 +16,10 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from . import _core
 from ._gloo import GlooEngine
+from ._torch_arena import use_arena
 from .typing import Backend
 
-__all__ = ["all_reduce_hook", "clip_grad_norm_", "group_from_torch"]
+__all__ = ["all_reduce_hook", "clip_grad_norm_", "group_from_torch", "use_arena"]
 
 _core._check_torch_version()
 

@@ -170,7 +170,7 @@ TEST(PrefetcherOrderTest, EachUploadIsFreeToOverlapThePreviousLayersWork) {
     const Stream compute(kGpu0);
     const Stream copies(kGpu0);
     Prefetcher walk(model.states, model.kinds, 2 * kLayerBytes, {.stream = copies});
-    const std::int64_t mallocs = cuda_sim::CallCount("cudaMalloc");
+    const std::int64_t mallocs = cuda_sim::CallCount("cuMemCreate");
     std::vector<cuda_sim::LoggedWork> transfers;
     std::vector<cuda_sim::LoggedWork> work;
     {
@@ -189,7 +189,7 @@ TEST(PrefetcherOrderTest, EachUploadIsFreeToOverlapThePreviousLayersWork) {
         }
       }
     }
-    EXPECT_EQ(cuda_sim::CallCount("cudaMalloc"), mallocs);
+    EXPECT_EQ(cuda_sim::CallCount("cuMemCreate"), mallocs);
     ASSERT_EQ(work.size(), kLayers);
     ASSERT_EQ(transfers.size(), read_only ? kLayers : 2 * kLayers);
     // Once both slots are full, a writable layer's download comes before each upload.

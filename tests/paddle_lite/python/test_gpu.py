@@ -8,7 +8,7 @@ import torch
 from processes import run, run_ddp_job
 
 import paddle_lite as pl
-from paddle_lite.torch import clip_grad_norm_
+from paddle_lite.torch import clip_grad_norm_, use_arena
 
 GPU = "cuda:0"
 COUNT = 1 << 20
@@ -144,6 +144,46 @@ class WithPyTorch(unittest.TestCase):
                 pl.global_norm(tensor, GPU)
         graph.replay()
         self.assert_all(tensor, 1)
+
+    def test_an_unmodified_models_weights_and_graph_survive_a_sleep(self):
+        arena = pl.Arena(GPU)
+        with use_arena(arena):
+            model = torch.nn.Linear(8192, 8192, device=GPU).requires_grad_(False)
+        size = model.weight.nbytes
+        x, graph = torch.randn(4, 8192, device=GPU), torch.cuda.CUDAGraph()
+        expected = model(x)
+        with torch.cuda.graph(graph):
+            y = model(x)
+
+        held, free = pl.memory_stats(GPU).reserved, torch.cuda.mem_get_info()[0]
+        arena.sleep()
+        self.assertLessEqual(pl.memory_stats(GPU).reserved, held - size)
+        self.assertGreaterEqual(torch.cuda.mem_get_info()[0], free + size)
+        with self.assertRaisesRegex(RuntimeError, "asleep"):
+            pl.global_norm(model.weight, GPU)
+        arena.wake()
+        graph.replay()
+        torch.testing.assert_close(y, expected)
+
+        arena.sleep(discard=True)
+        arena.wake()
+        self.assert_all(model.weight, 0)
+
+    def test_an_arena_gets_back_what_pytorch_drops_and_explains_a_refusal(self):
+        arena, before = pl.Arena(GPU), pl.memory_stats(GPU)
+        with use_arena(arena):
+            kept = torch.ones(8 * COUNT, device=GPU)
+            torch.ones(8 * COUNT, device=GPU)
+        self.assertEqual(pl.memory_stats(GPU).allocated, before.allocated + kept.nbytes)
+        del kept
+        torch.cuda.empty_cache()
+        self.assertEqual(pl.memory_stats(GPU).allocated, before.allocated)
+
+        self.addCleanup(pl.set_memory_limit, GPU, before.limit)
+        pl.set_memory_limit(GPU, before.reserved + 64 * COUNT)
+        with self.assertRaises(torch.OutOfMemoryError) as raised, use_arena(arena):
+            torch.empty(before.reserved + 128 * COUNT, dtype=torch.uint8, device=GPU)
+        self.assertIn("set_memory_limit", raised.exception.__notes__[0])
 
     def test_either_import_order_works_and_exits_quietly(self):
         for order in ("paddle_lite as pl, torch", "torch, paddle_lite as pl"):

@@ -37,6 +37,7 @@ TEST(IpcMemory, GrowingAllocationsDoNotWaitForASignal) {
       });
       // With nothing to wait for, the pool gives back the chunks that it has outgrown.
       const std::size_t reserved = memory::GetStats(pool).reserved;
+      ContextStream(place).Wait();
       memory::Alloc(pool, 38 * kMiB);
       EXPECT_LT(memory::GetStats(pool).reserved, reserved);
     }
