@@ -15,11 +15,11 @@ struct Stats {
   std::size_t allocated = 0;
   // All that the pool holds: live, cached, free and not yet reusable. Never above the limit.
   std::size_t reserved = 0;
-  // May fall short by what the thread caches hold: at most 2 MiB a thread.
+  // May fall short by 1/256 of the limit or 64 MiB, whichever is less.
   std::size_t peak_allocated = 0;
   std::size_t peak_reserved = 0;
   std::size_t limit = 0;
-  // How often the pool has taken memory from the system.
+  // How many mappings, handles and chunks the pool has taken from the system.
   std::size_t system_allocations = 0;
 
   // What the reserved bytes of a host place are. Only `cuda_pinned` speeds up transfers.
@@ -36,8 +36,8 @@ PADDLE_LITE_API std::size_t Used(Place place);
 // Lowers both peaks to their present values.
 PADDLE_LITE_API void ResetPeaks(Place place);
 
-// Returns idle chunks to the system and reports the bytes released. A block that a stream may
-// still touch is not idle.
+// Returns the pages and chunks that hold no live block to the system, and reports their bytes. It
+// leaves a block that a stream may still touch.
 PADDLE_LITE_API std::size_t Release(Place place);
 
 // Bounds the reserved bytes from now on, 0 meaning none at all, until the next SetLimit or a

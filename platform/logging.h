@@ -8,7 +8,7 @@
 namespace paddle_lite {
 
 enum class LogLevel {
-  kDebug,    // Pool events: chunks reserved and released, limits changed, requests refused.
+  kDebug,    // Pool events: memory reserved and released, limits changed, requests refused.
   kWarning,  // The library carries on, but not as asked.
   kError,    // A failure that has no caller to throw to.
 };

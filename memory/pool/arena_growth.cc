@@ -117,7 +117,7 @@ Block* PoolArena::MapAndHandOut(Block* block, Request& request, Region ahead,
     const auto map = [&](std::size_t bytes) {
       return mappings_.Map(bytes == TotalOf(least) ? least : wanted);
     };
-    if (budget_.Obtain(request, Refusal::kByPages, TotalOf(least), TotalOf(wanted), make_room,
+    if (budget_.Obtain(request, RefusedBy::kPages, TotalOf(least), TotalOf(wanted), make_room,
                        map)) {
       return FinishTaking(block);
     }
@@ -147,7 +147,7 @@ bool PoolArena::AddRange(Request& request, const MakeRoom& make_room, bool small
       range.size = std::max(least, RoundUp(range.size / 16, unit));
     } else if (!make_room || !(*make_room)(SIZE_MAX)) {
       // A device's own arena can turn to chunks.
-      request.refusal = on_device && is_own_ ? Refusal::kNone : Refusal::kByPages;
+      request.refused_by = on_device && is_own_ ? RefusedBy::kNone : RefusedBy::kPages;
       return false;
     }
   }
@@ -180,7 +180,7 @@ Block* PoolArena::GrowByChunk(Request& request, const MakeRoom& make_room) {
     block = AddChunk(bytes, need.small, request.size);
     return block != nullptr;
   };
-  if (!budget_.Obtain(request, Refusal::kByAllocator, RoundUp(request.size, granule),
+  if (!budget_.Obtain(request, RefusedBy::kAllocator, RoundUp(request.size, granule),
                       ChunkBytes(need), make_room, add)) {
     return nullptr;
   }
@@ -235,7 +235,7 @@ bool PoolArena::MapAgain(Request& request, std::span<const Region> runs,
   }
   const std::size_t bytes = TotalOf(gaps);
   const auto map = [&](std::size_t /*bytes*/) { return mappings_.Map(gaps); };
-  if (!budget_.Obtain(request, Refusal::kByPages, bytes, bytes, make_room, map)) return false;
+  if (!budget_.Obtain(request, RefusedBy::kPages, bytes, bytes, make_room, map)) return false;
   const std::lock_guard lock(budget_.lock);
   unmapped_ = false;
   budget_.HandOut(taken_bytes_);

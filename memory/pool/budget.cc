@@ -14,7 +14,8 @@ constexpr int kMostFruitlessCalls = 64;
 // The pools whose callbacks this thread is inside.
 class InsideCallback {
  public:
-  explicit InsideCallback(const Budget* budget) : budget_(budget), outer_(std::exchange(innermost, this)) {}
+  explicit InsideCallback(const Budget* budget)
+      : budget_(budget), outer_(std::exchange(innermost, this)) {}
   ~InsideCallback() { innermost = outer_; }
 
   static bool Of(const Budget* budget) {
@@ -86,13 +87,13 @@ std::size_t Budget::Allocated() {
   return GetStats().allocated;
 }
 
-bool Budget::Obtain(Request& request, Refusal source, std::size_t least, std::size_t wanted,
+bool Budget::Obtain(Request& request, RefusedBy source, std::size_t least, std::size_t wanted,
                     const MakeRoom& make_room, FunctionRef<bool(std::size_t bytes)> take) {
   for (std::size_t bytes = wanted;;) {
     const std::size_t room = stats_.limit - stats_.reserved;
     const bool allowed = bytes <= room;
     if (allowed && take(bytes)) return true;
-    request.refusal = allowed ? source : Refusal::kNone;
+    request.refused_by = allowed ? source : RefusedBy::kNone;
     if (!make_room) return false;
     if ((*make_room)(allowed ? bytes : bytes - room)) continue;
     if (bytes == least) return false;
@@ -139,7 +140,7 @@ bool Budget::Satisfy(Request& request, const Remedies& remedies) {
     const std::size_t limit = stats_.limit;
     slow.unlock();
     const InsideCallback inside(this);
-    const bool again = (*callback)({place_, request.bytes, request.refusal != Refusal::kNone});
+    const bool again = (*callback)({place_, request.bytes, request.refused_by != RefusedBy::kNone});
     slow.lock();
     const bool made_room = Allocated() < allocated || stats_.limit > limit;
     calls_left = !again ? 0 : made_room ? kMostFruitlessCalls : calls_left - 1;
@@ -149,7 +150,7 @@ bool Budget::Satisfy(Request& request, const Remedies& remedies) {
 bool Budget::AttemptOrWait(Request& request, const Remedies& remedies) {
   BoundedWait bounded_wait;
   std::unique_lock slow(slow_mutex);
-  request.refusal = Refusal::kNone;
+  request.refused_by = RefusedBy::kNone;
   // Nothing can make the room that live blocks take.
   while (request.size <= stats_.limit && Allocated() <= stats_.limit - request.size) {
     if (remedies.attempt()) return true;
@@ -164,7 +165,7 @@ std::string Budget::ExplainFailure(const Request& request, const Shortage& short
   const std::size_t allocated = Allocated();
   const std::size_t unused = stats_.limit - allocated;
   std::string cause;
-  if (request.refusal != Refusal::kNone) {
+  if (request.refused_by != RefusedBy::kNone) {
     cause = shortage.refusal;
   } else if (request.bytes > stats_.limit) {
     cause = "That is more than the whole limit.";

@@ -26,9 +26,9 @@ using MakeRoom = std::optional<FunctionRef<bool(std::size_t bytes)>>;
 // pages. `slow_mutex`, taken first, lets one thread at a time grow, shrink or poll. Neither is held
 // while waiting for a stream or calling the application's out-of-memory callback.
 //
-// Note [Peak error]: a block leaves a cache unseen, so the peak can miss what the caches hold. Rather
-// than bound that, the pool bounds live and cached blocks together, to the known peak plus the
-// error. Below its peak a job can then cache whatever it frees.
+// Note [Peak error]: a block leaves a cache unseen, so the peak can miss what the caches hold.
+// Rather than bound that, the pool bounds live and cached blocks together, to the known peak plus
+// the error. Below its peak a job can then cache whatever it frees.
 class Budget {
  public:
   Budget(Place place, Limit limit, const CacheSet& caches, PoolObserver& observer);
@@ -70,7 +70,7 @@ class Budget {
 
   // Has `take` get `wanted` bytes from the system, or failing that `least`, within the limit. With
   // no `make_room` it asks only for the first, once.
-  bool Obtain(Request& request, Refusal source, std::size_t least, std::size_t wanted,
+  bool Obtain(Request& request, RefusedBy source, std::size_t least, std::size_t wanted,
               const MakeRoom& make_room, FunctionRef<bool(std::size_t bytes)> take);
   // Call the first after getting memory, and the second before the addresses can be another's.
   void NoteReserved(Region region, bool in_range) noexcept;

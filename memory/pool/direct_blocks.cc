@@ -21,7 +21,7 @@ Block* DirectBlocks::Allocate(Request& request, const MakeRoom& make_room) {
     block->ptr = block->source->Allocate(bytes);
     return block->ptr != nullptr;
   };
-  if (!budget_.Obtain(request, Refusal::kByAllocator, block->size, block->size, make_room, take)) {
+  if (!budget_.Obtain(request, RefusedBy::kAllocator, block->size, block->size, make_room, take)) {
     return nullptr;
   }
   budget_.NoteReserved(block->region(), /*in_range=*/false);

@@ -63,7 +63,7 @@ Block* Pool::AllocateWithoutWaiting(Request& request) {
 
   // Chunks are finer than a device's pages, so they can use the last of an odd limit.
   const bool has_both = !sources_.has_only_chunks() && sources_.chunks() != nullptr;
-  if (!has_both || &arena != own_ || request.refusal != Refusal::kNone) return nullptr;
+  if (!has_both || &arena != own_ || request.refused_by != RefusedBy::kNone) return nullptr;
   return arena.GrowByChunk(request, make_room);
 }
 
@@ -122,7 +122,7 @@ void Pool::AfterGrowth(const Request& request, bool rising) noexcept {
 bool Pool::MakeRoomFor(const Request& request, std::size_t bytes) {
   if (request.effort == AllocEffort::kTry) return false;  // Giving back may wait for the device.
   // Dropped symmetric memory may still take up a device.
-  const bool refused = request.refusal != Refusal::kNone;
+  const bool refused = request.refused_by != RefusedBy::kNone;
   if (refused && is_gpu_place(place()) && PostponedCudaFree::RunAll()) return true;
   // Breaking up huge pages comes last.
   return (bytes != SIZE_MAX && ReleaseIdle(bytes, {.unit = kHugePage}) > 0) ||
@@ -190,8 +190,9 @@ Budget::Shortage Pool::Describe(const Request& request) {
   const std::size_t granule = paged ? sources_.pages()->granule() : allocator->granule();
   Budget::Shortage shortage = {.largest_free_block = request.arena->LargestFreeBlock(),
                                .system_bytes = RoundUp(request.size, granule)};
-  if (request.refusal == Refusal::kByPages) shortage.refusal = sources_.pages()->ExplainRefusal();
-  if (request.refusal == Refusal::kByAllocator) shortage.refusal = allocator->ExplainRefusal();
+  if (request.refused_by == RefusedBy::kPages)
+    shortage.refusal = sources_.pages()->ExplainRefusal();
+  if (request.refused_by == RefusedBy::kAllocator) shortage.refusal = allocator->ExplainRefusal();
   return shortage;
 }
 

@@ -17,7 +17,7 @@ enum class AllocEffort {
 };
 
 // Which part of the system had no memory for a request that the limit had room for.
-enum class Refusal { kNone, kByPages, kByAllocator };
+enum class RefusedBy { kNone, kPages, kAllocator };
 
 // One call's need of memory.
 struct Request {
@@ -31,7 +31,7 @@ struct Request {
 
   // The pool fills these in.
   std::size_t size = 0;  // Rounded.
-  Refusal refusal = Refusal::kNone;
+  RefusedBy refused_by = RefusedBy::kNone;
 };
 
 }  // namespace paddle_lite::memory

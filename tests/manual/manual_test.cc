@@ -57,6 +57,12 @@ TEST_P(ManualTest, RawBytes) {
   EXPECT_GE(memory::Used(place), 2 * bytes);
 }
 
+TEST_P(ManualTest, Arenas) {
+#include "manual/arenas_0.inc"
+  EXPECT_EQ(weight.Slice(9, 10).item<float>(), 7);
+  EXPECT_EQ(keys.Slice(9, 10).item<float>(), 0);
+}
+
 TEST_P(ManualTest, Tensors) {
 #include "manual/tensors_0.inc"
   EXPECT_EQ(copy.dtype(), DType::kBFloat16);
