@@ -28,9 +28,9 @@ struct alignas(64) Block {
   std::vector<StreamPoint> uses;
   PoolArena* arena = nullptr;
   std::uint8_t size_class = kUncached;
-  bool direct = false;          // It is one of DirectBlocks.
-  bool among_small = false;     // Its range or chunk is for small blocks.
-  bool in_chunk = false;        // Otherwise it is in a range.
+  bool direct = false;         // It is one of DirectBlocks.
+  bool among_small = false;    // Its range or chunk is for small blocks.
+  bool in_chunk = false;       // Otherwise it is in a range.
   std::uint32_t priority = 0;  // In a FreeTree.
 
   // From its last free until it is freed again: work that may still touch it.
@@ -40,7 +40,7 @@ struct alignas(64) Block {
   Block* prev = nullptr;  // Neighbours in the range or chunk.
   Block* next = nullptr;
   FreeTree* tree = nullptr;  // Set while it is free.
-  Block* left = nullptr;     // In a CacheSet, the first block of the next batch.
+  Block* left = nullptr;
   Block* right = nullptr;
 
   std::byte* end() const { return ptr + size; }

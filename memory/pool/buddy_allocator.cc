@@ -164,17 +164,13 @@ Block* BuddyAllocator::Take(Block* first, std::size_t size, std::size_t offset) 
   return first;
 }
 
-std::size_t BuddyAllocator::TakeSeveral(Block* first, std::size_t size, std::size_t most,
-                                        Block*& list) {
+void BuddyAllocator::TakeSeveral(Block* first, std::size_t size, std::size_t most,
+                                 FunctionRef<void(Block*)> note) {
   const std::size_t count = std::min(most, first->ready_bytes / size);
-  if (count == 0) return 0;
   records_.Reserve(count + 1);
-  Block* all = Take(first, count * size);
-  for (std::size_t left = count; left > 0; --left) {
-    Block* last = left > 1 ? Split(all, (left - 1) * size) : all;
-    last->link = std::exchange(list, last);
-  }
-  return count;
+  Block* rest = Take(first, count * size);
+  while (rest->size > size) note(std::exchange(rest, Split(rest, size)));
+  note(rest);
 }
 
 void BuddyAllocator::Free(Block* block, std::size_t ready_bytes) {

@@ -68,9 +68,10 @@ class BuddyAllocator {
 
   // Takes `size` bytes that start `offset` into `first`. If it throws, nothing has changed.
   Block* Take(Block* first, std::size_t size, std::size_t offset = 0);
-  // Takes up to `most` blocks of `size` from the ready bytes of `first`, linked in front of `list`.
-  // Returns how many.
-  std::size_t TakeSeveral(Block* first, std::size_t size, std::size_t most, Block*& list);
+  // Takes as many blocks of `size` as the ready bytes of `first` hold, from 1 to `most`, and gives
+  // them to `note` in order.
+  void TakeSeveral(Block* first, std::size_t size, std::size_t most,
+                   FunctionRef<void(Block*)> note);
   // Takes all of a free block, and allocates nothing.
   static void Withdraw(Block* block) { block->tree->Erase(block); }
   // Its `ready` picks the lists. It allocates nothing if that stream has some.

@@ -2,7 +2,9 @@
 #include "memory/pool/pool.h"
 
 #include <algorithm>
+#include <array>
 #include <mutex>
+#include <span>
 #include <utility>
 
 #include "platform/error.h"
@@ -129,20 +131,18 @@ Block* Pool::AllocateRounded(Request& request) {
 
 inline Block* Pool::TakeSmall(ThreadCache& cache, const Request& request) {
   const std::size_t size_class = SizeClass(request.size).index;
-  if (Block* batch = caches_.TakeBatch(size_class)) {
-    if (!cache.Refill(size_class, batch->link, kBatch - 1)) TakeBackList(batch->link);
-    return batch;
-  }
+  if (caches_.RefillWithBatch(cache, size_class)) return cache.Pop(size_class).block;
   Block* block = own_->TakeIfReady(own_->BestFit(request), request);
   if (block == nullptr) return nullptr;
   const std::size_t most =
       std::min(cache.NextRefill(size_class), budget_.RoomInCaches() / request.size);
-  Block* more = nullptr;
-  if (const std::size_t count = own_->TakeSeveral(request, most, more); count > 0) {
-    const bool cached = cache.Refill(size_class, more, count);
-    budget_.HandOut(count * request.size);
-    if (!cached) TakeBackList(more);
-  }
+  std::array<CachedBlock, kBatch> room;
+  const std::span<const CachedBlock> more = own_->TakeSeveral(request, std::span(room).last(most));
+  if (more.empty()) return block;
+  const bool cached = cache.Refill(size_class, more);
+  budget_.HandOut(more.size() * request.size);
+  if (cached) return block;
+  for (const CachedBlock& each : more) own_->TakeBack(each.block);
   return block;
 }
 
@@ -197,13 +197,10 @@ void Pool::Free(Block* block) noexcept {
   }
   if (cache != nullptr && cache->Push({block, block->ptr}, block->size_class)) return;
 
-  Block* batch = cache != nullptr ? cache->TakeBatch(block->size_class) : nullptr;
   const std::lock_guard lock(budget_.lock);
-  if (batch != nullptr) {
-    if (!caches_.PutBatch(block->size_class, batch)) {
-      TakeBackList(batch);
-      caches_are_scattered_ = true;
-    }
+  if (cache != nullptr) {
+    const auto take_back = [&](Block* list) { TakeBackList(list); };
+    if (!caches_.PassOnBatch(*cache, block->size_class, take_back)) caches_are_scattered_ = true;
     if (cache->Push({block, block->ptr}, block->size_class)) return;
   }
   if (block->ready.timeline == nullptr) return arena.TakeBack(block);

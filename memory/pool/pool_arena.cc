@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <mutex>
+#include <new>
 #include <unordered_set>
 #include <utility>
-#include <new>
 
 namespace paddle_lite::memory {
 
@@ -18,26 +18,24 @@ void PoolArena::SetLimit(std::size_t limit) {
   buddy_.rules.most_held_idle = limit / kHeldIdleShareOfLimit;
 }
 
-std::size_t PoolArena::TakeSeveral(const Request& request, std::size_t most, Block*& list) {
-  std::size_t count = 0;
+std::span<CachedBlock> PoolArena::TakeSeveral(const Request& request, std::span<CachedBlock> room) {
+  std::size_t left = room.size();
+  const auto note = [&](Block* block) {
+    block->arena = this;
+    block->size_class = kClassOfLine[(request.size - 1) / 64];
+    taken_bytes_ += request.size;
+    room[--left] = {block, block->ptr};
+  };
   try {
-    while (count < most) {
+    while (left > 0) {
       Block* fit = BestFit(request);
-      const std::size_t taken =
-          fit == nullptr ? 0 : buddy_.TakeSeveral(fit, request.size, most - count, list);
-      if (taken == 0) break;
-      count += taken;
+      if (fit == nullptr || fit->ready_bytes < request.size) break;
+      buddy_.TakeSeveral(fit, request.size, left, note);
     }
   } catch (const std::bad_alloc&) {
     // A cache can do with fewer.
   }
-  const auto size_class = static_cast<std::uint8_t>(SizeClass(request.size).index);
-  for (Block* block = list; block != nullptr; block = block->link) {
-    block->arena = this;
-    block->size_class = size_class;
-  }
-  taken_bytes_ += count * request.size;
-  return count;
+  return room.subspan(left);
 }
 
 bool PoolArena::TakeBackLater(Block* block, bool has_uses) {

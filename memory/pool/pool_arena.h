@@ -41,9 +41,9 @@ class PoolArena {
   }
   // Null unless `fit` is ready to be used.
   Block* TakeIfReady(Block* fit, const Request& request);
-  // Up to `most` more such blocks for a cache, linked in front of `list`. Returns how many. The
-  // caller counts them in the budget once they are cached.
-  std::size_t TakeSeveral(const Request& request, std::size_t most, Block*& list);
+  // More such blocks for a cache. It fills `room` from its end, and returns the part that it did.
+  // The caller counts them in the budget once they are cached.
+  std::span<CachedBlock> TakeSeveral(const Request& request, std::span<CachedBlock> room);
   // For a block that has no use left, or only its `ready` on the pool's context stream.
   void TakeBack(Block* block);
   // For any other. True if it is time to Reclaim.

@@ -28,6 +28,12 @@ constinit bool caches_work = false;
 
 bool Membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
 
+Block* Link(std::span<const CachedBlock> blocks) {
+  Block* list = nullptr;
+  for (const CachedBlock& cached : blocks) cached.block->link = std::exchange(list, cached.block);
+  return list;
+}
+
 // A key's destructor runs after the thread's thread_local objects, which may hold tensors.
 void OnThreadExit(void* table) {
   this_thread_caches = &no_caches;
@@ -62,34 +68,24 @@ ThreadCache::ThreadCache() {
   }
 }
 
-Block* ThreadCache::Unstack(std::size_t size_class, std::size_t count) {
+bool ThreadCache::TakeBatch(std::size_t size_class, std::span<CachedBlock, kBatch> batch) {
   ClassStack& stack = stacks_[size_class];
-
-  Block* list = nullptr;
-  for (const CachedBlock& cached : std::span(stack.bottom, count)) {
-    cached.block->link = std::exchange(list, cached.block);
+  const bool full = Enter() && stack.top == stack.end;
+  if (full) {
+    std::copy_n(stack.bottom, kBatch, batch.begin());
+    stack.top = std::copy(stack.bottom + kBatch, stack.top, stack.bottom);
+    Count(-kBatch * stack.size);
   }
-  stack.top = std::copy(stack.bottom + count, stack.top, stack.bottom);
-  Count(-count * stack.size);
-  return list;
-}
-
-Block* ThreadCache::TakeBatch(std::size_t size_class) {
-  const bool full = Enter() && stacks_[size_class].top == stacks_[size_class].end;
-  Block* batch = full ? Unstack(size_class, kBatch) : nullptr;
   Leave();
-  return batch;
+  return full;
 }
 
-bool ThreadCache::Refill(std::size_t size_class, Block* blocks, std::size_t count) {
+bool ThreadCache::Refill(std::size_t size_class, std::span<const CachedBlock> blocks) {
   ClassStack& stack = stacks_[size_class];
   const bool takes = Enter() && stack.top == stack.bottom;
   if (takes) {
-    for (std::size_t i = count; i > 0; --i, blocks = blocks->link) {
-      stack.bottom[i - 1] = {blocks, blocks->ptr};
-    }
-    stack.top += count;
-    Count(count * stack.size);
+    stack.top = std::copy(blocks.begin(), blocks.end(), stack.bottom);
+    Count(blocks.size() * stack.size);
   }
   Leave();
   return takes;
@@ -148,11 +144,15 @@ void ThreadCache::EmptyLarge(std::size_t index, TakeBack take) {
 
 void ThreadCache::Empty(TakeBack take) {
   for (std::size_t index = 0; index < kLargeSizes; ++index) EmptyLarge(index, take);
-  for (std::size_t size_class = 0; bytes() > 0; ++size_class) {
-    take(Unstack(size_class, stacks_[size_class].top - stacks_[size_class].bottom));
+  for (ClassStack& stack : stacks_) {
+    if (stack.top != stack.bottom)
+      take(Link({stack.bottom, std::exchange(stack.top, stack.bottom)}));
   }
+  bytes_.store(0, std::memory_order_relaxed);
   refills_ = {};
 }
+
+CacheSet::CacheSet() = default;
 
 ThreadCache* CacheSet::Adopt(int slot) noexcept {
   if (!CachesWork()) return nullptr;
@@ -188,25 +188,45 @@ std::size_t CacheSet::CachedBytes() const {
   return bytes;
 }
 
-bool CacheSet::PutBatch(std::size_t size_class, Block* batch) {
-  if (batch_bytes_ >= kMostBatchBytes) return false;
-  batch_bytes_ += kBatch * batch->size;
-  batch->left = std::exchange(batches_[size_class], batch);
+bool CacheSet::PassOnBatch(ThreadCache& cache, std::size_t size_class, TakeBack take) {
+  if (spare_batches_ == nullptr && batches_made_ < batch_storage_.size()) {
+    spare_batches_ = &batch_storage_[batches_made_++];
+    spare_batches_->next = nullptr;
+  }
+  Batch* batch = spare_batches_;
+  if (batch == nullptr || batch_bytes_ >= kMostBatchBytes) {
+    std::array<CachedBlock, kBatch> blocks = {};
+    if (cache.TakeBatch(size_class, blocks)) take(Link(blocks));
+    return false;
+  }
+  if (!cache.TakeBatch(size_class, batch->blocks)) return true;
+  spare_batches_ = std::exchange(batch->next, batches_[size_class]);
+  batches_[size_class] = batch;
+  batch->bytes = kBatch * cache.stacks_[size_class].size;
+  batch_bytes_ += batch->bytes;
   return true;
 }
 
-Block* CacheSet::TakeBatch(std::size_t size_class) {
-  Block* batch = batches_[size_class];
-  if (batch == nullptr) return nullptr;
-  batches_[size_class] = batch->left;
-  batch_bytes_ -= kBatch * batch->size;
-  return batch;
+bool CacheSet::RefillWithBatch(ThreadCache& cache, std::size_t size_class) {
+  const Batch* batch = batches_[size_class];
+  if (batch == nullptr || !cache.Refill(size_class, batch->blocks)) return false;
+  Retire(size_class);
+  return true;
+}
+
+// Forgets the first batch of the class.
+void CacheSet::Retire(std::size_t size_class) {
+  Batch* batch = batches_[size_class];
+  batch_bytes_ -= batch->bytes;
+  batches_[size_class] = std::exchange(batch->next, spare_batches_);
+  spare_batches_ = batch;
 }
 
 void CacheSet::FlushBatches(TakeBack take) {
   take(TakeFreed());
   for (std::size_t size_class = 0; batch_bytes_ > 0; ++size_class) {
-    while (Block* batch = TakeBatch(size_class)) take(batch);
+    for (; batches_[size_class] != nullptr; Retire(size_class))
+      take(Link(batches_[size_class]->blocks));
   }
 }
 

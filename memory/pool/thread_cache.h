@@ -11,6 +11,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 #include "memory/pool/block.h"
@@ -101,10 +102,10 @@ class alignas(64) ThreadCache {
     return false;
   }
 
-  // Links the older half of a full class, and returns it.
-  Block* TakeBatch(std::size_t size_class);
-  // Gives an empty class `count` linked blocks. False if it takes none.
-  bool Refill(std::size_t size_class, Block* blocks, std::size_t count);
+  // Moves out the older half of a full class. False if it moves none.
+  bool TakeBatch(std::size_t size_class, std::span<CachedBlock, kBatch> batch);
+  // Gives an empty class up to a batch, of which the last comes out first. False if it takes none.
+  bool Refill(std::size_t size_class, std::span<const CachedBlock> blocks);
   // How many blocks an empty class should get: none at first, and more each time that it asks.
   std::size_t NextRefill(std::size_t size_class);
 
@@ -177,8 +178,7 @@ class alignas(64) ThreadCache {
     }
     return nullptr;
   }
-  // Links the first `count` blocks of the class, and takes them out.
-  Block* Unstack(std::size_t size_class, std::size_t count);
+
   void EmptyLarge(std::size_t index, TakeBack take);
   void Empty(TakeBack take);
 
@@ -203,6 +203,8 @@ class alignas(64) ThreadCache {
 // destroyed, so walking their list needs no lock.
 class CacheSet {
  public:
+  CacheSet();
+
   // The calling thread's cache, made if need be. Null if caches are off or paused.
   ThreadCache* ForThisThread(int slot) noexcept;
 
@@ -215,9 +217,11 @@ class CacheSet {
   // These need the pool's spin lock.
   Block* TakeFreed() { return freed_.top() == nullptr ? nullptr : freed_.TakeAll(); }
   std::size_t CachedBytes() const;
-  // False if there are enough batches already.
-  bool PutBatch(std::size_t size_class, Block* batch);
-  Block* TakeBatch(std::size_t size_class);
+  // Makes room in a full class of the thread's cache. False if there were enough batches already,
+  // so that `take` got this one.
+  bool PassOnBatch(ThreadCache& cache, std::size_t size_class, TakeBack take);
+  // False if there is none for that class, or the cache does not take it.
+  bool RefillWithBatch(ThreadCache& cache, std::size_t size_class);
   void FlushBatches(TakeBack take);
   // Between Pause and Resume.
   void Drain(TakeBack take);
@@ -229,6 +233,14 @@ class CacheSet {
   void Resume() { SetPaused(false); }
 
  private:
+  // Blocks pass by their addresses, so that neither thread reads the other's records.
+  struct Batch {
+    Batch* next;
+    std::size_t bytes;
+    std::array<CachedBlock, kBatch> blocks;
+  };
+
+  void Retire(std::size_t size_class);
   ThreadCache* Adopt(int slot) noexcept;
   void SetPaused(bool paused);
 
@@ -237,7 +249,10 @@ class CacheSet {
   std::atomic<ThreadCache*> first_{nullptr};
   alignas(64) AtomicStack<Block, &Block::link> freed_;
   alignas(64) std::size_t batch_bytes_ = 0;
-  std::array<Block*, kSizeClasses> batches_ = {};
+  std::array<Batch*, kSizeClasses> batches_ = {};
+  Batch* spare_batches_ = nullptr;
+  std::size_t batches_made_ = 0;
+  std::array<Batch, 256> batch_storage_;  // Left unset, so that only what is used takes pages.
 };
 
 using CacheTable = std::array<ThreadCache*, kPoolSlots>;
