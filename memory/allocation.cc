@@ -186,7 +186,7 @@ SleepGate::Use KeepAwake(const Allocation& allocation) {
 }
 
 void RefuseAsleep(Place place, const void* address) {
-  // A HostView makes pinned memory pass for the CPU's, but pinned memory never loses its pages.
+  if (!HasSleepers()) return;
   Pool* pool = place.device() < cuda::kMaxDevices ? pools[SlotOf(place)].load() : nullptr;
   if (pool != nullptr && pool->IsAsleep(static_cast<const std::byte*>(address))) {
     SleepGate::FailAsAsleep(place);

@@ -2,10 +2,10 @@
 
 #include <cstring>
 
+#include "memory/pool/allocation_access.h"
 #include "memory/transfer/copy_table.h"
 #include "memory/transfer/host_copy.h"
 #include "platform/internal.h"
-#include "memory/pool/allocation_access.h"
 
 namespace paddle_lite::memory {
 namespace {
@@ -23,10 +23,8 @@ bool Check(const Transfer& t) {
   if (t.dst == nullptr) refuse("the destination is null.");
   if (t.src == nullptr) refuse("the source is null.");
   if (t.bytes > PTRDIFF_MAX) refuse("the size looks like a negative number.");
-  if (HasArenas()) {
-    RefuseAsleep(t.dst_place, t.dst);
-    RefuseAsleep(t.src_place, t.src);
-  }
+  RefuseAsleep(t.dst_place, t.dst);
+  RefuseAsleep(t.src_place, t.src);
   if (t.dst_place != t.src_place) return true;
   if (t.dst == t.src) return false;
   if (is_gpu_place(t.dst_place) &&
@@ -69,7 +67,7 @@ Transfer MakeTransfer(Place dst_place, void* dst, Place src_place, const void* s
 void Copy(Place dst_place, void* dst, Place src_place, const void* src, std::size_t bytes) {
   // A small host copy takes tens of nanoseconds, so it goes straight through.
   if (!is_gpu_place(dst_place) && !is_gpu_place(src_place) && bytes < kLeastParallelCopy &&
-      dst != nullptr && src != nullptr && !HasArenas()) [[likely]] {
+      dst != nullptr && src != nullptr && !HasSleepers()) [[likely]] {
     std::memmove(dst, src, bytes);
     return;
   }

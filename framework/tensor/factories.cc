@@ -21,9 +21,9 @@ Tensor MakeEmpty(const Shape& dims, DType dtype, Place place, const Stream* stre
 
 void CheckWrappable(const void* data, DType dtype, Place place) {
   if (data == nullptr) Fail(ErrorCode::kInvalidArgument, "Cannot wrap a null pointer.");
-  if (memory::HasArenas()) memory::RefuseAsleep(place, data);
- if (!is_gpu_place(place)) return;
- if (Address(data) % SizeOf(dtype) != 0) {
+  memory::RefuseAsleep(place, data);
+  if (!is_gpu_place(place)) return;
+  if (Address(data) % SizeOf(dtype) != 0) {
     Fail(ErrorCode::kInvalidArgument, "Cannot wrap device memory as ", dtype,
          ": it is not aligned to ", SizeOf(dtype), " bytes. Wrap it as uint8.");
   }

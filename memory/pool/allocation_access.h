@@ -71,9 +71,11 @@ inline std::vector<StreamPoint>* UsesOf(const Allocation& allocation) {
 // application.
 std::optional<Allocation> TryAlloc(Place place, std::size_t bytes);
 
-// Both throw if the memory is in an arena that is asleep. Call them only if HasArenas.
 inline bool HasArenas() { return arena_count.load(std::memory_order_relaxed) > 0; }
-// The arena does not sleep until the result is gone.
+inline bool HasSleepers() { return sleeper_count.load(std::memory_order_relaxed) > 0; }
+
+// Both throw if the memory is in an arena that is asleep. With the first, the arena does not sleep
+// until the result is gone.
 SleepGate::Use KeepAwake(const Allocation& allocation);
 void RefuseAsleep(Place place, const void* address);
 

@@ -17,12 +17,12 @@ constexpr int kNone = -1;
 struct Watch {
   std::atomic<int> watched_in{kNone};
   std::atomic<int> working_in{kNone};
-  std::atomic<bool> stops_at_exit{false};
 };
 constinit std::array<Watch, 2> watches;  // By slot.
+constinit std::atomic<bool> stops_at_exit{false};
 constinit std::atomic<bool> exiting{false};
 
-// The work calls CUDA and the application's log callback, and neither outlasts the exit handlers.
+// The work calls the application's log callback, which may not outlast the exit handlers.
 void Stop() {
   constexpr int kMostMilliseconds = 1000;
   exiting = true;
@@ -39,7 +39,7 @@ void* Run(void* argument) {
   for (bool again = true; again;) {
     std::this_thread::sleep_for(IdleClock::kTick);
     watch.working_in = ForkDepth();
-    again = !exiting && pool.ReturnUnused([&] { watch.watched_in = kNone; });
+    again = !exiting && pool.TickIdleClock([&] { watch.watched_in = kNone; });
     watch.working_in = kNone;
   }
   return nullptr;
@@ -50,8 +50,7 @@ void* Run(void* argument) {
 void WatchForIdleMemory(Place place) noexcept {
   Watch& watch = watches[SlotOf(place)];
   if (watch.watched_in.exchange(ForkDepth()) == ForkDepth()) return;
-  // The pinned pool has started CUDA by now, so this handler runs before CUDA's own.
-  if (!watch.stops_at_exit.exchange(true)) std::atexit(Stop);
+  if (!stops_at_exit.exchange(true)) std::atexit(Stop);
   pthread_t thread = {};
   if (StartThread(thread, Run, &watch) == 0) {
     pthread_detach(thread);

@@ -4,7 +4,7 @@
 
 namespace paddle_lite::memory {
 
-// Has a thread call ReturnUnused on the pool of a host place at each tick, for as long as that
+// Has a thread call TickIdleClock on the pool of a host place at each tick, for as long as that
 // returns true. If no thread can be started, the next call tries again.
 void WatchForIdleMemory(Place place) noexcept;
 

@@ -125,6 +125,11 @@ Block* Pool::AllocateRounded(Request& request) {
   } else if (caches_hold_too_much) [[unlikely]] {
     ShrinkCaches();
   }
+  // Only now, since this may be the request that the idle memory was kept for.
+  if (return_is_due_.load(std::memory_order_relaxed) && request.effort == AllocEffort::kInsist)
+      [[unlikely]] {
+    ReturnUnusedIfFree();
+  }
   if (small && cache != nullptr) block->size_class = static_cast<std::uint8_t>(rounded.index);
   return block;
 }

@@ -37,7 +37,7 @@ struct PoolOptions {
   const Timeline* (*context_stream)(Place place) = nullptr;
   // How much to take at the first growth, ahead of the requests.
   std::size_t (*first_growth)(Place place) = nullptr;
-  // Called when the pool has grown large enough for ReturnUnused to matter.
+  // Called when the pool has grown large enough for TickIdleClock to matter.
   void (*watch_for_idle)(Place place) noexcept = nullptr;
   IdleClock::Time (*now)() noexcept = std::chrono::steady_clock::now;
 };
@@ -84,7 +84,7 @@ class Pool {
   bool GrantAccess(int peer);
   // One tick of the IdleClock. If the pool is too small to go on watching, it calls `stop` before
   // it can grow again, and returns false.
-  bool ReturnUnused(FunctionRef<void()> stop) noexcept;
+  bool TickIdleClock(FunctionRef<void()> stop) noexcept;
   void BeforeFork();
   void AfterFork(bool in_child);
   // For tests, while no other thread uses the pool and no block is pending or direct.
@@ -138,7 +138,11 @@ class Pool {
   std::vector<StreamPoint> Outstanding();
   Budget::Shortage Describe(const Request& request);
 
-  // pool_sleep.cc. These need it too.
+  // pool_control.cc. See Note [Unused memory]. Only the second needs the slow mutex.
+  void ReturnUnusedIfFree() noexcept;
+  void ReturnUnused() noexcept;
+
+  // pool_sleep.cc. These need it.
   void RemoveClosedArenas();
   // Its live blocks, if the observer wants to hear of them.
   std::vector<Region> WatchedBlocks(PoolArena& arena) noexcept;
@@ -152,6 +156,7 @@ class Pool {
   bool lost_to_fork_ = false;
   std::atomic<bool> watched_{false};  // Observed or lost: one test on the common paths.
   std::atomic<bool> wants_reclaim_{false};
+  std::atomic<bool> return_is_due_{false};
   PoolArena* own_ = nullptr;
   PoolOptions options_;
 

@@ -1,5 +1,6 @@
 // What the application, the flags and the process ask of a pool.
 #include <mutex>
+#include <new>
 #include <utility>
 
 #include "memory/pool/pool.h"
@@ -51,28 +52,44 @@ std::size_t Pool::Release() {
   return released;
 }
 
-bool Pool::ReturnUnused(FunctionRef<void()> stop) noexcept try {
+// A call to CUDA from a thread that the application does not know of could end its graph capture,
+// or wait for a kernel that waits for its next launch. So whatever needs one is left to an
+// allocation.
+bool Pool::TickIdleClock(FunctionRef<void()> stop) noexcept {
   const std::lock_guard slow(budget_.slow_mutex);
   if (lost_to_fork_ || budget_.reserved() <= kIdleMargin) {
     stop();
     return false;
   }
-  if (!idle_clock_.Tick(options_.now()) || budget_.reserved() - budget_.Allocated() <= kIdleMargin)
-    return true;
-  if (!is_cpu_place(place()) && IsWaitingForRanks()) return true;  // See Note [Frees and ranks].
-  DrainAndReclaim();
+  if (!idle_clock_.Tick(options_.now())) return true;
+  const Stats stats = GetStats();
+  if (stats.reserved - stats.allocated <= kIdleMargin) return true;
+  DrainCaches();
+  wants_reclaim_ = true;
+  if (stats.cuda_pinned > 0) {
+    return_is_due_ = true;
+  } else {
+    ReturnUnused();
+  }
+  return true;
+}
+
+void Pool::ReturnUnusedIfFree() noexcept {
+  const std::unique_lock slow(budget_.slow_mutex, std::try_to_lock);
+  if (!slow.owns_lock() || !return_is_due_.exchange(false)) return;
+  if (!IsWaitingForRanks()) ReturnUnused();  // See Note [Frees and ranks].
+}
+
+void Pool::ReturnUnused() noexcept try {
   if (ReleaseIdle(SIZE_MAX, {.unit = kHugePage, .only_unused = true}) > 0) {
     idle_clock_.NoteReturn(options_.now());
     const std::lock_guard lock(budget_.lock);
     for (PoolArena& arena : arenas_) arena.ShrinkRecords();
     budget_.ForgetNeed();
   }
-  RemoveClosedArenas();
   for (PoolArena& arena : arenas_) arena.MarkIdleAsUnused();
-  return true;
-} catch (const std::exception& error) {
-  Log(LogLevel::kDebug, error.what());  // The application's next call meets the same failure.
-  return true;
+} catch (const std::bad_alloc&) {
+  return;  // The next tick tries again.
 }
 
 Limit Pool::limit() {

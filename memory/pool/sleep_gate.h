@@ -10,6 +10,8 @@ namespace paddle_lite::memory {
 
 // The application's arenas on all places, which few programs have.
 inline constinit std::atomic<int> arena_count{0};
+// Those of them that are not awake.
+inline constinit std::atomic<int> sleeper_count{0};
 
 // Keeps the library's work on an arena's blocks apart from its sleep. Whichever comes second is
 // refused: waiting could deadlock, since either may be inside the application's callback.
@@ -43,6 +45,11 @@ class SleepGate {
     SleepGate* gate_ = nullptr;
   };
 
+  SleepGate() = default;
+  ~SleepGate() { sleeper_count -= awake() ? 0 : 1; }
+  SleepGate(const SleepGate&) = delete;
+  SleepGate& operator=(const SleepGate&) = delete;
+
   [[noreturn]] static void FailAsAsleep(Place place) {
     Fail(ErrorCode::kPreconditionNotMet, "The memory cannot be used: its arena on ", place,
          " is asleep. Wake the arena first.");
@@ -64,9 +71,13 @@ class SleepGate {
            " cannot sleep: another thread's call, or the call that a callback has interrupted, is "
            "using one of its tensors. Try again once that call has returned.");
     }
+    if (before == State::kAwake) ++sleeper_count;
     return before;
   }
-  void EndChange(State state) { state_ = state; }
+  void EndChange(State state) {
+    if (state == State::kAwake) --sleeper_count;
+    state_ = state;
+  }
 
  private:
   std::atomic<State> state_{State::kAwake};

@@ -130,7 +130,7 @@ class IdleMemory : public testing::TestWithParam<Place> {
   void Tick(int count = 1) {
     for (; count > 0; --count) {
       now_ += memory::IdleClock::kTick;
-      pool_->ReturnUnused([] {});
+      pool_->TickIdleClock([] {});
     }
   }
 
@@ -161,6 +161,20 @@ TEST_P(IdleMemory, ASlowLoopLosesItsMemoryOnlyOnce) {
   EXPECT_EQ(pool_->GetStats().system_allocations, 2);
   Tick(300);
   EXPECT_EQ(pool_->GetStats().reserved, 0);
+}
+
+TEST_P(IdleMemory, OnlyAnAllocationGivesMemoryBackToCuda) {
+  const bool from_cuda = is_cuda_pinned_place(GetParam()) && CUDADeviceCount() > 0;
+  SetFlag("pinned_memory_backend", from_cuda ? "cuda" : "pageable");
+  Use({kMiB, 100 * kMiB});
+  for (int round = 0; round < 2; ++round) {
+    const CudaCalls calls("*");
+    Tick(3);
+    calls.Expect(0);
+    EXPECT_EQ(pool_->GetStats().reserved >= 100 * kMiB, from_cuda);
+    Use({kMiB});
+  }
+  EXPECT_LE(pool_->GetStats().reserved, 2 * kMiB);
 }
 
 }  // namespace
