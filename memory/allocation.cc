@@ -179,6 +179,11 @@ void AddUse(const Allocation& allocation, const StreamPoint& use) {
   if (block != nullptr) Merge(use, block->uses);
 }
 
+std::uint64_t DiscardsOf(const Allocation& allocation) noexcept {
+  const Block* block = AllocationAccess::BlockOf(allocation);
+  return block == nullptr ? 0 : block->arena->discards.load();
+}
+
 SleepGate::Use KeepAwake(const Allocation& allocation) {
   const Block* block = AllocationAccess::BlockOf(allocation);
   if (block == nullptr || block->arena->is_own()) return {};
@@ -188,9 +193,7 @@ SleepGate::Use KeepAwake(const Allocation& allocation) {
 void RefuseAsleep(Place place, const void* address) {
   if (!HasSleepers()) return;
   Pool* pool = place.device() < cuda::kMaxDevices ? pools[SlotOf(place)].load() : nullptr;
-  if (pool != nullptr && pool->IsAsleep(static_cast<const std::byte*>(address))) {
-    SleepGate::FailAsAsleep(place);
-  }
+  if (pool != nullptr) pool->RefuseAsleep(static_cast<const std::byte*>(address));
 }
 
 void Allocation::DeclareUse(const Stream& stream) const {

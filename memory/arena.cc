@@ -59,7 +59,8 @@ std::shared_ptr<const SavedContents> Save(Place place, std::vector<Region> runs)
   const std::size_t total = TotalOf(runs);
   std::shared_ptr<const SavedContents> saved;
   try {
-    saved = std::make_shared<const SavedContents>(SavedContents{std::move(runs), PinnedRoom(total)});
+    saved =
+        std::make_shared<const SavedContents>(SavedContents{std::move(runs), PinnedRoom(total)});
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kResourceExhausted) throw;
     FailBecause(error, "The arena on ", place, " stays awake: its ", FormatBytes(total),
@@ -91,7 +92,8 @@ void FillAgain(Place place, const std::vector<Region>& runs, const SavedContents
   const Stream& stream = DefaultStream(place);
   RunAndWait(stream, [&] {
     if (saved != nullptr) return Restore(place, runs, *saved);
-    for (const Region run : runs) cuda::QueueMemset(TimelineOf(stream)->stream(), run.ptr, 0, run.size);
+    for (const Region run : runs)
+      cuda::QueueMemset(TimelineOf(stream)->stream(), run.ptr, 0, run.size);
   });
 }
 
@@ -121,7 +123,8 @@ void Arena::Sleep(const SleepOptions& options) const {
   std::vector<Region> runs = pool.SettleArena(arena);
   if (unmaps) {
     arena.SetSaved(options.discard ? nullptr : Save(place(), std::move(runs)));
- pool.UnmapArena(arena);
+    pool.UnmapArena(arena);
+    if (options.discard) ++arena.discards;
   } else {
     pool.ReleaseIdleOf(arena);
   }

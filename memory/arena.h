@@ -44,8 +44,8 @@ class PADDLE_LITE_API Arena {
   [[nodiscard]] InUse Use() const;
 
   // Waits for the work on every device, and gives the arena's pages back. A device's contents wait
-  // in pinned memory, and a host place's stay where they are. Until Wake, the library's calls on its
-  // tensors throw kPreconditionNotMet, and its pointers must not be used.
+  // in pinned memory, and a host place's stay where they are. Until Wake, the library's calls on
+  // its tensors throw kPreconditionNotMet, and its pointers must not be used.
   //
   // Throws kResourceExhausted if the pinned pool has no room, and kUnimplemented where it would
   // need virtual memory that the place lacks. A call that throws changes nothing.

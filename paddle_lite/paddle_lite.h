@@ -15,6 +15,7 @@
 #include "../framework/tensor/tensor_list.h"
 #include "../framework/training/norm.h"
 #include "../memory/allocation.h"
+#include "../memory/arena.h"
 #include "../memory/copy.h"
 #include "../memory/pools.h"
 #include "../memory/scope.h"
@@ -26,4 +27,3 @@
 #include "../platform/place.h"
 #include "../platform/small_float.h"
 #include "../platform/stream.h"
-#include "../memory/arena.h"

@@ -4,9 +4,9 @@
 
 #include "framework/offload/storages/moves.h"
 #include "framework/tensor/internal.h"
-#include "platform/internal.h"
 #include "memory/internal.h"
 #include "memory/pools.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {
@@ -17,7 +17,7 @@ struct Request {
   std::optional<Place> to;  // Home, if none.
   bool spill = false;
   const Stream* stream = nullptr;  // Null blocks.
- bool tight = false;  // Whether each storage should come home to the address that it had.
+  bool tight = false;  // Whether each storage should come home to the address that it had.
 
   Place PlaceFor(const RegisteredStorage& member) const { return to.value_or(member.state().home); }
   // Whether bytes at `place` do. Spilled ones do, or every cycle would try to pin them again.
@@ -35,11 +35,13 @@ std::shared_ptr<Storage> Allocate(const RegisteredStorage& member, const Request
   }
   memory::BlockSite site = member.state().site;
   if (!request.tight) site.address = nullptr;
-  return std::make_shared<Storage>(memory::AllocAt(member.state().home, bytes, request.stream, site));
+  return std::make_shared<Storage>(
+      memory::AllocAt(member.state().home, bytes, request.stream, site));
 }
 
-// In the layout that a limit has held, the same tensors touch the same pages. Another may need more,
-// but finding the old one costs more than best fit, so a pool that stays half empty does without.
+// In the layout that a limit has held, the same tensors touch the same pages. Another may need
+// more, but finding the old one costs more than best fit, so a pool that stays half empty does
+// without.
 bool IsTight(offload::MoveBatch& moves) {
   std::size_t bytes = 0;
   for (const auto& [member, target] : moves.all()) bytes += member.storage->size();
@@ -72,7 +74,8 @@ std::shared_ptr<Storage> TargetFor(offload::StorageRegistry& registry,
   return TargetFor(registry, member, {CPUPlace(), false, request.stream});
 }
 
-void Move(offload::StorageRegistry& registry, const std::vector<std::string>& kinds, Request request) {
+void Move(offload::StorageRegistry& registry, const std::vector<std::string>& kinds,
+          Request request) {
   if (request.to && is_gpu_place(*request.to)) {
     Fail(ErrorCode::kInvalidArgument, "Tensors are offloaded to pinned or cpu, not to ",
          *request.to, ". Reload brings them home.");
@@ -91,7 +94,7 @@ void Move(offload::StorageRegistry& registry, const std::vector<std::string>& ki
     return request.to ? size : -size;
   });
   request.tight = !request.to && IsTight(moves);
- for (auto& [member, target] : moves.all()) target = TargetFor(registry, member, request);
+  for (auto& [member, target] : moves.all()) target = TargetFor(registry, member, request);
   moves.Copy(request.stream);
   moves.Commit();
 }

@@ -9,8 +9,8 @@
 #include "framework/offload/storages/moves.h"
 #include "framework/tensor/factories.h"
 #include "framework/tensor/internal.h"
-#include "platform/internal.h"
 #include "memory/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 namespace {
@@ -86,7 +86,7 @@ class Prefetcher::Walk {
     }
     slots_ = slot_bytes_ == 0 ? 1 : std::min(budget / slot_bytes_, layers_.size());
     const memory::OutsideArenas outside;
- ring_ = Empty({static_cast<std::int64_t>(slots_ * slot_bytes_)}, DType::kUInt8, home_, stream_);
+    ring_ = Empty({static_cast<std::int64_t>(slots_ * slot_bytes_)}, DType::kUInt8, home_, stream_);
     start_ = static_cast<std::byte*>(ring_.data<void>(stream_));
   }
 

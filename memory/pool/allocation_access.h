@@ -1,6 +1,7 @@
 // The library's own ways to allocate.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -73,6 +74,9 @@ std::optional<Allocation> TryAlloc(Place place, std::size_t bytes);
 
 inline bool HasArenas() { return arena_count.load(std::memory_order_relaxed) > 0; }
 inline bool HasSleepers() { return sleeper_count.load(std::memory_order_relaxed) > 0; }
+
+// How often the block's arena has dropped its contents.
+std::uint64_t DiscardsOf(const Allocation& allocation) noexcept;
 
 // Both throw if the memory is in an arena that is asleep. With the first, the arena does not sleep
 // until the result is gone.

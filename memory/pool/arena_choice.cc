@@ -28,7 +28,7 @@ OutsideArenas::~OutsideArenas() { Unlink(&choice_); }
 Arena::InUse Arena::Use() const {
   this_thread_arenas = new ArenaChoice{handle_, this_thread_arenas};
   this_thread_host_caches = {};
- return InUse(this_thread_arenas);
+  return InUse(this_thread_arenas);
 }
 
 Arena::InUse::~InUse() {

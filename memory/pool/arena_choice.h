@@ -33,12 +33,12 @@ struct ArenaChoice {
 };
 
 extern constinit thread_local ArenaChoice* this_thread_arenas
- __attribute__((tls_model("initial-exec")));
+    __attribute__((tls_model("initial-exec")));
 
 // Null for the pool's own.
 inline PoolArena* ChosenArena(Place place) {
-  for (const ArenaChoice* choice = this_thread_arenas; choice != nullptr && choice->handle != nullptr;
-       choice = choice->outer) {
+  for (const ArenaChoice* choice = this_thread_arenas;
+       choice != nullptr && choice->handle != nullptr; choice = choice->outer) {
     if (choice->handle->place == place) return &choice->handle->arena;
   }
   return nullptr;

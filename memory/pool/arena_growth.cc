@@ -1,5 +1,6 @@
 // How an arena serves a request that no ready block does.
 #include <algorithm>
+#include <array>
 #include <mutex>
 #include <new>
 #include <utility>
@@ -13,7 +14,8 @@ namespace {
 // The addresses reserved at a time. They are free, unless `ulimit -v` makes them the application's
 // loss.
 constexpr std::size_t kLargeRange = 64 * kGiB;
-constexpr std::size_t kRangeUnderUlimit = 64 * kMiB;
+constexpr std::size_t kLeastRange = 64 * kMiB;
+constexpr std::size_t kRangeGrowth = 8;
 constexpr std::size_t kSmallDeviceRange = kGiB;
 // The CPU's small blocks have one range, and past it go among the large ones. Its pages are too
 // small for them to hold much there, and a job that turns from one kind to the other reuses them.
@@ -90,8 +92,8 @@ Block* PoolArena::GrowByPages(Request& request, const MakeRoom& make_room) {
 Region PoolArena::GrowthFor(const Block* block) const {
   const Region pages = block->region().Around(kHugePage);
   const Block* next = block->next;
-  if (!is_gpu_place(budget_.place()) || block->among_small || next == nullptr ||
-      next->tree == nullptr || mappings_.Covers(block->region())) {
+  if (!is_gpu_place(budget_.place()) || block->among_small || block->size >= kLeastWithOwnHandles ||
+      next == nullptr || next->tree == nullptr || mappings_.Covers(block->region())) {
     return pages;
   }
   const PageSource& source = *sources_.pages();
@@ -115,7 +117,8 @@ Block* PoolArena::MapAndHandOut(Block* block, Request& request, Region ahead,
     const std::vector<Region> wanted =
         least.empty() ? least : mappings_.Gaps(ahead.Around(granule));
     const auto map = [&](std::size_t bytes) {
-      return mappings_.Map(bytes == TotalOf(least) ? least : wanted);
+      const std::array blocks = {block->region()};
+      return mappings_.Map(mappings_.CutAround(bytes == TotalOf(least) ? least : wanted, blocks));
     };
     if (budget_.Obtain(request, RefusedBy::kPages, TotalOf(least), TotalOf(wanted), make_room,
                        map)) {
@@ -129,6 +132,11 @@ Block* PoolArena::MapAndHandOut(Block* block, Request& request, Region ahead,
   return nullptr;
 }
 
+std::size_t PoolArena::HeldWith(const Request& request) {
+  const std::lock_guard lock(budget_.lock);
+  return std::min(taken_bytes_ + request.size, kLargeRange);
+}
+
 bool PoolArena::AddRange(Request& request, const MakeRoom& make_room, bool small) {
   const bool on_device = is_gpu_place(budget_.place());
   if (small && !on_device && has_small_range_) {
@@ -140,7 +148,10 @@ bool PoolArena::AddRange(Request& request, const MakeRoom& make_room, bool small
   const std::size_t unit = RoundUp(source.granule(), kHugePage);
   const std::size_t least = RoundUp(request.size, unit);
   std::size_t size = !small ? kLargeRange : on_device ? kSmallDeviceRange : kSmallCpuRange;
-  if (AddressSpaceIsLimited()) size = small ? unit : kRangeUnderUlimit;
+  // A job may have thousands of arenas, so theirs grow with what they hold.
+  if (!is_own_)
+    size = std::min(size, std::max(kLeastRange, RoundUp(kRangeGrowth * HeldWith(request), unit)));
+  if (AddressSpaceIsLimited()) size = small ? unit : kLeastRange;
   Region range = {nullptr, std::max(least, size)};
   while ((range.ptr = source.Reserve(range.size)) == nullptr) {
     if (range.size > least) {
@@ -233,6 +244,7 @@ bool PoolArena::MapAgain(Request& request, std::span<const Region> runs,
     const std::vector<Region> in_span = mappings_.Gaps(span);
     gaps.insert(gaps.end(), in_span.begin(), in_span.end());
   }
+  gaps = mappings_.CutAround(gaps, LiveBlocks());
   const std::size_t bytes = TotalOf(gaps);
   const auto map = [&](std::size_t /*bytes*/) { return mappings_.Map(gaps); };
   if (!budget_.Obtain(request, RefusedBy::kPages, bytes, bytes, make_room, map)) return false;

@@ -1,6 +1,7 @@
 // How an arena gives memory back.
 #include <algorithm>
 #include <mutex>
+#include <utility>
 
 #include "memory/pool/pool_arena.h"
 
@@ -11,17 +12,19 @@ std::size_t PoolArena::ReleaseIdle(std::size_t bytes, IdleRule rule) {
     Block* block;
     std::vector<Region> parts;
   };
+  constexpr std::size_t kShortSearch = 256;
   const bool on_cpu = is_cpu_place(budget_.place());
   const bool everything = bytes == SIZE_MAX && !rule.only_unused;
   const std::size_t least = on_cpu ? std::max(rule.unit, PageSize()) : kHugePage;
   std::vector<Idle> idle;
   std::size_t found = 0;
+  std::size_t passed_over = 0;
   std::unique_lock lock(budget_.lock);
   buddy_.VisitIdle(bytes, least, [&](Block* block) {
     std::vector<Region> parts;
     mappings_.VisitIdle(block->region(), rule, [&](Region part) {
       // Blocks are taken from the bottom, so that is what stays.
-      if (on_cpu && part.size > bytes - found) {
+      if (on_cpu && found < bytes && part.size > bytes - found) {
         const std::uintptr_t start = RoundDown(Address(part.end()) - (bytes - found), kHugePage);
         part = part.Overlap(Region::Between(start, Address(part.end())));
       }
@@ -29,8 +32,13 @@ std::size_t PoolArena::ReleaseIdle(std::size_t bytes, IdleRule rule) {
       found += part.size;
       return found < bytes;
     });
-    if (!parts.empty() || (everything && block->IsWhole())) idle.push_back({block, std::move(parts)});
-    return found < bytes;
+    if (!parts.empty() || (everything && block->IsWhole())) {
+      idle.push_back({block, std::move(parts)});
+    } else {
+      ++passed_over;
+    }
+    // The next search would pass over the same holes, so a long one takes as many more.
+    return found < bytes || idle.size() + kShortSearch < passed_over;
   });
   // No other thread may take them meanwhile.
   for (const Idle& each : idle) BuddyAllocator::Withdraw(each.block);
@@ -59,8 +67,6 @@ void PoolArena::PutBackOrRemove(Block* block, bool range_too) noexcept {
   if (is_range) sources_.pages()->Release(region);
 }
 
-
-
 void PoolArena::MarkIdleAsUnused() {
   std::vector<Region> parts;
   const std::lock_guard lock(budget_.lock);
@@ -75,6 +81,11 @@ void PoolArena::MarkIdleAsUnused() {
     for (const Region part : parts) mappings_.MarkUnused(part);
     return true;
   });
+}
+
+bool PoolArena::MayHaveShrunk() {
+  const std::lock_guard lock(budget_.lock);
+  return std::exchange(taken_when_asked_, taken_bytes_) != taken_bytes_ || taken_bytes_ == 0;
 }
 
 bool PoolArena::IsEmpty() {

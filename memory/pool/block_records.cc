@@ -22,7 +22,8 @@ Region BytesOf(std::span<Block> slab) {
 
 void FreeSlab(std::span<Block> slab) {
   std::destroy(slab.begin(), slab.end());
-  DecommitPages(BytesOf(slab).Within(PageSize()));  // The heap might keep them.
+  const Region pages = BytesOf(slab).Within(PageSize());
+  if (pages.size > 0) DecommitPages(pages);  // The heap might keep them.
   operator delete(slab.data(), AlignmentOf(slab.size()));
 }
 
@@ -51,7 +52,8 @@ void BlockRecords::Shrink() {
   if (spare_count_ < kLargestSlab) return;
   std::ranges::sort(slabs_, {}, &std::span<Block>::data);
   const auto index_of = [&](Block* block) {
-    return std::ranges::upper_bound(slabs_, block, {}, &std::span<Block>::data) - slabs_.begin() - 1;
+    return std::ranges::upper_bound(slabs_, block, {}, &std::span<Block>::data) - slabs_.begin() -
+           1;
   };
   std::vector<std::size_t> spare(slabs_.size());
   for (Block* block = spare_; block != nullptr; block = block->link) ++spare[index_of(block)];

@@ -113,16 +113,17 @@ Block* BuddyAllocator::BestRun(std::size_t size, const Timeline* stream) const {
   };
   Block* first = nullptr;
   std::size_t best = SIZE_MAX;
-  lists->ForEach([&](Block* block) {
-    if (block->among_small != IsSmall(size)) return;
-    if (usable(block->prev) && usable(block->prev->prev)) return;  // Not the first of its run.
+  const FreeTree& tree = IsSmall(size) ? lists->small : lists->large;
+  int left = kMostCandidates;
+  for (Block* block = tree.Largest(); block != nullptr && left-- > 0; block = tree.Before(block)) {
+    if (usable(block->prev) && usable(block->prev->prev)) continue;  // Not the first of its run.
     Block* start = usable(block->prev) ? block->prev : block;
     std::size_t total = 0;
     for (const Block* part = start; usable(part); part = part->next) total += part->size;
-    if (total < size || total >= best || !usable(start->next)) return;
+    if (total < size || total >= best || !usable(start->next)) continue;
     first = start;
     best = total;
-  });
+  }
   return first;
 }
 

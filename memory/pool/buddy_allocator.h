@@ -49,10 +49,10 @@ class BuddyAllocator {
   // These find where a block could start that is safe on `stream`, or on the host for null. They
   // return a free block for Take, or null. The block may be too short, if free ones follow it.
   Block* BestFit(std::size_t size, const Timeline* stream) const;
-  // The same among longer runs of clean blocks and blocks of `stream`. It looks at all of those.
-  Block* BestRun(std::size_t size, const Timeline* stream) const;
-  // The smallest single block that is `suitable`. `anywhere` sets the rules aside. It gives up
+  // The same among longer runs of clean blocks and blocks of `stream`. Like the next, it gives up
   // after some thousands.
+  Block* BestRun(std::size_t size, const Timeline* stream) const;
+  // The smallest single block that is `suitable`. `anywhere` sets the rules aside.
   Block* FindIf(std::size_t size, const Timeline* stream, bool anywhere,
                 FunctionRef<bool(const Block*)> suitable) const;
 

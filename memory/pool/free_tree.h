@@ -22,8 +22,10 @@ class FreeTree {
 
   // The smallest block of at least `size` bytes, the lowest among equals.
   Block* BestFit(std::size_t size) const { return FirstFrom({size, 0}); }
-  Block* After(const Block* block) const { return FirstFrom({block->size, Address(block->ptr) + 1}); }
-  Block* Largest() const { return LastBelow({SIZE_MAX, 0}); }
+  Block* After(const Block* block) const {
+    return FirstFrom({block->size, Address(block->ptr) + 1});
+  }
+  Block* Largest() const { return empty() ? nullptr : LastBelow({SIZE_MAX, 0}); }
   Block* Before(const Block* block) const { return LastBelow(KeyOf(block)); }
 
   void Insert(Block* block) {
@@ -122,6 +124,7 @@ class FreeTree {
   Block* LastBelow(Key key) const {
     Block* last = nullptr;
     for (std::size_t end = BinOf(key.size) + 1; end > 0 && last == nullptr; --end) {
+      while (end > 64 && filled_[(end - 1) / 64] == 0) end = (end - 1) / 64 * 64;
       for (Block* node = roots_[end - 1]; node != nullptr;) {
         const bool below = KeyOf(node) < key;
         if (below) last = node;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstddef>
 #include <optional>
 #include <utility>
 
@@ -21,12 +22,18 @@ class IdleClock {
     return true;
   }
 
-  void NoteReturn(Time now) { returned_ = now; }
-  void NoteGrowth(Time now) {
-    const std::optional<Time> returned = std::exchange(returned_, std::nullopt);
-    if (!returned || now - *returned > kLongestWait) return;
+  // The pool's reserved bytes have fallen from `before` to `after`.
+  void NoteReturn(Time now, std::size_t before, std::size_t after) {
+    // The job has not come back for the last ones.
+    if (returned_) wait_ = std::max<Time::duration>(kTick, wait_ / 2);
+    returned_ = now;
+    regrown_at_ = after + (before - after) / 2;
+  }
+  void NoteGrowth(Time now, std::size_t reserved) {
+    if (!returned_ || reserved < regrown_at_) return;
+    const Time::duration gone = now - *std::exchange(returned_, std::nullopt);
     // It was idle for up to two waits before it went.
-    wait_ = std::min(kLongestWait, 2 * wait_ + (now - *returned));
+    wait_ = gone > kLongestWait ? kTick : std::min(kLongestWait, 2 * wait_ + gone);
     wait_ends_ = now + wait_;
   }
 
@@ -36,6 +43,7 @@ class IdleClock {
   Time::duration wait_ = kTick;
   Time wait_ends_;
   std::optional<Time> returned_;
+  std::size_t regrown_at_ = 0;
 };
 
 }  // namespace paddle_lite::memory

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <new>
+#include <set>
 
 #include "memory/pool/sizing.h"
 
@@ -49,8 +50,8 @@ std::vector<Region> Mappings::All(bool chunks) const {
 }
 
 void Mappings::VisitIdle(Region free, IdleRule rule, FunctionRef<bool(Region)> visit) const {
-  for (auto next = std::make_reverse_iterator(table_.lower_bound(free.end())); next != table_.rend();
-       ++next) {
+  for (auto next = std::make_reverse_iterator(table_.lower_bound(free.end()));
+       next != table_.rend(); ++next) {
     const auto& [start, mapping] = *next;
     Region part = {start, mapping.size};
     if (part.end() <= free.ptr) return;
@@ -60,6 +61,27 @@ void Mappings::VisitIdle(Region free, IdleRule rule, FunctionRef<bool(Region)> v
     }
     if (part.size > 0 && free.Covers(part) && !visit(part)) return;
   }
+}
+
+std::vector<Region> Mappings::CutAround(std::span<const Region> gaps,
+                                        std::span<const Region> blocks) const {
+  const std::size_t granule = sources_.pages()->granule();
+  std::set<std::byte*> cuts;
+  for (const Region block : blocks) {
+    if (block.size < kLeastWithOwnHandles || !is_gpu_place(budget_.place())) continue;
+    const Region outer = block.Around(granule);
+    const Region inner = block.Within(granule);
+    cuts.insert({outer.ptr, inner.ptr, inner.end(), outer.end()});
+  }
+  std::vector<Region> parts;
+  for (const Region gap : gaps) {
+    std::byte* at = gap.ptr;
+    for (auto cut = cuts.upper_bound(at); cut != cuts.end() && *cut < gap.end(); at = *cut++) {
+      parts.push_back(Region::Between(Address(at), Address(*cut)));
+    }
+    parts.push_back(Region::Between(Address(at), Address(gap.end())));
+  }
+  return parts;
 }
 
 std::vector<Region> Mappings::CutIntoHandles(std::span<const Region> gaps) const {
@@ -155,7 +177,8 @@ void Mappings::MarkUnused(Region part) {
 void Mappings::MarkUsed(Region region) noexcept {
   if (ReadyBytes(region) == region.size) return;
   // A chunk's neighbours are not its pages.
-  const Region marked = From(region.ptr)->second.kind == Kind::kPages ? region.Around(kHugePage) : region;
+  const Region marked =
+      From(region.ptr)->second.kind == Kind::kPages ? region.Around(kHugePage) : region;
   try {
     SplitAt(marked.ptr);
     SplitAt(marked.end());

@@ -27,20 +27,23 @@ class Mappings {
   std::vector<Region> Gaps(Region region) const;
   bool Covers(Region region) const { return BytesFrom(region, /*unused_too=*/true) == region.size; }
   bool Touches(Region region) const;
-// How much of its start has memory that is not marked as unused.
+  // How much of its start has memory that is not marked as unused.
   std::size_t ReadyBytes(Region region) const { return BytesFrom(region, /*unused_too=*/false); }
   // The chunks, or else the pages and handles.
- std::vector<Region> All(bool chunks) const;
+  std::vector<Region> All(bool chunks) const;
   // What could go back if `free` holds no block, from the top down.
   void VisitIdle(Region free, IdleRule rule, FunctionRef<bool(Region)> visit) const;
 
+  // `gaps`, cut so that each of `blocks` that is large enough gets handles of its own. Both are in
+  // order.
+  std::vector<Region> CutAround(std::span<const Region> gaps, std::span<const Region> blocks) const;
   // Maps pages at all of `gaps`, or at none.
   bool Map(std::span<const Region> gaps);
   // Null if the system has none.
   std::byte* AddChunk(std::size_t bytes);
   // `part` is from VisitIdle, or on the CPU any whole pages of one that is. False if it stays.
   bool Return(Region part) noexcept;
- void ReturnAll() noexcept;
+  void ReturnAll() noexcept;
 
   // Note [Unused memory]: to learn what stays idle at no cost to the common paths, the pool marks
   // idle memory and lowers the free blocks' `ready_bytes` to match. Taking such a block then goes

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <cstddef>
-#include "platform/internal.h"
 
+#include "platform/internal.h"
 
 extern "C" {
 [[gnu::weak, gnu::visibility("default")]] void __asan_poison_memory_region(const volatile void*,

@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "memory/pool/sizing.h"
 #include "platform/error.h"
 #include "platform/internal.h"
 
@@ -18,6 +19,7 @@ constexpr std::size_t kAboveAnyLimit = std::size_t{1} << 60;
 Pool::Pool(PoolOptions options)
     : slot_(SlotOf(options.place)),
       alignment_(is_gpu_place(options.place) ? kDeviceGranule : kHostAlignment),
+      least_rounded_to_pages_(LeastRoundedToPages(options.place, options.limit.bytes)),
       options_(std::move(options)),
       budget_(options_.place, options_.limit, caches_, *options_.observer),
       sources_(std::move(options_.pages), options_.chunks) {
@@ -46,7 +48,8 @@ Block* Pool::AllocateWatched(Request& request) {
     // A gap only where it does not change what fits the limit or how chunks are used.
     const std::size_t gap = observer.GapAfterBlocks();
     Block* block = nullptr;
-    if (gap > 0 && request.bytes <= kLargestClass - gap && !direct_ && request.direct == nullptr) {
+    if (gap > 0 && request.bytes <= kLargestClass - gap && !direct_ && request.direct == nullptr &&
+        request.address == nullptr) {
       Request with_gap = request;
       with_gap.bytes += gap;
       with_gap.effort = AllocEffort::kTry;
@@ -91,7 +94,8 @@ Block* Pool::AllocateRounded(Request& request) {
   if (request.direct != nullptr) [[unlikely]] {
     return AllocateSlowly(request);
   }
-  request.size = RoundUp(request.size, alignment_);
+  const bool huge = request.size >= least_rounded_to_pages_.load(std::memory_order_relaxed);
+  request.size = RoundUp(request.size, huge ? kHugePage : alignment_);
   const bool small = request.size <= kLargestClass;
   const SizeClass rounded(small ? request.size : 1);
   if (small) request.size = rounded.size;

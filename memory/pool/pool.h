@@ -96,7 +96,7 @@ class Pool {
   PoolArena& AddArena();
   // Throws kUnimplemented unless the pool maps pages. `what` starts the message.
   void RequirePages(std::string_view what);
-  bool IsAsleep(const std::byte* address);
+  void RefuseAsleep(const std::byte* address);
   // The arena's gate must be changing for these.
   // Waits for its frees, and returns the runs of the blocks that are left.
   std::vector<Region> SettleArena(PoolArena& arena);
@@ -157,6 +157,7 @@ class Pool {
   std::atomic<bool> watched_{false};  // Observed or lost: one test on the common paths.
   std::atomic<bool> wants_reclaim_{false};
   std::atomic<bool> return_is_due_{false};
+  std::atomic<std::size_t> least_rounded_to_pages_;
   PoolArena* own_ = nullptr;
   PoolOptions options_;
 

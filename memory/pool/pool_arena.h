@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <vector>
@@ -95,6 +96,8 @@ class PoolArena {
   // See Note [Unused memory].
   void MarkIdleAsUnused();
   bool IsEmpty();
+  // Whether it has no blocks, or other ones than at the last call.
+  bool MayHaveShrunk();
 
   // The runs of blocks that are not free, in order.
   std::vector<Region> LiveRuns();
@@ -108,7 +111,8 @@ class PoolArena {
   std::shared_ptr<const SavedContents> saved();
   void SetSaved(std::shared_ptr<const SavedContents> contents) noexcept;
   std::weak_ptr<ArenaHandle> handle;
-  std::atomic<bool> closed{false};  // The handle is gone, so no more blocks will come.
+  std::atomic<std::uint64_t> discards{0};  // How often its contents have been dropped.
+  std::atomic<bool> closed{false};         // The handle is gone, so no more blocks will come.
 
  private:
   // One block may keep at most this part of the limit idle in its chunk.
@@ -122,6 +126,7 @@ class PoolArena {
   void SettleStreams(const Timeline* except);
 
   // arena_growth.cc.
+  std::size_t HeldWith(const Request& request);
   bool AddRange(Request& request, const MakeRoom& make_room, bool small);
   // Returns its first `taken` bytes as a block, or for 0 the free chunk.
   Block* AddChunk(std::size_t bytes, bool small, std::size_t taken);
@@ -150,6 +155,7 @@ class PoolArena {
   // Under the slow mutex.
   PendingFrees pending_;
   Mappings mappings_;
+  std::size_t taken_when_asked_ = 0;
   bool has_small_range_ = false;
   std::size_t last_chunk_for_ = 0;
 };

@@ -81,8 +81,9 @@ void Pool::ReturnUnusedIfFree() noexcept {
 }
 
 void Pool::ReturnUnused() noexcept try {
+  const std::size_t before = budget_.reserved();
   if (ReleaseIdle(SIZE_MAX, {.unit = kHugePage, .only_unused = true}) > 0) {
-    idle_clock_.NoteReturn(options_.now());
+    idle_clock_.NoteReturn(options_.now(), before, budget_.reserved());
     const std::lock_guard lock(budget_.lock);
     for (PoolArena& arena : arenas_) arena.ShrinkRecords();
     budget_.ForgetNeed();
@@ -110,6 +111,7 @@ void Pool::SetLimit(Limit limit) {
     const std::lock_guard slow(budget_.slow_mutex);
     const std::lock_guard lock(budget_.lock);
     for (PoolArena& arena : arenas_) arena.SetLimit(budget_.limit());
+    least_rounded_to_pages_ = LeastRoundedToPages(place(), budget_.limit());
   }
   ShrinkCaches();
 }

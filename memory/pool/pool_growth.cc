@@ -23,7 +23,8 @@ Block* Pool::AllocateSlowly(Request& request) {
     if (block != nullptr && budget_.system_allocations() > before) AfterGrowth(request, rising);
     return block != nullptr;
   };
-  if (!request.arena->gate().awake()) SleepGate::FailAsAsleep(place());
+  if (!request.arena->gate().awake())
+    request.arena->gate().Refuse(place(), "The block cannot be allocated");
   if (Satisfy(request, attempt)) ShrinkCaches();
   return block;
 }
@@ -40,7 +41,7 @@ bool Pool::Satisfy(Request& request, FunctionRef<bool()> attempt) {
 Block* Pool::AllocateWithoutWaiting(Request& request) {
   PoolArena& arena = *request.arena;
   const auto make_room = [&](std::size_t bytes) { return MakeRoomFor(request, bytes); };
-  if (!arena.gate().awake()) SleepGate::FailAsAsleep(place());
+  if (!arena.gate().awake()) arena.gate().Refuse(place(), "The block cannot be allocated");
   GrowAheadOnce();
   if (request.address != nullptr) {
     DrainAndReclaim();
@@ -102,7 +103,7 @@ void Pool::GrowAheadOnce() {
 }
 
 void Pool::AfterGrowth(const Request& request, bool rising) noexcept {
-  idle_clock_.NoteGrowth(options_.now());
+  idle_clock_.NoteGrowth(options_.now(), budget_.reserved());
   if (options_.watch_for_idle != nullptr && budget_.reserved() > kIdleMargin) {
     options_.watch_for_idle(place());
   }

@@ -1,13 +1,13 @@
 #include "memory/pool/pool_registry.h"
 
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
-#include <memory>
 
+#include "memory/pool/idle_thread.h"
 #include "memory/recording/recorder.h"
 #include "platform/internal.h"
-#include "memory/pool/idle_thread.h"
 
 namespace paddle_lite::memory {
 namespace {

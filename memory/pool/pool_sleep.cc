@@ -26,7 +26,7 @@ void Pool::RemoveClosedArenas() {
   if (!is_cpu_place(place()) && IsWaitingForRanks()) return;  // See Note [Frees and ranks].
   for (auto next = arenas_.begin(); next != arenas_.end();) {
     const auto arena = next++;
-    if (!arena->closed) continue;
+    if (!arena->closed || !arena->MayHaveShrunk()) continue;
     // No block can ever use its idle memory.
     arena->Reclaim(direct_blocks_);
     arena->ReleaseIdle(SIZE_MAX, {});
@@ -44,14 +44,16 @@ void Pool::RequirePages(std::string_view what) {
   }
   const std::lock_guard slow(budget_.slow_mutex);
   if (sources_.pages() != nullptr) return;
-  Fail(ErrorCode::kUnimplemented, what, " on ", place(),
-       " without virtual memory, which keeps its addresses. ", sources_.WhyNoPages());
+  Fail(ErrorCode::kUnimplemented, what, " on ", place(), " without virtual memory. ",
+       sources_.WhyNoPages());
 }
 
-bool Pool::IsAsleep(const std::byte* address) {
+void Pool::RefuseAsleep(const std::byte* address) {
   const std::lock_guard lock(budget_.lock);
-  return std::ranges::any_of(
-      arenas_, [&](PoolArena& arena) { return !arena.gate().awake() && arena.Holds(address); });
+  for (PoolArena& arena : arenas_) {
+    if (arena.gate().awake() || !arena.Holds(address)) continue;
+    arena.gate().Refuse(place(), "The memory cannot be used");
+  }
 }
 
 std::vector<Region> Pool::SettleArena(PoolArena& arena) {

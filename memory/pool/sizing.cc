@@ -12,7 +12,7 @@ constexpr std::size_t kHandlesInLimit = 2048;
 // Handles and chunks that several blocks share stay this small a part of the pool or the limit, so
 // that one live block cannot hold much of it.
 constexpr std::size_t kSharedPart = 16;
-constexpr std::size_t kLargestShared = 64 * kMiB;
+constexpr std::size_t kLargestSharedChunk = 64 * kMiB;
 // A chunk fits if its blocks leave at most this part of it over.
 constexpr std::size_t kWastedPart = 64;
 
@@ -41,12 +41,17 @@ std::size_t HandleBytes(std::size_t limit, std::size_t granule) {
   return std::max(granule, RoundDown(limit / kHandlesInLimit, granule));
 }
 
+std::size_t LeastRoundedToPages(Place place, std::size_t limit) {
+  return is_gpu_place(place) && HandleBytes(limit, kHugePage) > kHugePage ? 100 * kHugePage
+                                                                          : SIZE_MAX;
+}
+
 std::size_t LeastDeviceGrowth(std::size_t handle_bytes, std::size_t reserved) {
-  return std::min({handle_bytes, reserved / kSharedPart, kLargestShared});
+  return std::min({handle_bytes, reserved / kSharedPart, kLeastWithOwnHandles});
 }
 
 std::size_t ChunkBytes(const ChunkNeed& need) {
-  const std::size_t share = std::min(need.limit / kSharedPart, kLargestShared);
+  const std::size_t share = std::min(need.limit / kSharedPart, kLargestSharedChunk);
   const std::size_t shared = need.small ? kHugePage : BuddyAllocator::kSharedChunk;
   if (is_gpu_place(need.place) && (!need.small || share >= kHugePage)) {
     const std::size_t least = RoundUp(std::max(need.size, std::min(share, shared)), kHugePage);

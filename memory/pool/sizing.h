@@ -19,7 +19,13 @@ bool IsWorthAPage(std::size_t size, std::size_t limit);
 // The size that a large mapping's handles start from. Each costs time to make, and a block at
 // either end of a hole holds on to one, so their number is the same under any limit.
 std::size_t HandleBytes(std::size_t limit, std::size_t granule);
-// What a device maps at least for a large block, so that many modest ones share a handle.
+// A block of this size shares no handle with its neighbours but a page at either end.
+inline constexpr std::size_t kLeastWithOwnHandles = 16 * kMiB;
+// Where handles have several pages, a block from this size on is rounded up to whole pages. That
+// costs it at most a hundredth, and keeps an embedding from putting every later weight across a
+// page boundary, each at the price of one more handle.
+std::size_t LeastRoundedToPages(Place place, std::size_t limit);
+// What a device maps at least for a block below that, so that several share a handle.
 std::size_t LeastDeviceGrowth(std::size_t handle_bytes, std::size_t reserved);
 
 struct ChunkNeed {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <string_view>
 #include <utility>
 
 #include "platform/internal.h"
@@ -28,7 +29,7 @@ class SleepGate {
       ++gate.uses_;
       if (gate.awake()) return;
       --gate.uses_;
-      FailAsAsleep(place);
+      gate.Refuse(place, "The memory cannot be used");
     }
     Use(const Use& other) noexcept : gate_(other.gate_) {
       if (gate_ != nullptr) ++gate_->uses_;
@@ -50,9 +51,12 @@ class SleepGate {
   SleepGate(const SleepGate&) = delete;
   SleepGate& operator=(const SleepGate&) = delete;
 
-  [[noreturn]] static void FailAsAsleep(Place place) {
-    Fail(ErrorCode::kPreconditionNotMet, "The memory cannot be used: its arena on ", place,
-         " is asleep. Wake the arena first.");
+  // Throws for `what`, which needs the arena to be awake.
+  [[noreturn]] void Refuse(Place place, std::string_view what) const {
+    Fail(ErrorCode::kPreconditionNotMet, what, ": its arena on ", place,
+         state_ == State::kAsleep
+             ? " is asleep. Wake the arena first."
+             : " is in a call of Sleep or Wake. Wait until that has returned.");
   }
 
   State state() const { return state_; }
@@ -60,6 +64,7 @@ class SleepGate {
 
   // Returns the state that it left. Throws, changing nothing, during a Use or another change.
   State BeginChange(Place place) {
+    if (awake() && uses_ > 0) FailAsInUse(place);  // Without holding up the next call.
     const State before = state_.exchange(State::kChanging);
     if (before == State::kChanging) {
       Fail(ErrorCode::kPreconditionNotMet, "Another call is putting the arena on ", place,
@@ -67,9 +72,7 @@ class SleepGate {
     }
     if (before == State::kAwake && uses_ > 0) {
       state_ = before;
-      Fail(ErrorCode::kPreconditionNotMet, "The arena on ", place,
-           " cannot sleep: another thread's call, or the call that a callback has interrupted, is "
-           "using one of its tensors. Try again once that call has returned.");
+      FailAsInUse(place);
     }
     if (before == State::kAwake) ++sleeper_count;
     return before;
@@ -80,6 +83,12 @@ class SleepGate {
   }
 
  private:
+  [[noreturn]] static void FailAsInUse(Place place) {
+    Fail(ErrorCode::kPreconditionNotMet, "The arena on ", place,
+         " cannot sleep: another thread's call, or the call that a callback has interrupted, is "
+         "using one of its tensors. Try again once that call has returned.");
+  }
+
   std::atomic<State> state_{State::kAwake};
   std::atomic<int> uses_{0};
 };

@@ -26,7 +26,9 @@ class Sources {
     if (!set_up_) {
       problem_ = pages_->SetUp();
       set_up_ = true;
-      if (problem_) Log(LogLevel::kDebug, "Device memory comes from cudaMalloc. " + WhyNoPages());
+      if (problem_)
+        Log(LogLevel::kDebug,
+            "Device memory comes from cudaMalloc, without virtual memory. " + WhyNoPages());
     }
     return problem_ ? nullptr : pages_.get();
   }
@@ -37,9 +39,9 @@ class Sources {
 
   // A sentence, once pages() has returned null.
   std::string WhyNoPages() const {
-    if (pages_ == nullptr) return "Pinned memory has no virtual memory.";
-    if (turned_off_) return DescribeFlag(Flag::kGpuBackend) + " turns CUDA's virtual memory off.";
-    return "CUDA's virtual memory is not available: " + *problem_;
+    if (pages_ == nullptr) return "Pinned memory cannot go back and keep its addresses.";
+    if (turned_off_) return DescribeFlag(Flag::kGpuBackend) + " turns it off.";
+    return "It is not available: " + *problem_;
   }
 
   bool pages_turned_off() const { return turned_off_; }

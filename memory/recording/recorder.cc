@@ -39,7 +39,7 @@ class Recording {
     Event("limit", place, snapshot.limit.bytes, snapshot.limit.origin);
     for (const Region chunk : snapshot.chunks) Event("reserve", place, chunk);
     for (const Region pages : snapshot.pages) Event("extend", place, pages);
- if (!snapshot.blocks.empty()) Label("(before the recording)");
+    if (!snapshot.blocks.empty()) Label("(before the recording)");
     for (const Region block : snapshot.blocks) Event("alloc", place, block, block.size);
   }
 

@@ -11,7 +11,6 @@
 #include <string_view>
 #include <vector>
 
-
 #include "memory/pool/limit.h"
 #include "platform/internal.h"
 
@@ -25,7 +24,7 @@ bool IsOn();
 struct PoolSnapshot {
   Limit limit;
   std::vector<Region> chunks;
- std::vector<Region> pages;
+  std::vector<Region> pages;
   std::vector<Region> blocks;
 };
 

@@ -1,7 +1,7 @@
 #include "memory/system/page_source.h"
 
-#include <vector>
 #include <algorithm>
+#include <vector>
 
 #include "memory/system/system_allocator.h"
 #include "platform/internal.h"
@@ -42,7 +42,7 @@ class DevicePages final : public PageSource {
     std::optional<std::string> problem;
     try {
       granule_ = cuda::MappingGranule(device_);
- capacity_ = cuda::GetDeviceInfo(device_).total_memory;
+      capacity_ = cuda::GetDeviceInfo(device_).total_memory;
       range.size = RoundUp(granule_, kHugePage);
       range.ptr = Reserve(range.size);
       if (range.ptr == nullptr) return "cuMemAddressReserve found no addresses.";
@@ -63,7 +63,7 @@ class DevicePages final : public PageSource {
 
   std::size_t granule() const override { return granule_; }
   std::size_t capacity() const override { return capacity_; }
- bool MayDeadlock() const override { return IsWaitingForSignal(); }
+  bool MayDeadlock() const override { return IsWaitingForSignal(); }
 
   bool GrantAccess(int peer, std::span<const Region> mappings) override {
     if (!cuda::GrantAccess(device_, mappings, peer)) return false;
@@ -78,7 +78,7 @@ class DevicePages final : public PageSource {
  private:
   const int device_;
   std::size_t granule_ = 0;
- std::size_t capacity_ = 0;
+  std::size_t capacity_ = 0;
   std::vector<int> peers_;
 };
 

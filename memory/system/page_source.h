@@ -30,8 +30,8 @@ class PageSource {
   // The addresses and sizes of mappings are multiples of this.
   virtual std::size_t granule() const = 0;
   // The most that it could ever map.
- virtual std::size_t capacity() const { return SIZE_MAX; }
-// Whether Map could now wait for work that waits for this process.
+  virtual std::size_t capacity() const { return SIZE_MAX; }
+  // Whether Map could now wait for work that waits for this process.
   virtual bool MayDeadlock() const { return false; }
   // Opens `mappings`, and all later ones, to another device. False where the hardware cannot.
   virtual bool GrantAccess(int /*peer*/, std::span<const Region> /*mappings*/) { return false; }

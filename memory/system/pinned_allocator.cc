@@ -1,11 +1,11 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <map>
 #include <utility>
-#include <algorithm>
 
 #include "memory/system/system_allocator.h"
 #include "platform/internal.h"

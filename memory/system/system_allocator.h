@@ -12,7 +12,8 @@ namespace paddle_lite::memory {
 
 inline constexpr std::size_t kDeviceGranule = 256;
 
-// Where a pool gets memory that comes and goes whole: a chunk, or a block of its own. The pool makes one call at a time, apart from Classify.
+// Where a pool gets memory that comes and goes whole: a chunk, or a block of its own. The pool
+// makes one call at a time, apart from Classify.
 class SystemAllocator {
  public:
   virtual ~SystemAllocator() = default;
@@ -23,7 +24,7 @@ class SystemAllocator {
 
   // Sizes are multiples of this.
   virtual std::size_t granule() const;
-  
+
   // Says what the reserved bytes are made of.
   virtual void Classify(Stats& /*stats*/) const {}
   // A sentence on why Allocate returned null.

@@ -7,10 +7,10 @@
 #include <memory>
 #include <tuple>
 
+#include "memory/pool/pool_registry.h"
 #include "memory/transfer/host_copy.h"
 #include "memory/transfer/staging_buffer.h"
 #include "platform/internal.h"
-#include "memory/pool/pool_registry.h"
 
 namespace paddle_lite::memory {
 namespace {

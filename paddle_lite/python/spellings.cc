@@ -21,6 +21,7 @@ constexpr Spelling kSpellings[] = {
     {"a Clone", "a clone()"},
     {"give Add", "give add()"},
     {"Wake the arena first", "Call the arena's wake() first"},
+    {"Sleep or Wake", "sleep() or wake()"},
     {"Reload brings", "reload() brings"},
     {"To(CPUPlace())", "to('cpu')"},
     {"HostView()", "host_view()"},

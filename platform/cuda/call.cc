@@ -87,14 +87,14 @@ bool InUse(int device) {
   static constinit std::atomic<GetState> get_state{nullptr};
   if (get_state == nullptr) {
     void* entry = DriverEntryPoint("cuDevicePrimaryCtxGetState", device);
- if (entry == nullptr)
+    if (entry == nullptr)
       Fail(ErrorCode::kExternal, "The driver lacks cuDevicePrimaryCtxGetState.");
     get_state = reinterpret_cast<GetState>(entry);
   }
   unsigned flags = 0;
   int active = 0;
- CheckDriver(get_state.load()(device, &flags, &active), "cuDevicePrimaryCtxGetState", device);
- return active != 0;
+  CheckDriver(get_state.load()(device, &flags, &active), "cuDevicePrimaryCtxGetState", device);
+  return active != 0;
 }
 
 DeviceScope::DeviceScope(int device) {

@@ -35,13 +35,13 @@ bool EnablePeerAccess(int device, int peer) {
     const cudaError_t status = cudaDeviceEnablePeerAccess(peer, 0);
     if (IsHarmless(status)) {
       cudaGetLastError();
- possible = status == cudaErrorPeerAccessAlreadyEnabled ? 1 : 0;
+      possible = status == cudaErrorPeerAccessAlreadyEnabled ? 1 : 0;
     } else {
       Check(status, "cudaDeviceEnablePeerAccess", device);
     }
   }
   access = possible != 0 ? Access::kEnabled : Access::kImpossible;
- return possible != 0;
+  return possible != 0;
 }
 
 }  // namespace paddle_lite::cuda

@@ -145,7 +145,8 @@ bool MapHandle(int device, Region region, std::span<const int> peers) {
   }
   const CUresult mapped = driver->map(Address(region.ptr), region.size, 0, handle, 0);
   // The mapping keeps the memory.
-  GiveBack(device, "cuMemRelease", [&](const DriverScope& again) { return again->release(handle); });
+  GiveBack(device, "cuMemRelease",
+           [&](const DriverScope& again) { return again->release(handle); });
   if (!driver.HadMemory(mapped, "cuMemMap")) return false;
   CUresult allowed = driver.Allow(region, device);
   for (const int peer : peers) {

@@ -1,6 +1,9 @@
 #include "platform/os/pages.h"
 
 #include <sys/mman.h>
+
+#include <cerrno>
+#include <cstring>
 #include <initializer_list>
 
 namespace paddle_lite {
@@ -20,7 +23,13 @@ bool CommitPages(Region region) {
   return mprotect(region.ptr, region.size, PROT_READ | PROT_WRITE) == 0;
 }
 
-void DecommitPages(Region region) noexcept { madvise(region.ptr, region.size, MADV_DONTNEED); }
+void DecommitPages(Region region) noexcept {
+  // The application may have locked them, and only Linux 5.18 and later can then take them.
+  constexpr int kDontNeedLocked = 24;
+  if (madvise(region.ptr, region.size, MADV_DONTNEED) == 0 || errno != EINVAL) return;
+  if (madvise(region.ptr, region.size, kDontNeedLocked) != 0)
+    std::memset(region.ptr, 0, region.size);
+}
 
 void KeepHugePagesWithin(Region region) noexcept {
   const Region whole = region.Within(kHugePage);
@@ -33,7 +42,9 @@ void KeepHugePagesWithin(Region region) noexcept {
 
 void ReleasePages(Region region) noexcept {
   // Past vm.max_map_count a mapping cannot be split, but its memory can still go back.
-  if (region.size > 0 && munmap(region.ptr, region.size) != 0) DecommitPages(region);
+  if (region.size > 0 && munmap(region.ptr, region.size) != 0) {
+    madvise(region.ptr, region.size, MADV_DONTNEED);
+  }
 }
 
 }  // namespace paddle_lite

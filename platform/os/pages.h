@@ -1,8 +1,8 @@
 // The thin layer over mmap.
 #pragma once
 
-#include <cstddef>
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 

@@ -17,7 +17,7 @@ struct RankWait {
   std::weak_ptr<Timeline> timeline;
   const Timeline* identity;
   Ticket ticket;
- bool for_signal;
+  bool for_signal;
 };
 
 // The last wait of each stream and kind, under ProcessLock::kLeaf.
@@ -53,7 +53,8 @@ void NoteWaitForRanks(const Stream& stream, bool for_signal) {
   std::vector<RankWait>& waits = Waits();
   const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
   std::erase_if(waits, [&](const RankWait& wait) {
-    return (wait.identity == timeline.get() && wait.for_signal == for_signal) || wait.timeline.expired();
+    return (wait.identity == timeline.get() && wait.for_signal == for_signal) ||
+           wait.timeline.expired();
   });
   waits.push_back({timeline, timeline.get(), timeline->Now(), for_signal});
 }

@@ -18,8 +18,6 @@ cudaError_t CountCall(const char* name) {
   return runtime.scheduler.halted();
 }
 
-
-
 }  // namespace
 
 extern "C" {

@@ -164,12 +164,14 @@ void* Entry(Declared* function) {
 void* FindDriverCall(std::string_view name) {
   const std::map<std::string_view, void*> calls = {
       {"cuDeviceGetAttribute", Entry<decltype(cuDeviceGetAttribute)>(GetAttribute)},
-      {"cuDevicePrimaryCtxGetState", Entry<decltype(cuDevicePrimaryCtxGetState)>(PrimaryContextState)},
+      {"cuDevicePrimaryCtxGetState",
+       Entry<decltype(cuDevicePrimaryCtxGetState)>(PrimaryContextState)},
       {"cuMemAddressFree", Entry<decltype(cuMemAddressFree)>(FreeAddresses)},
       {"cuMemAddressReserve", Entry<decltype(cuMemAddressReserve)>(ReserveAddresses)},
       {"cuMemCreate", Entry<decltype(cuMemCreate)>(CreateHandle)},
       {"cuMemGetAccess", Entry<decltype(cuMemGetAccess)>(GetAccess)},
-      {"cuMemGetAllocationGranularity", Entry<decltype(cuMemGetAllocationGranularity)>(GetGranularity)},
+      {"cuMemGetAllocationGranularity",
+       Entry<decltype(cuMemGetAllocationGranularity)>(GetGranularity)},
       {"cuMemMap", Entry<decltype(cuMemMap)>(MapHandle)},
       {"cuMemRelease", Entry<decltype(cuMemRelease)>(ReleaseHandle)},
       {"cuMemSetAccess", Entry<decltype(cuMemSetAccess)>(SetAccess)},
@@ -181,12 +183,14 @@ void* FindDriverCall(std::string_view name) {
 }  // namespace
 
 extern "C" cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function,
-                                             unsigned /*version*/, unsigned long long /*flags*/,
-                                             cudaDriverEntryPointQueryResult* result) {
+                                                        unsigned /*version*/,
+                                                        unsigned long long /*flags*/,
+                                                        cudaDriverEntryPointQueryResult* result) {
   return Call(__func__, Needs::kDriver, [&](Runtime&) {
     Out(function) = FindDriverCall(&Out(symbol));
     if (result == nullptr) return;
-    *result = *function != nullptr ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
+    *result =
+        *function != nullptr ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
   });
 }
 

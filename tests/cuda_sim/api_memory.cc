@@ -98,7 +98,7 @@ MemoryKind Fill(const char* name, Runtime& runtime, Stream& stream, Range range,
   Require(location.kind != MemoryKind::kPageable, cudaErrorInvalidValue, "the memory is pageable");
   Require(location.kind == MemoryKind::kPinned || location.device == stream.device,
           cudaErrorInvalidValue, "the memory and the stream belong to different devices");
- RequireAccess(memory, range, stream.device);
+  RequireAccess(memory, range, stream.device);
   runtime.streams.Submit(stream, {name, {{range, Access::kWrite}}, [&memory, range, value] {
                                     std::memset(memory.Write(range), value, range.size);
                                   }});
@@ -160,8 +160,8 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind k
     const auto checked = [&] { return Copy(runtime.memory, {to, size}, {from, size}, kind); };
     const Copy copy = checked();
     Stream& legacy = runtime.GetStream(cudaStreamLegacy);
- copy.RequireAccessBy(runtime.memory, legacy.device);
- if (copy.kind() != cudaMemcpyDeviceToDevice) runtime.streams.CheckUnsafeCall();
+    copy.RequireAccessBy(runtime.memory, legacy.device);
+    if (copy.kind() != cudaMemcpyDeviceToDevice) runtime.streams.CheckUnsafeCall();
     if (copy.kind() == cudaMemcpyHostToDevice && copy.source.kind == MemoryKind::kPageable) {
       runtime.scheduler.Wait(runtime.streams.HostClock(legacy));
       UploadStaged(name, runtime, legacy, checked());  // Another thread may have freed meanwhile.
@@ -180,7 +180,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyK
     if (size == 0) return;
     const Copy copy(runtime.memory, {to, size}, {from, size}, kind);
     copy.RequireAccessBy(runtime.memory, stream.device);
-// CUDA promises that a host-to-host copy is done on return, but not that it follows the stream.
+    // CUDA promises that a host-to-host copy is done on return, but not that it follows the stream.
     if (copy.kind() == cudaMemcpyHostToHost && !stream.capture) {
       runtime.races.HostCopy(name, {copy.from, Access::kRead});
       runtime.races.HostCopy(name, {copy.to, Access::kWrite});
@@ -203,8 +203,8 @@ cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int f
     const Copy copy(runtime.memory, {to, size}, {from, size}, cudaMemcpyDeviceToDevice);
     Require(copy.target.device == to_device && copy.source.device == from_device,
             cudaErrorInvalidValue, "a pointer is not on the device named for it");
- RequireAccess(runtime.memory, copy.to, to_device);
- RequireAccess(runtime.memory, copy.from, from_device);
+    RequireAccess(runtime.memory, copy.to, to_device);
+    RequireAccess(runtime.memory, copy.from, from_device);
     runtime.streams.Submit(stream, copy.Deferred(name, runtime.memory));
   });
 }

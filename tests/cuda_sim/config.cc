@@ -12,16 +12,16 @@ namespace {
 
 constexpr std::string_view kCalls[] = {
     "cuDeviceGetAttribute",
-"cuDevicePrimaryCtxGetState",
-"cuMemAddressFree",
-"cuMemAddressReserve",
-"cuMemCreate",
-"cuMemGetAccess",
-"cuMemGetAllocationGranularity",
-"cuMemMap",
-"cuMemRelease",
-"cuMemSetAccess",
-"cuMemUnmap",
+    "cuDevicePrimaryCtxGetState",
+    "cuMemAddressFree",
+    "cuMemAddressReserve",
+    "cuMemCreate",
+    "cuMemGetAccess",
+    "cuMemGetAllocationGranularity",
+    "cuMemMap",
+    "cuMemRelease",
+    "cuMemSetAccess",
+    "cuMemUnmap",
     "cublasCreate_v2",
     "cublasGemmStridedBatchedEx",
     "cublasSetMathMode",
@@ -112,7 +112,8 @@ Fault ParseFault(std::string_view text) {
                       : static_cast<cudaError_t>(ParseNumber(
                             "ERROR in --fail, unless it is a name such as cudaErrorInvalidValue,",
                             parts[2], 1, cudaErrorUnknown));
-  } else if (fault.call == "cudaMalloc" || fault.call == "cudaHostAlloc" || fault.call == "cuMemCreate" || fault.call == "cuMemAddressReserve") {
+  } else if (fault.call == "cudaMalloc" || fault.call == "cudaHostAlloc" ||
+             fault.call == "cuMemCreate" || fault.call == "cuMemAddressReserve") {
     fault.error = cudaErrorMemoryAllocation;
   }
   return fault;
@@ -134,8 +135,8 @@ void ApplyOption(std::string_view option, Config& config) {
   } else if (option == "--no_peer_access") {
     config.peer_access = false;
   } else if (option == "--no_virtual_memory") {
- config.virtual_memory = false;
-} else if (option == "--verbose") {
+    config.virtual_memory = false;
+  } else if (option == "--verbose") {
     config.verbose = true;
   } else {
     throw std::invalid_argument("unknown option '" + std::string(option) + "'");

@@ -29,7 +29,7 @@ struct Config {
   std::vector<Fault> faults;
   bool peer_access = true;
   bool virtual_memory = true;
- bool verbose = false;
+  bool verbose = false;
 };
 
 // Applies one option, such as "--devices=4". Throws std::invalid_argument if it is wrong.

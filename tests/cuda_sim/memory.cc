@@ -12,15 +12,11 @@
 namespace cuda_sim {
 namespace {
 
-
-
 // An allocation starts this far into its slot, so it has the promised alignment and no more.
 constexpr std::size_t kAlignment = 256;
 
 // The program reads pinned memory directly, so it is filled at once: this much of either end.
 constexpr std::size_t kPinnedGarbage = 1 << 20;
-
-
 
 // A file of `size` bytes, or -1 where `ulimit -f` forbids one and an attempt would raise SIGXFSZ.
 int CreateArenaFile(std::size_t size) {
@@ -35,7 +31,9 @@ int CreateArenaFile(std::size_t size) {
 }  // namespace
 
 // Whole granules with room to spare, so that no two allocations are adjacent.
-std::size_t Memory::SlotSize(std::size_t size) { return ((kAlignment + size) / kGranule + 1) * kGranule; }
+std::size_t Memory::SlotSize(std::size_t size) {
+  return ((kAlignment + size) / kGranule + 1) * kGranule;
+}
 
 // The arena is larger than the devices so that a freed address is not soon reused.
 Memory::Memory(int devices, std::size_t device_bytes)
@@ -114,7 +112,8 @@ void* Memory::AllocatePinned(int device, std::size_t size) {
 Range Memory::AllocationAt(const void* pointer, MemoryKind kind) const {
   const Range first(pointer, 1);
   const Allocation* found = FirstOverlap(first);
-  Require(found != nullptr && found->range.begin == first.begin && found->location.kind == kind && found->handle == 0,
+  Require(found != nullptr && found->range.begin == first.begin && found->location.kind == kind &&
+              found->handle == 0,
           cudaErrorInvalidValue, "the pointer does not start a live allocation of this kind");
   return found->range;
 }
@@ -163,8 +162,10 @@ Location Memory::Check(Range range) const {
             "the device pointer is freed or outside its allocation");
     return {};
   }
-  Require(range.begin >= found->range.begin && range.end() <= AllocationAround(reinterpret_cast<void*>(range.begin), range.size).end(),
-          cudaErrorInvalidValue, "the range runs outside its allocation");
+  Require(
+      range.begin >= found->range.begin &&
+          range.end() <= AllocationAround(reinterpret_cast<void*>(range.begin), range.size).end(),
+      cudaErrorInvalidValue, "the range runs outside its allocation");
   return found->location;
 }
 
@@ -178,7 +179,8 @@ void Memory::NoteTouched(Range allocation, SharedFile& file) const {
 }
 
 std::byte* Memory::Resolve(Range range, bool overwrite) {
-  if (!InArena(reinterpret_cast<void*>(range.begin))) return reinterpret_cast<std::byte*>(range.begin);
+  if (!InArena(reinterpret_cast<void*>(range.begin)))
+    return reinterpret_cast<std::byte*>(range.begin);
   std::size_t offset = 0;
   if (SharedFile* file = FileAround(range.begin, offset)) {
     file->AcquireIfSettled();

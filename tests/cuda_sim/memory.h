@@ -2,13 +2,13 @@
 #define PADDLE_LITE_TESTS_CUDA_SIM_MEMORY_H_
 
 #include <array>
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <set>
 #include <vector>
-#include <bitset>
 
 #include "tests/cuda_sim/config.h"
 #include "tests/cuda_sim/shared_file.h"
@@ -103,14 +103,15 @@ class Memory {
   std::size_t pinned_bytes() const { return pinned_; }
 
  private:
-  // A multiple of every page size. Device memory gets its garbage a granule at a time, on first use.
+  // A multiple of every page size. Device memory gets its garbage a granule at a time, on first
+  // use.
   static constexpr std::size_t kGranule = 64 << 10;
 
   struct Allocation {
     Range range;
     Location location;
     std::vector<bool> touched;  // For device memory: the granules that hold data or garbage.
-    std::uint64_t handle = 0;  // For a mapping, as is the next.
+    std::uint64_t handle = 0;   // For a mapping, as is the next.
     std::bitset<kMaxDevices> access = {};
   };
 
@@ -134,7 +135,7 @@ class Memory {
   };
 
   static std::size_t SlotSize(std::size_t size);
- void* Place(int device, std::size_t size);
+  void* Place(int device, std::size_t size);
   SharedFile::Copy CopyOf(Range allocation);
   void NoteTouched(Range allocation, SharedFile& file) const;
   void MapArena();
@@ -150,8 +151,8 @@ class Memory {
   Range arena_{nullptr, 0};
   std::byte* backing_ = nullptr;
   std::uintptr_t cursor_ = 0;
-  std::map<std::uintptr_t, Allocation> allocations_;  // By end address.
-  std::map<std::uintptr_t, Shared> shared_;           // Likewise.
+  std::map<std::uintptr_t, Allocation> allocations_;    // By end address.
+  std::map<std::uintptr_t, Shared> shared_;             // Likewise.
   std::map<std::uintptr_t, Reservation> reservations_;  // Likewise.
   std::map<std::uint64_t, Handle> handles_;
   std::uint64_t last_handle_ = 0;

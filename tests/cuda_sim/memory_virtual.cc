@@ -25,7 +25,8 @@ bool IsWhole(std::size_t bytes) { return bytes % Memory::kMappingGranule == 0; }
 
 std::uintptr_t Memory::Reserve(std::size_t size, std::size_t alignment) {
   Require(size > 0 && IsWhole(size) && (alignment == 0 || std::has_single_bit(alignment)),
-          cudaErrorInvalidValue, "the size is not whole granules, or the alignment no power of two");
+          cudaErrorInvalidValue,
+          "the size is not whole granules, or the alignment no power of two");
   alignment = std::max(alignment, kMappingGranule);
   std::byte* backing = MapAddresses(size, PROT_READ | PROT_WRITE);
   std::byte* padded = backing == nullptr ? nullptr : MapAddresses(size + alignment, PROT_NONE);
@@ -104,8 +105,10 @@ std::vector<Range> Memory::WholeMappings(Range range) const {
   std::vector<Range> mappings;
   std::uintptr_t at = range.begin;
   for (auto next = allocations_.upper_bound(at); at < range.end(); ++next) {
-    Require(next != allocations_.end() && next->second.handle != 0 && next->second.range.begin == at,
-            cudaErrorInvalidValue, "the range has a part that is not mapped, or starts inside a mapping");
+    Require(
+        next != allocations_.end() && next->second.handle != 0 && next->second.range.begin == at,
+        cudaErrorInvalidValue,
+        "the range has a part that is not mapped, or starts inside a mapping");
     at = mappings.emplace_back(next->second.range).end();
   }
   Require(range.size > 0 && at == range.end(), cudaErrorInvalidValue,

@@ -1,3 +1,5 @@
+#include <sys/mman.h>
+
 #include <atomic>
 #include <chrono>
 #include <memory>
@@ -205,6 +207,20 @@ TEST_P(Arenas, AnOffloadedTensorComesBackToItsArena) {
   EXPECT_TRUE(IsAsleep(tensor));
 }
 
+TEST_P(Arenas, AReadOnlyTensorsHostCopyDoesNotOutliveADiscard) {
+  const Arena arena(place_);
+  const Tensor tensor = MakeIn(arena, Bytes(256, 3));
+  Offloader states;
+  states.Add("state", tensor, {.read_only = true});
+  states.Offload({"state"}, kPinned);
+  states.Reload({"state"});
+  arena.Sleep({.discard = true});
+  EXPECT_TRUE(Throws(kWrongState, {"is asleep"}, [&] { states.Offload({"state"}, kPinned); }));
+  arena.Wake();
+  states.Offload({"state"}, kPinned);
+  EXPECT_EQ(ToVector<std::uint8_t>(tensor), Bytes(256, 0));
+}
+
 TEST_P(Arenas, ACallAndASleepThatMeetAreOneOfThemRefused) {
   const Arena arena(place_);
   const Tensor tensor = MakeIn(arena, Bytes(4096, 0));
@@ -265,6 +281,25 @@ TEST(Arena, PinnedMemorySleepsWhereItIsAndCannotBeDiscarded) {
   EXPECT_TRUE(IsAsleep(tensor));
   arena.Wake();
   EXPECT_EQ(ToVector<std::uint8_t>(tensor), Bytes(16, 1));
+}
+
+TEST(Arena, AThousandLeaveTheProcessItsAddresses) {
+  const std::size_t before = ProcessBytes("VmSize");
+  std::vector<Tensor> tensors;
+  while (tensors.size() < 1000) {
+    const auto in_use = Arena(kCpu).Use();
+    tensors.push_back(Empty({300 << 10}, DType::kUInt8, kCpu));
+  }
+  EXPECT_LE(ProcessBytes("VmSize"), before + 80'000 * kMiB);
+}
+
+TEST(Arena, LockedPagesAreDiscardedToo) {
+  const Arena arena(kCpu);
+  const Tensor tensor = MakeIn(arena, Bytes(16, 1));
+  ASSERT_EQ(mlock2(tensor.data<void>(), 16, 0), 0);
+  arena.Sleep({.discard = true});
+  arena.Wake();
+  EXPECT_EQ(ToVector<std::uint8_t>(tensor), Bytes(16, 0));
 }
 
 TEST(Arena, AStalePointerCannotSpoilTheZeros) {

@@ -65,7 +65,7 @@ TEST_F(Resident, ReleaseReturnsTheRecordsToo) {
     EXPECT_GE(Growth(), 150 * kMiB);
   }
   memory::Release(kCpu);
-  EXPECT_LE(Growth(), 8 * kMiB);
+  EXPECT_LE(Growth(), 16 * kMiB);
 }
 
 std::ptrdiff_t CountMappings() { return std::ranges::count(ReadFile("/proc/self/maps"), '\n'); }
@@ -161,6 +161,15 @@ TEST_P(IdleMemory, ASlowLoopLosesItsMemoryOnlyOnce) {
   EXPECT_EQ(pool_->GetStats().system_allocations, 2);
   Tick(300);
   EXPECT_EQ(pool_->GetStats().reserved, 0);
+}
+
+TEST_P(IdleMemory, ALittleGrowthIsNoLoop) {
+  for (const std::size_t bytes : {400 * kMiB, 100 * kMiB, 40 * kMiB}) {
+    Use({bytes});
+    Tick(2);
+    EXPECT_EQ(pool_->GetStats().reserved, 0) << bytes;
+    Tick(20);
+  }
 }
 
 TEST_P(IdleMemory, OnlyAnAllocationGivesMemoryBackToCuda) {

@@ -100,7 +100,8 @@ TEST(WholeLimit, ALlamaOnALargeDeviceTakesFewHandles) {
     struct Llama {
       std::size_t hidden, keys, inner, words;
     };
-    for (const Llama llama : {Llama{2048, 512, 8192, 128256},
+    for (const Llama llama : {Llama{3072, 1024, 8192, 128256},
+                              {4096, 4096, 11008, 32016},
                               {4096, 1024, 14336, 128256},
                               {4096, 4096, 11008, 32000},
                               {5120, 5120, 13824, 32000}}) {
@@ -118,9 +119,35 @@ TEST(WholeLimit, ALlamaOnALargeDeviceTakesFewHandles) {
           add(rows);
         }
       }
-      EXPECT_LE(cuda_sim::CallCount("cuMemCreate") - before, 600) << llama.inner;
+      const std::int64_t handles = cuda_sim::CallCount("cuMemCreate") - before;
+
+      EXPECT_LE(handles, 600) << llama.inner;
       EXPECT_LE(GetStats(kGpu0).reserved, 1.005 * memory::Used(kGpu0));
       weights.clear();
+      ContextStream(kGpu0).Wait();
+      memory::Release(kGpu0);
+    }
+  });
+}
+
+TEST(WholeLimit, OnALargeDeviceALiveBlockDoesNotHoldItsNeighboursHandles) {
+  SKIP_WITHOUT_SIMULATOR();
+  const SimulatorOption large_device("--memory_mb=81920");
+  InFreshProcess([] {
+    const memory::Arena arena(kGpu0);
+    const auto in_use = arena.Use();
+    for (const double size : {25., 32., 63., 100.1}) {
+      std::vector<std::optional<Allocation>> blocks(16);
+      for (auto& block : blocks) block = Alloc(kGpu0, MiB(size));
+      if (size == 25) {
+        arena.Sleep({.discard = true});
+        arena.Wake();
+      }
+      for (std::size_t i = 0; i < blocks.size(); i += 2) blocks[i].reset();
+      ContextStream(kGpu0).Wait();
+      memory::Release(kGpu0);
+      EXPECT_LE(GetStats(kGpu0).reserved, 8 * MiB(size + 4)) << size;
+      blocks.clear();
       ContextStream(kGpu0).Wait();
       memory::Release(kGpu0);
     }

@@ -67,7 +67,7 @@ WorkOutcome SignalPads::Wait(const PeerBuffers::Signal& signal) {
 
 WorkOutcome SignalPads::Barrier(const PeerBuffers::Signal& signal) {
   const SignalPlan plan = watchdog_->Plan(SignalKind::kBarrier, signal.channel, signal.timeout);
- return ForApplication(Meet(plan, signal.channel, signal.stream), signal.stream);
+  return ForApplication(Meet(plan, signal.channel, signal.stream), signal.stream);
 }
 
 WorkOutcome SignalPads::BarrierIn(Operation operation, const Stream& stream) {

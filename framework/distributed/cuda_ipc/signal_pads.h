@@ -51,7 +51,7 @@ class SignalPads {
   };
 
   static WorkOutcome ForApplication(WorkOutcome queued, const Stream& stream);
- WorkOutcome Meet(kernels::gpu::SignalPlan plan, int channel, const Stream& stream);
+  WorkOutcome Meet(kernels::gpu::SignalPlan plan, int channel, const Stream& stream);
   // Queues `plan` with the value after `count`, and counts it. Needs mutex_.
   WorkOutcome Queue(kernels::gpu::SignalPlan& plan, std::uint32_t& count, const Stream& stream);
 

@@ -9,8 +9,8 @@
 #include "framework/distributed/nccl/watched_nccl.h"
 #include "framework/kernels/internal.h"
 #include "memory/allocation.h"
-#include "platform/internal.h"
 #include "memory/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {

@@ -11,6 +11,10 @@ Tensor BytesOf(const std::shared_ptr<Storage>& storage) {
   return TensorAccess::Make(storage, 0, {size}, {1}, DType::kUInt8);
 }
 
+std::uint64_t DiscardsOf(const Storage& storage) {
+  return storage.pooled() ? memory::DiscardsOf(*storage.allocation()) : 0;
+}
+
 [[noreturn]] void FailAsBeingMoved(const RegisteredStorage& member, Place to) {
   Fail(ErrorCode::kPreconditionNotMet, CannotMove(member, to),
        ": another thread is moving it. Move a tensor from one thread at a time.");
@@ -88,7 +92,9 @@ bool MoveBatch::KeepIf(const RegisteredStorage& member, Place to,
 void MoveBatch::Copy(const Stream* stream) {
   for (const auto& [member, target] : moves_) {
     const OffloadState& state = member.state();
-    const bool unchanged = state.read_only && !member.storage->written_anyway();
+    CheckReadable(BytesOf(member.storage));
+    const bool unchanged = state.read_only && !member.storage->written_anyway() &&
+                           state.discards == DiscardsOf(*member.storage);
     if (target == nullptr || (unchanged && target == state.spare)) continue;
     BytesOf(target).CopyFromAsync(BytesOf(member.storage),
                                   stream != nullptr ? *stream : DefaultStream(state.home));
@@ -109,12 +115,14 @@ void MoveBatch::Commit() noexcept {
     if (target == nullptr) continue;
     OffloadState& state = member.state();
     const bool was_home = member.at_home();
-    if (was_home && member.storage->pooled()) state.site = memory::SiteOf(*member.storage->allocation());
- member.storage->SwapBytes(*target);
+    if (was_home && member.storage->pooled())
+      state.site = memory::SiteOf(*member.storage->allocation());
+    member.storage->SwapBytes(*target);
     if (!member.at_home()) {
       state.spare = nullptr;
     } else if (!was_home) {
       state.spare = target;
+      state.discards = DiscardsOf(*member.storage);
     }
     member.storage->written_anyway() = false;
     state.walk = member.at_home() ? walk_ : nullptr;

@@ -76,8 +76,10 @@ struct OffloadState {
   const MoveBatch* moves = nullptr;
   // At home: the host bytes that it came from. Those of a read-only storage still equal its own.
   std::shared_ptr<Storage> spare;
- // Where it last was at home, in a block of its own.
- memory::BlockSite site;
+  // Where it last was at home, in a block of its own.
+  memory::BlockSite site;
+  // Its arena's, when it came home. A later one has left the spare behind.
+  std::uint64_t discards = 0;
 };
 
 // Null unless an Offloader has the storage.

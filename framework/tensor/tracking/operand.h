@@ -8,8 +8,8 @@
 
 #include "framework/tensor/storage/storage.h"
 #include "framework/tensor/tensor.h"
-#include "platform/internal.h"
 #include "memory/internal.h"
+#include "platform/internal.h"
 
 namespace paddle_lite {
 
@@ -62,7 +62,7 @@ class Operand {
   Kind kind_;
   std::uint32_t gaps_ = 0;  // As a ViewBytes has them.
   MoveGuard::Use use_;
- memory::SleepGate::Use awake_;
+  memory::SleepGate::Use awake_;
 };
 
 // These throw what Operand::Read and Operand::Write would. A call that takes several steps checks

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import os
 import re
 import threading
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ import torch
 from . import _core
 
 LEAST_VERSION = (2, 11)
+NO_CACHING = "PYTORCH_NO_CUDA_MEMORY_CACHING"
 
 
 @functools.cache
@@ -28,7 +30,9 @@ def _allocator() -> Any:
 class _Pools:
     """Each `with` has a MemPool of its own. Dropping one frees the segments that hold no tensor, so
     they do not sleep in pinned memory, and lets empty_cache() free the others later. PyTorch does
-    not allow that while any thread is inside a pool or a capture."""
+    not allow that while any thread is inside a pool or a capture, so it waits for those that we can
+    see: our own pools, and this thread's capture.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -62,6 +66,11 @@ def _check(arena: _core.Arena) -> None:
     if not arena.place.startswith("cuda:"):
         raise ValueError(
             f"use_arena routes PyTorch's CUDA allocations, but this arena is on {arena.place}."
+        )
+    if torch.cuda.get_allocator_backend() != "native" or os.environ.get(NO_CACHING, "0") != "0":
+        raise RuntimeError(
+            "use_arena needs PyTorch's own caching allocator, as no other asks a MemPool for "
+            f"memory. Unset {NO_CACHING}, and any backend in PYTORCH_ALLOC_CONF."
         )
     if arena.asleep:
         raise RuntimeError(f"The arena on {arena.place} is asleep. Wake it first.")

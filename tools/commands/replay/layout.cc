@@ -32,7 +32,8 @@ void Apply(Chunks& chunks, const Event& event) {
   Chunk added = {event.address + event.size, event.verb == Verb::kExtend};
   Remove(chunks, event.address, added.end);
   if (event.verb == Verb::kReturn) return;
-  if (const auto next = chunks.find(added.end); added.pages && next != chunks.end() && next->second.pages) {
+  if (const auto next = chunks.find(added.end);
+      added.pages && next != chunks.end() && next->second.pages) {
     added.end = chunks.extract(next).mapped().end;
   }
   const auto after = chunks.lower_bound(event.address);
@@ -111,7 +112,7 @@ Layout LayoutAfter(const History& history, std::size_t index,
 
   std::size_t next = 0;
   for (const auto& [start, chunk] : chunks) {
- const std::uint64_t end = chunk.end;
+    const std::uint64_t end = chunk.end;
     const std::size_t first = layout.pieces.size();
     std::uint64_t at = start;
     for (; next < blocks.size() && blocks[next]->address < end; ++next) {

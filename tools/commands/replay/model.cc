@@ -14,7 +14,6 @@ namespace {
 
 using Note = FunctionRef<void(Verb verb, Region region)>;
 
-
 constexpr std::size_t kFitsInARow = 6;
 
 // When the work on a freed block is over.
@@ -155,11 +154,11 @@ bool Run(const History& history, const memory::Limit& limit, StreamConditions co
                           ? nullptr
                           : std::make_shared<ModelStream>(conditions.pace);
   ModelAddresses addresses(conditions.addresses_rise);
- memory::Pool pool(ModelOptions(history.place, limit, addresses, note));
+  memory::Pool pool(ModelOptions(history.place, limit, addresses, note));
   std::vector<memory::Block*> blocks(history.slots + 1);
   const auto allocate = [&](std::uint32_t slot, memory::AllocEffort effort) {
     memory::Request request = {.bytes = now->bytes, .stream = stream.get(), .effort = effort};
- memory::Block* block = now->bytes == 0 ? nullptr : pool.Allocate(request);
+    memory::Block* block = now->bytes == 0 ? nullptr : pool.Allocate(request);
     if (block != nullptr) note(Verb::kAlloc, {block->ptr, block->size});
     blocks[slot] = block;
   };

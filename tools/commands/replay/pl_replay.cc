@@ -121,9 +121,9 @@ TraceResult RunOnModel(const Trace& trace, Place place) {
   const History requests = RequestsOf(trace, place);
   const std::optional<memory::Limit> given = LimitToTry(place);
   const std::optional<std::size_t> smallest = SmallestLimit(requests, given ? given->bytes : 0);
-  const memory::Limit limit =
-      given.value_or(smallest ? memory::Limit{*smallest, "the smallest that fits"}
-                              : memory::Limit{kLargestLimitMb * kMiB, "the largest that can be set"});
+  const memory::Limit limit = given.value_or(
+      smallest ? memory::Limit{*smallest, "the smallest that fits"}
+               : memory::Limit{kLargestLimitMb * kMiB, "the largest that can be set"});
   DrawModel(requests, limit, smallest);
   const Report report(Replay(requests, limit), smallest);
   if (report.failures > 0) {
@@ -140,7 +140,8 @@ TraceResult RunOnModel(const Trace& trace, Place place) {
 void RunTrace(const Trace& trace) {
   const Place place = ParsePlace(Required("place", FLAGS_place));
   const bool modelled = is_gpu_place(place) && place.device() >= CUDADeviceCount();
-  const auto [stats, smallest, seconds] = modelled ? RunOnModel(trace, place) : RunOnPool(trace, place);
+  const auto [stats, smallest, seconds] =
+      modelled ? RunOnModel(trace, place) : RunOnPool(trace, place);
   if (WantsJson()) {
     using Json = nlohmann::ordered_json;
     return PrintJson({{"place", ToString(place)},
