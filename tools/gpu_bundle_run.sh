@@ -183,6 +183,7 @@ for family in Alloc Copy Kernel Load Pages; do
 done
 
 # It needs Python and PyTorch, which the machine may lack. PYTHON names the interpreter.
+# shellcheck disable=SC2016
 step trace_peaks summarise_optional 25 100 sh -c \
   'command -v "$0" >/dev/null || { echo "there is no $0"; exit 77; }
   exec "$0" data/trace_peaks.py bin/pl_replay data/*.trace.xz' "${PYTHON:-python3}"
