@@ -42,7 +42,10 @@ Block* Pool::AllocateWatched(Request& request) {
   if (lost_to_fork_) {
     Fail(ErrorCode::kUnavailable, "There is no ", place(), " memory: ", cuda::WhyNoDevices(), ".");
   }
-  if (!observer.WatchesBlocks()) SetDebugModes({direct_, fills_blocks_});
+  if (!observer.WatchesBlocks()) {
+    const std::lock_guard slow(budget_.slow_mutex);
+    ResumeCaches();  // A recording has stopped by itself.
+  }
   if (observer.WantsSnapshot()) NoteSnapshot();
   try {
     // A gap only where it does not change what fits the limit or how chunks are used.
@@ -107,8 +110,8 @@ Block* Pool::AllocateRounded(Request& request) {
   ThreadCache* cache =
       small || !is_gpu_place(place()) ? CacheFor(request.arena, request.stream) : nullptr;
   if (cache != nullptr) {
-    if (Block* block = small ? cache->Pop(rounded.index).block : cache->PopLarge(request.size))
-      return block;
+    Block* cached = small ? cache->Pop(rounded.index).block : cache->PopLarge(request.size);
+    if (cached != nullptr) return cached;
   }
   if (wants_reclaim_.load(std::memory_order_relaxed)) [[unlikely]] {
     ReclaimIfFree();

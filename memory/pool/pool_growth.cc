@@ -9,7 +9,15 @@
 
 namespace paddle_lite::memory {
 
+namespace {
+
 using Search = PoolArena::Search;
+
+void RequireAwake(PoolArena& arena, Place place) {
+  if (!arena.gate().awake()) arena.gate().Refuse(place, "The block cannot be allocated");
+}
+
+}  // namespace
 
 Block* Pool::AllocateSlowly(Request& request) {
   Block* block = nullptr;
@@ -23,8 +31,7 @@ Block* Pool::AllocateSlowly(Request& request) {
     if (block != nullptr && budget_.system_allocations() > before) AfterGrowth(request, rising);
     return block != nullptr;
   };
-  if (!request.arena->gate().awake())
-    request.arena->gate().Refuse(place(), "The block cannot be allocated");
+  RequireAwake(*request.arena, place());
   if (Satisfy(request, attempt)) ShrinkCaches();
   return block;
 }
@@ -41,7 +48,7 @@ bool Pool::Satisfy(Request& request, FunctionRef<bool()> attempt) {
 Block* Pool::AllocateWithoutWaiting(Request& request) {
   PoolArena& arena = *request.arena;
   const auto make_room = [&](std::size_t bytes) { return MakeRoomFor(request, bytes); };
-  if (!arena.gate().awake()) arena.gate().Refuse(place(), "The block cannot be allocated");
+  RequireAwake(arena, place());
   GrowAheadOnce();
   if (request.address != nullptr) {
     DrainAndReclaim();
@@ -191,9 +198,11 @@ Budget::Shortage Pool::Describe(const Request& request) {
   const std::size_t granule = paged ? sources_.pages()->granule() : allocator->granule();
   Budget::Shortage shortage = {.largest_free_block = request.arena->LargestFreeBlock(),
                                .system_bytes = RoundUp(request.size, granule)};
-  if (request.refused_by == RefusedBy::kPages)
+  if (request.refused_by == RefusedBy::kPages) {
     shortage.refusal = sources_.pages()->ExplainRefusal();
-  if (request.refused_by == RefusedBy::kAllocator) shortage.refusal = allocator->ExplainRefusal();
+  } else if (request.refused_by == RefusedBy::kAllocator) {
+    shortage.refusal = allocator->ExplainRefusal();
+  }
   return shortage;
 }
 

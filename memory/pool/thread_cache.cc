@@ -239,7 +239,9 @@ void CacheSet::SetPaused(bool paused) {
 void CacheSet::Pause() {
   if (paused_) return;
   SetPaused(true);
-  if (first_ == nullptr) return;
+  const ThreadCache* first = first_;
+  if (first == nullptr) return;
+  if (first->next_ == nullptr && std::ranges::count(*this_thread_caches, first) > 0) return;
   if (!Membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED)) {
     // A sandbox came down after set-up. Stores leave a core's buffer in far less time than this.
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
