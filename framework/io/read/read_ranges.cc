@@ -100,8 +100,9 @@ class BatchReader {
                   std::vector<ReadBatch>& batches) {
     for (std::size_t at = 0; at < range.bytes;) {
       std::byte* const destination = range.destination + at;
-      const std::size_t bytes =
-          std::min(range.bytes - at, batch_bytes - Address(destination) % batch_bytes);
+      // Cuts fall on huge pages, and are the same wherever the pool's addresses start.
+      const std::size_t into_page = Address(destination) % std::min(batch_bytes, kHugePage);
+      const std::size_t bytes = std::min(range.bytes - at, batch_bytes - into_page);
       const ReadBatch* last = batches.empty() ? nullptr : &batches.back();
       if (range.strided) {
         batches.push_back({.file = &file, .strided_range = &range});
