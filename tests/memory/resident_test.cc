@@ -173,7 +173,7 @@ TEST_P(IdleMemory, ALittleGrowthIsNoLoop) {
 }
 
 TEST_P(IdleMemory, OnlyAnAllocationGivesMemoryBackToCuda) {
-  const bool from_cuda = is_cuda_pinned_place(GetParam()) && CUDADeviceCount() > 0;
+  const bool from_cuda = CUDADeviceCount() > 0 && is_cuda_pinned_place(GetParam());
   SetFlag("pinned_memory_backend", from_cuda ? "cuda" : "pageable");
   Use({kMiB, 100 * kMiB});
   for (int round = 0; round < 2; ++round) {
