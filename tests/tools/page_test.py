@@ -147,7 +147,7 @@ class PageTest(unittest.TestCase):
         trace.write_text("\n".join(lines))
         self.show("fragmented", trace, "--place=cuda:63", "--limit_mb=32", status=1)
         each = self.browser.each
-        self.assertEqual(each("h2"), ["cpu Out of memory"])
+        self.assertEqual(each("h2"), ["cuda:63 Out of memory"])
         self.assertRegex(each(".failure")[0], "line 33.*asked for 3 MiB.*fragmented")
         self.assertEqual(each("dd b"), ["32 MiB", "32 MiB", "32 MiB", "35 MiB"])
         self.assertRegex(each(".holes")[0], "^24.0 MiB in 16 blocks and 8.0 MiB in 8 holes")
