@@ -24,4 +24,23 @@ DType ParseDType(std::string_view text) {
   Fail(ErrorCode::kInvalidArgument, Quote(text), " is not a dtype. Use one of ", known, ".");
 }
 
+void CheckCast(DType to, DType from) {
+  if (CanCast(to, from)) return;
+  if (to == DType::kFloat4E2M1x2 || from == DType::kFloat4E2M1x2) {
+    Fail(ErrorCode::kInvalidArgument, "Cannot cast ", from, " to ", to, ": an element of ",
+         DType::kFloat4E2M1x2, " packs two values. Keep the dtype, or pack and unpack the bytes ",
+         "in your own code.");
+  }
+  Fail(ErrorCode::kInvalidArgument, "Cannot cast ", from, " to ", to,
+       ": that would drop the imaginary part. Use complex64 or complex128.");
+}
+
+void RefuseStorageOnly(std::string_view what, DType dtype) {
+  if (!IsStorageOnly(dtype)) return;
+  Fail(ErrorCode::kInvalidArgument, what, " does not take ", dtype,
+       ", which is only for storing and copying. ",
+       CanCast(DType::kFloat32, dtype) ? "Cast it to float32 first."
+                                       : "Unpack it to float32 in your own code first.");
+}
+
 }  // namespace paddle_lite

@@ -29,18 +29,24 @@ enum class DType : std::uint8_t {
   kBFloat16,
   kFloat32,
   kFloat64,
+  kComplex64,
+  kComplex128,
+  kFloat8E8M0,
+  kFloat8E4M3FNUZ,
+  kFloat8E5M2FNUZ,
+  kFloat4E2M1x2,  // An element is one byte, which holds two values.
 };
 
 namespace dtype_detail {
 
 struct Facts {
-  std::size_t bytes;  // 1, 2, 4 or 8.
+  std::size_t bytes;  // 1, 2, 4, 8 or 16.
   bool floating;
   const char* name;
-  const char* other_names;  // That ParseDType takes, between spaces.
-  const char* safetensors_name;
-  std::uint8_t dlpack_code;  // Its DLDataTypeCode.
-  int nccl_type;             // Its ncclDataType_t, or -1 if we do not send it as itself.
+  const char* other_names;       // That ParseDType takes, between spaces.
+  const char* safetensors_name;  // Empty if the format lacks it.
+  std::uint8_t dlpack_code;      // Its DLDataTypeCode.
+  int nccl_type;                 // Its ncclDataType_t, or -1 if we do not send it as itself.
 };
 
 // The one table of the dtypes. As it is a switch, a dtype that lacks a row is a compiler warning.
@@ -63,6 +69,13 @@ constexpr Facts FactsOf(DType dtype) {
     case kBFloat16:   return {2, true,  "bfloat16",      "bf16",                         "BF16",     4, -1};
     case kFloat32:    return {4, true,  "float32",       "fp32 f32 float",               "F32",      2,  7};
     case kFloat64:    return {8, true,  "float64",       "fp64 f64 double",              "F64",      2,  8};
+
+    case kComplex64:      return { 8, false, "complex64",        "cfloat",                   "C64",          5, -1};
+    case kComplex128:     return {16, false, "complex128",       "cdouble",                  "",             5, -1};
+    case kFloat8E8M0:     return { 1, true,  "float8_e8m0fnu",   "fp8_e8m0 f8_e8m0",         "F8_E8M0",     14, -1};
+    case kFloat8E4M3FNUZ: return { 1, true,  "float8_e4m3fnuz",  "fp8_e4m3fnuz f8_e4m3fnuz", "F8_E4M3FNUZ", 11, -1};
+    case kFloat8E5M2FNUZ: return { 1, true,  "float8_e5m2fnuz",  "fp8_e5m2fnuz f8_e5m2fnuz", "F8_E5M2FNUZ", 13, -1};
+    case kFloat4E2M1x2:   return { 1, true,  "float4_e2m1fn_x2", "",                         "F4",          17, -1};
   }
   // clang-format on
   return {1, false, "", "", "", 0, -1};  // The value is no dtype.
@@ -77,20 +90,21 @@ constexpr std::size_t CountDTypes() {
 // Two columns, packed into words at compile time. Kernels read them for each element, where a jump
 // through the table would cost a GPU registers.
 struct PackedFacts {
-  std::uint64_t log2_bytes = 0;  // Two bits for each dtype.
+  std::uint64_t log2_bytes = 0;  // Three bits for each dtype.
   std::uint64_t floating = 0;    // One bit.
 };
 
-inline constexpr unsigned kSlots = 32;
 // Even a value that is no dtype gives a shift that is defined.
-constexpr unsigned SlotOf(DType dtype) { return static_cast<unsigned>(dtype) % kSlots; }
+constexpr unsigned ShiftOf(DType dtype, unsigned bits) {
+  return static_cast<unsigned>(dtype) * bits % 64;
+}
 
 constexpr PackedFacts Pack() {
-  static_assert(CountDTypes() <= kSlots);
+  static_assert(3 * CountDTypes() <= 64);
   PackedFacts packed;
   for (std::size_t i = 0; i < CountDTypes(); ++i) {
     const Facts facts = FactsOf(static_cast<DType>(i));
-    packed.log2_bytes |= static_cast<std::uint64_t>(std::countr_zero(facts.bytes)) << (2 * i);
+    packed.log2_bytes |= static_cast<std::uint64_t>(std::countr_zero(facts.bytes)) << (3 * i);
     packed.floating |= static_cast<std::uint64_t>(facts.floating) << i;
   }
   return packed;
@@ -99,18 +113,31 @@ constexpr PackedFacts Pack() {
 inline constexpr std::uint64_t kLog2Bytes = Pack().log2_bytes;
 inline constexpr std::uint64_t kFloating = Pack().floating;
 
+// std::complex<Part>, or a type like it. Naming it would take <complex>, which is slow to compile.
+template <typename T, typename Part>
+concept ComplexOf = std::is_same_v<typename T::value_type, Part> && sizeof(T) == 2 * sizeof(Part) &&
+                    requires(const T& value) {
+  value.real();
+  value.imag();
+};
+
 }  // namespace dtype_detail
 
 // Bytes an element.
 constexpr std::size_t SizeOf(DType dtype) {
-  return 1U << ((dtype_detail::kLog2Bytes >> (2 * dtype_detail::SlotOf(dtype))) & 3);
+  return 1U << ((dtype_detail::kLog2Bytes >> dtype_detail::ShiftOf(dtype, 3)) & 7);
 }
 
+// Real floating point of any width, so not complex.
 constexpr bool IsFloating(DType dtype) {
-  return ((dtype_detail::kFloating >> dtype_detail::SlotOf(dtype)) & 1) != 0;
+  return ((dtype_detail::kFloating >> dtype_detail::ShiftOf(dtype, 1)) & 1) != 0;
 }
 
-// The dtype whose elements have the C++ type T.
+constexpr bool IsComplex(DType dtype) {
+  return dtype == DType::kComplex64 || dtype == DType::kComplex128;
+}
+
+// The dtype whose elements have the C++ type T. Those of the complex ones are std::complex.
 template <typename T>
 constexpr DType DTypeOf() {
   using enum DType;
@@ -125,6 +152,16 @@ constexpr DType DTypeOf() {
     return kFloat8E4M3;
   } else if constexpr (std::is_same_v<U, Float8E5M2>) {
     return kFloat8E5M2;
+  } else if constexpr (std::is_same_v<U, Float8E8M0>) {
+    return kFloat8E8M0;
+  } else if constexpr (std::is_same_v<U, Float8E4M3FNUZ>) {
+    return kFloat8E4M3FNUZ;
+  } else if constexpr (std::is_same_v<U, Float8E5M2FNUZ>) {
+    return kFloat8E5M2FNUZ;
+  } else if constexpr (dtype_detail::ComplexOf<U, float>) {
+    return kComplex64;
+  } else if constexpr (dtype_detail::ComplexOf<U, double>) {
+    return kComplex128;
   } else if constexpr (std::is_same_v<U, Float16>) {
     return kFloat16;
   } else if constexpr (std::is_same_v<U, BFloat16>) {
@@ -137,7 +174,8 @@ constexpr DType DTypeOf() {
   }
 }
 
-// "bool", "int8", "uint8", ..., "float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32".
+// PyTorch's name: "bool", "int8", "uint8", ..., "float8_e4m3fn", "bfloat16", "float32",
+// "complex64".
 PADDLE_LITE_API std::string ToString(DType dtype);
 PADDLE_LITE_API std::ostream& operator<<(std::ostream& out, DType dtype);
 

@@ -105,6 +105,104 @@ using BFloat16 = SmallFloat<std::uint16_t, 8, 7, true>;
 using Float8E4M3 = SmallFloat<std::uint8_t, 4, 3, false>;  // The "fn" variant: at most 448.
 using Float8E5M2 = SmallFloat<std::uint8_t, 5, 2, true>;
 
+// A float8 of the "fnuz" variant, which has no infinity, and whose one NaN takes the place of
+// negative zero. Name it by its aliases.
+template <int kExponent>
+class Float8Fnuz {
+ public:
+  Float8Fnuz() = default;
+
+  // Rounds to float and then to nearest even. Past the largest value the result is NaN.
+  template <typename Number>
+  requires std::is_arithmetic_v<Number>
+  constexpr explicit Float8Fnuz(Number value) : bits_(Round(static_cast<float>(value))) {}
+
+  static constexpr Float8Fnuz FromBits(std::uint8_t bits) {
+    Float8Fnuz result{};
+    result.bits_ = bits;
+    return result;
+  }
+  constexpr std::uint8_t bits() const { return bits_; }
+
+  // Exact.
+  constexpr operator float() const {  // NOLINT(google-explicit-constructor)
+    if (bits_ == kSign) return std::numeric_limits<float>::quiet_NaN();
+    const std::uint32_t magnitude = bits_ & ~kSign;
+    const float value = magnitude >> kMantissa == 0
+                            ? std::bit_cast<float>(kSubnormalBase + magnitude) -
+                                  std::bit_cast<float>(kSubnormalBase)
+                            : std::bit_cast<float>((magnitude << kDropped) + kRebias);
+    return (bits_ & kSign) != 0 ? -value : value;
+  }
+
+ private:
+  // As in SmallFloat, but the exponent's bias is one more.
+  static constexpr int kMantissa = 7 - kExponent;
+  static constexpr int kDropped = 23 - kMantissa;
+  static constexpr std::uint32_t kSign = 0x80;  // Alone, it is the NaN.
+  static constexpr std::uint32_t kRebias = (127U - (1U << (kExponent - 1))) << 23;
+  static constexpr std::uint32_t kSubnormalBase = kRebias + ((kDropped + 1U) << 23);
+
+  static constexpr std::uint8_t Round(float value) {
+    const auto as_float = std::bit_cast<std::uint32_t>(value);
+    const std::uint32_t magnitude = as_float & 0x7FFFFFFF;
+    std::uint32_t narrow = 0;
+    if (magnitude < kRebias + (1U << 23)) {
+      narrow = std::bit_cast<std::uint32_t>(std::bit_cast<float>(magnitude) +
+                                            std::bit_cast<float>(kSubnormalBase)) -
+               kSubnormalBase;
+    } else {
+      const std::uint32_t odd = magnitude >> kDropped & 1;
+      narrow = (magnitude - kRebias + (1U << (kDropped - 1)) - 1 + odd) >> kDropped;
+    }
+    if (narrow >= kSign) return kSign;
+    return static_cast<std::uint8_t>(narrow == 0 ? 0 : as_float >> 31 << 7 | narrow);
+  }
+
+  std::uint8_t bits_;
+};
+
+using Float8E4M3FNUZ = Float8Fnuz<4>;  // At most 240.
+using Float8E5M2FNUZ = Float8Fnuz<5>;  // At most 57344.
+
+// The scale of a block of quantised values: a power of two from 2^-127 to 2^127, or NaN.
+class Float8E8M0 {
+ public:
+  Float8E8M0() = default;
+
+  // Rounds to float and then to the nearest power of two, with ties upwards. The sign is dropped,
+  // zero gives the least value, and past the largest the result is NaN.
+  template <typename Number>
+  requires std::is_arithmetic_v<Number>
+  constexpr explicit Float8E8M0(Number value) : bits_(Round(static_cast<float>(value))) {}
+
+  static constexpr Float8E8M0 FromBits(std::uint8_t bits) {
+    Float8E8M0 result{};
+    result.bits_ = bits;
+    return result;
+  }
+  constexpr std::uint8_t bits() const { return bits_; }
+
+  // Exact.
+  constexpr operator float() const {  // NOLINT(google-explicit-constructor)
+    if (bits_ == kNaN) return std::numeric_limits<float>::quiet_NaN();
+    return std::bit_cast<float>(bits_ == 0 ? kHalf : std::uint32_t{bits_} << 23);
+  }
+
+ private:
+  static constexpr std::uint32_t kNaN = 0xFF;
+  // The first bit of a float's mantissa. Alone, it is 2^-127.
+  static constexpr std::uint32_t kHalf = 1U << 22;
+
+  static constexpr std::uint8_t Round(float value) {
+    const std::uint32_t magnitude = std::bit_cast<std::uint32_t>(value) & 0x7FFFFFFF;
+    const std::uint32_t exponent = magnitude <= kHalf ? 0 : (magnitude + kHalf) >> 23;
+    return static_cast<std::uint8_t>(exponent < kNaN ? exponent : kNaN);
+  }
+
+  std::uint8_t bits_;
+};
+
 }  // namespace paddle_lite
 
 // The members that are not given here are float's.

@@ -1,8 +1,9 @@
-// Searching the table of dtypes, which is in platform/dtype.h.
+// Searching the table of dtypes, which is in platform/dtype.h, and what each dtype can do.
 #pragma once
 
 #include <array>
 #include <cstddef>
+#include <string_view>
 
 #include "platform/dtype.h"
 
@@ -15,5 +16,32 @@ inline constexpr auto kAllDTypes = [] {
   for (std::size_t i = 0; i < all.size(); ++i) all[i] = static_cast<DType>(i);
   return all;
 }();
+
+// The dtype of a complex element's two parts. Any other dtype is its own.
+constexpr DType PartOf(DType dtype) {
+  if (!IsComplex(dtype)) return dtype;
+  return dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64;
+}
+
+// What an element's address is a multiple of, in host memory. On a device that is SizeOf.
+constexpr std::size_t HostAlignmentOf(DType dtype) { return SizeOf(PartOf(dtype)); }
+
+// Whether the dtype is for storing and copying, and takes part in no arithmetic.
+constexpr bool IsStorageOnly(DType dtype) {
+  return dtype == DType::kFloat8E8M0 || dtype == DType::kFloat8E4M3FNUZ ||
+         dtype == DType::kFloat8E5M2FNUZ || dtype == DType::kFloat4E2M1x2;
+}
+
+// Whether a copy may go from one dtype to the other, which may be the same.
+constexpr bool CanCast(DType to, DType from) {
+  if (to == DType::kFloat4E2M1x2 || from == DType::kFloat4E2M1x2) return to == from;
+  return IsComplex(to) || !IsComplex(from);
+}
+
+// Throws unless CanCast.
+void CheckCast(DType to, DType from);
+
+// Throws if IsStorageOnly. `what` names the arithmetic, as the subject of a sentence.
+void RefuseStorageOnly(std::string_view what, DType dtype);
 
 }  // namespace paddle_lite
