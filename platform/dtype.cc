@@ -35,12 +35,16 @@ void CheckCast(DType to, DType from) {
        ": that would drop the imaginary part. Use complex64 or complex128.");
 }
 
+const char* HowToGetFloat32(DType dtype) {
+  if (CanCast(DType::kFloat32, dtype)) return "Cast it to float32 first.";
+  if (IsComplex(dtype)) return "Keep the real and imaginary parts in real tensors.";
+  return "Unpack it to float32 in your own code first.";
+}
+
 void RefuseStorageOnly(std::string_view what, DType dtype) {
   if (!IsStorageOnly(dtype)) return;
   Fail(ErrorCode::kInvalidArgument, what, " does not take ", dtype,
-       ", which is only for storing and copying. ",
-       CanCast(DType::kFloat32, dtype) ? "Cast it to float32 first."
-                                       : "Unpack it to float32 in your own code first.");
+       ", which is only for storing and copying. ", HowToGetFloat32(dtype));
 }
 
 }  // namespace paddle_lite

@@ -26,6 +26,18 @@ struct CollectiveRequest {
   bool in_place() const { return operation != kAllGather && operation != kReduceScatter; }
 };
 
+void CheckReducible(std::string_view name, DType dtype, ReduceOp op) {
+  RefuseStorageOnly(name, dtype);
+  if (op == ReduceOp::kAverage && !IsFloating(PartOf(dtype))) {
+    Fail(ErrorCode::kInvalidArgument, name, " cannot average ", dtype, ". Sum it and divide.");
+  }
+  if (IsComplex(dtype) && (op == ReduceOp::kMin || op == ReduceOp::kMax)) {
+    Fail(ErrorCode::kInvalidArgument, name, " cannot take the ",
+         op == ReduceOp::kMin ? "minimum" : "maximum", " of ", dtype,
+         ", which has no order. Sum or average it, or reduce its moduli as a real tensor.");
+  }
+}
+
 class CollectiveCall {
  public:
   CollectiveCall(const ProcessGroup& handle, const CollectiveRequest& request)
@@ -65,10 +77,7 @@ class CollectiveCall {
     stream_ = &KernelStream(place, request_.options.stream);
     if (request_.reduces()) {
       RefusePinned(input, "The tensor to reduce");
-      if (request_.op == ReduceOp::kAverage && !IsFloating(input.dtype())) {
-        Fail(ErrorCode::kInvalidArgument, name, " cannot average ", input.dtype(),
-             ". Sum it and divide.");
-      }
+      CheckReducible(name, input.dtype(), request_.op);
     }
     if (request_.root < 0 || request_.root >= group_.size()) {
       Fail(ErrorCode::kOutOfRange, name, "'s root is ", request_.root, ", but the ranks are 0 to ",
@@ -156,12 +165,14 @@ class CollectiveCall {
     const Operand out = writes_ ? Operand::Write(*out_) : Operand::Read(*out_);
     operands_.emplace(std::array{in, out});
     const bool all_reduce = request_.operation == kAllReduce;
+    const std::int64_t count = request_.operation == kReduceScatter ? out_->numel() : in_->numel();
+    // A transport sees a complex element as two real ones. The signature has the tensor's dtype.
     collective_ = {
         .operation = request_.operation,
         .out = out.data,
         .in = in.data,
-        .count = request_.operation == kReduceScatter ? out_->numel() : in_->numel(),
-        .dtype = input.dtype(),
+        .count = count * PartsIn(input.dtype()),
+        .dtype = PartOf(input.dtype()),
         .op = request_.op,
         .root = request_.root,
         .algorithm = all_reduce ? request_.options.algorithm : CollectiveAlgorithm::kAuto};

@@ -11,6 +11,11 @@ void CheckView(const Tensor& tensor, const Shape& dims, int rank, bool has_strea
          " needs the stream that its operator runs on. For the CPU, copy it with To(CPUPlace()).");
   }
   RefusePinned(tensor, "The tensor of this Eigen view");
+  RefuseStorageOnly("An Eigen view", tensor.dtype());
+  if (IsComplex(tensor.dtype())) {
+    Fail(ErrorCode::kInvalidArgument, "An Eigen view does not take ", tensor.dtype(),
+         ". Make an Eigen::TensorMap of the pointer that data<T> gives.");
+  }
   if (!tensor.is_contiguous()) {
     Fail(ErrorCode::kInvalidArgument, "Eigen cannot view a tensor of shape ", tensor.dims(),
          " and strides ", tensor.strides(), ": it is not contiguous. View its Contiguous() copy.");

@@ -5,6 +5,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "platform/base/dtype_facts.h"
 #include "platform/dtype.h"
 
 namespace paddle_lite::kernels {
@@ -12,10 +13,29 @@ namespace paddle_lite::kernels {
 // A bool as memory holds it. A file may hold any byte there, and reading that as bool is undefined.
 enum class Bool : std::uint8_t {};
 
+// The layout of std::complex, in a type that device code can use.
+template <typename Part>
+struct Complex {
+  Part real;
+  Part imaginary;
+};
+
+template <typename T>
+inline constexpr bool kIsComplex = false;
+template <typename Part>
+inline constexpr bool kIsComplex<Complex<Part>> = true;
+
 template <typename To, typename From>
 constexpr To Convert(From value) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
+  } else if constexpr (kIsComplex<To>) {
+    using Part = decltype(To::real);
+    if constexpr (kIsComplex<From>) {
+      return {Convert<Part>(value.real), Convert<Part>(value.imaginary)};
+    } else {
+      return {Convert<Part>(value), 0};
+    }
   } else if constexpr (std::is_same_v<From, Bool>) {
     return Convert<To>(static_cast<std::uint8_t>(value != Bool{0}));
   } else if constexpr (!std::is_arithmetic_v<From>) {
@@ -35,8 +55,8 @@ constexpr To Convert(From value) {
   }
 }
 
-// Returns visit(T{}), for the element type T of a floating dtype. It has no default, so that the
-// compiler points here for a new dtype.
+// Returns visit(T{}), for the element type T of a floating dtype that has arithmetic. It has no
+// default, so that the compiler points here for a new dtype.
 template <typename Visit>
 constexpr decltype(auto) VisitFloating(DType dtype, Visit&& visit) {
   switch (dtype) {
@@ -60,12 +80,21 @@ constexpr decltype(auto) VisitFloating(DType dtype, Visit&& visit) {
     case DType::kUInt32:
     case DType::kInt64:
     case DType::kUInt64:
+    case DType::kComplex64:
+    case DType::kComplex128:
+    case DType::kFloat8E8M0:
+    case DType::kFloat8E4M3FNUZ:
+    case DType::kFloat8E5M2FNUZ:
+    case DType::kFloat4E2M1x2:
       break;
   }
   return visit(double{});
 }
 
-// The same for any dtype.
+// Whether VisitDType takes the dtype.
+constexpr bool HasRealArithmetic(DType dtype) { return !IsComplex(dtype) && !IsStorageOnly(dtype); }
+
+// The same for any dtype that HasRealArithmetic.
 template <typename Visit>
 constexpr decltype(auto) VisitDType(DType dtype, Visit&& visit) {
   switch (dtype) {
@@ -93,18 +122,59 @@ constexpr decltype(auto) VisitDType(DType dtype, Visit&& visit) {
     case DType::kBFloat16:
     case DType::kFloat32:
     case DType::kFloat64:
+    case DType::kComplex64:
+    case DType::kComplex128:
+    case DType::kFloat8E8M0:
+    case DType::kFloat8E4M3FNUZ:
+    case DType::kFloat8E5M2FNUZ:
+    case DType::kFloat4E2M1x2:
       break;
   }
   return VisitFloating(dtype, visit);
 }
 
-// Returns visit(T{}), for the unsigned integer T of `width` bytes.
+// The same for a float8 dtype that IsStorageOnly.
 template <typename Visit>
-constexpr decltype(auto) VisitWidth(std::size_t width, Visit&& visit) {
+constexpr decltype(auto) VisitStorageFloat8(DType dtype, Visit&& visit) {
+  if (dtype == DType::kFloat8E4M3FNUZ) return visit(Float8E4M3FNUZ{});
+  if (dtype == DType::kFloat8E5M2FNUZ) return visit(Float8E5M2FNUZ{});
+  return visit(Float8E8M0{});
+}
+
+// The same for a complex dtype.
+template <typename Visit>
+constexpr decltype(auto) VisitComplex(DType dtype, Visit&& visit) {
+  if (dtype == DType::kComplex64) return visit(Complex<float>{});
+  return visit(Complex<double>{});
+}
+
+// The same for any dtype but float4, which has no element type.
+template <typename Visit>
+constexpr decltype(auto) VisitCastable(DType dtype, Visit&& visit) {
+  if (IsComplex(dtype)) return VisitComplex(dtype, visit);
+  if (IsStorageOnly(dtype)) return VisitStorageFloat8(dtype, visit);
+  return VisitDType(dtype, visit);
+}
+
+// Returns visit(T{}), for the unsigned integer T of `width` bytes, which is at most 8.
+template <typename Visit>
+constexpr decltype(auto) VisitUnsigned(std::size_t width, Visit&& visit) {
   if (width == 1) return visit(std::uint8_t{});
   if (width == 2) return visit(std::uint16_t{});
   if (width == 4) return visit(std::uint32_t{});
   return visit(std::uint64_t{});
+}
+
+struct Bits128 {
+  std::uint64_t low;
+  std::uint64_t high;
+};
+
+// The same for the width of any dtype. T is Bits128 where no integer is wide enough.
+template <typename Visit>
+constexpr decltype(auto) VisitWidth(std::size_t width, Visit&& visit) {
+  if (width == sizeof(Bits128)) return visit(Bits128{});
+  return VisitUnsigned(width, visit);
 }
 
 }  // namespace paddle_lite::kernels

@@ -34,6 +34,23 @@ PADDLE_LITE_HOST_DEVICE inline PartialNorm Combine(PartialNorm a, PartialNorm b,
   return {large.scale, large.sum + small.sum * std::pow(small.scale / large.scale, p)};
 }
 
+// The modulus of a complex element. It is NaN if either part is, as the sum of their squares is.
+PADDLE_LITE_HOST_DEVICE inline double Modulus(float real, float imaginary) {
+  const double a = real;
+  const double b = imaginary;
+  return std::sqrt(a * a + b * b);
+}
+
+// These squares could leave double's range.
+PADDLE_LITE_HOST_DEVICE inline double Modulus(double real, double imaginary) {
+  const double a = std::fabs(real);
+  const double b = std::fabs(imaginary);
+  if (a + b == 0 || !std::isfinite(a + b)) return a + b;
+  const double large = a > b ? a : b;
+  const double ratio = (a > b ? b : a) / large;
+  return large * std::sqrt(1 + ratio * ratio);
+}
+
 PADDLE_LITE_HOST_DEVICE inline float FinishNorm(PartialNorm norm, double p) {
   if (p == kInfinity || p == 1) return static_cast<float>(norm.sum);
   return static_cast<float>(p == 2 ? std::sqrt(norm.sum) : norm.scale * std::pow(norm.sum, 1 / p));

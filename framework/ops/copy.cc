@@ -14,6 +14,7 @@ void CopyTensor(const Tensor& dst, const Tensor& src, const Stream& stream, bool
     Fail(ErrorCode::kInvalidArgument, "Cannot copy shape ", src.dims(), " into shape ", dst.dims(),
          ". A copy does not broadcast or reshape.");
   }
+  CheckCast(dst.dtype(), src.dtype());
   CheckStreamReaches(stream, to.place());
   CheckStreamReaches(stream, from.place());
   if (dst.numel() == 0) return;
@@ -31,6 +32,7 @@ void CopyTensor(const Tensor& dst, const Tensor& src, const Stream& stream, bool
 
 Tensor Tensor::To(Place place, DType dtype) const {
   if (place == this->place() && dtype == dtype_) return *this;
+  CheckCast(dtype, dtype_);
   Tensor result = Empty(dims_, dtype, place);
   result.CopyFrom(*this);
   return result;
@@ -39,6 +41,7 @@ Tensor Tensor::To(Place place, DType dtype) const {
 Tensor Tensor::ToAsync(Place place, DType dtype, const Stream& stream) const {
   CheckStreamReaches(stream, this->place());
   if (place == this->place() && dtype == dtype_) return *this;
+  CheckCast(dtype, dtype_);
   Tensor result = Empty(dims_, dtype, place, stream);
   result.CopyFromAsync(*this, stream);
   return result;

@@ -197,8 +197,8 @@ Tensor Matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
   CheckOperand(b, "Matmul's b", a);
   const DType dtype = a.dtype();
   if (dtype != DType::kFloat32 && dtype != DType::kFloat16 && dtype != DType::kBFloat16) {
-    Fail(ErrorCode::kUnimplemented, "Matmul takes float32, float16 and bfloat16, not ", dtype,
-         ". Cast the tensors with To.");
+    Fail(ErrorCode::kUnimplemented, "Matmul takes float32, float16 and bfloat16, not ", dtype, ". ",
+         HowToGetFloat32(dtype));
   }
   const Shape dims = ResultDims(a, b);
   if (options.out) CheckOut(*options.out, a, dims);

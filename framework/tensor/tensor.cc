@@ -48,7 +48,8 @@ void* Tensor::Data(std::optional<DType> dtype, bool write, const Stream* stream)
   }
   if (dtype && !IsAligned(*this) && numel() > 0) {
     Fail(ErrorCode::kPreconditionNotMet, "The ", dtype_, " tensor is not aligned to ",
-         SizeOf(dtype_), " bytes, so no typed pointer can reach it. Use a Clone, or data<void>.");
+         HostAlignmentOf(dtype_),
+         " bytes, so no typed pointer can reach it. Use a Clone, or data<void>.");
   }
   CheckStream(operand.place(), stream);
   if (stream != nullptr && !IsHostStream(*stream)) {
@@ -83,9 +84,10 @@ std::optional<Tensor> Tensor::ReuseAs(const Shape& dims, DType dtype, Place plac
     Fail(ErrorCode::kPreconditionNotMet, "mutable_data cannot turn a non-contiguous ", dtype_,
          " view of shape ", dims_, " into ", dtype, " of shape ", dims, ". Use Empty.");
   }
-  if ((Address(storage_->data()) + offset_) % SizeOf(dtype) != 0) {
+  const std::size_t alignment = is_gpu_place(place) ? SizeOf(dtype) : HostAlignmentOf(dtype);
+  if ((Address(storage_->data()) + offset_) % alignment != 0) {
     Fail(ErrorCode::kInvalidArgument, "mutable_data cannot make ", dtype, " of the ", dtype_,
-         " view at offset ", offset_, " of its storage: it is not aligned to ", SizeOf(dtype),
+         " view at offset ", offset_, " of its storage: it is not aligned to ", alignment,
          " bytes. Slice at an aligned offset, or use Empty.");
   }
   if (bytes > storage_->size() - static_cast<std::size_t>(offset_)) return std::nullopt;

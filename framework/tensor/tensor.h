@@ -81,7 +81,7 @@ class PADDLE_LITE_API Tensor {
   Tensor& Resize(const Shape& dims);
   // Makes this a tensor of T on `place` and returns data<T>(). It gets new, uninitialised storage
   // only if it has none, is on another place, or is too small; where an Offloader has the storage,
-  // that throws. So does a view that does not start at a multiple of T's size.
+  // that throws. So does a view that is not aligned for T.
   template <typename T>
   T* mutable_data(const Shape& dims, Place place) {
     return static_cast<T*>(MutableData(dims, DTypeOf<T>(), place, nullptr));
@@ -121,7 +121,7 @@ class PADDLE_LITE_API Tensor {
   Tensor Clone(const std::optional<Stream>& stream = {}) const;
   // An alias if the tensor is contiguous, else a Clone.
   Tensor Contiguous(const std::optional<Stream>& stream = {}) const;
-  // Throws for a value outside the dtype's range.
+  // Throws for a value outside the dtype's range. Complex elements get an imaginary part of 0.
   void Fill(Scalar value, const std::optional<Stream>& stream = {}) const;
 
   // The only element, from any place, cast to T.

@@ -23,8 +23,9 @@ struct NormOptions {
 };
 
 // The p-norm of all the elements of `tensors` together, as a float32 scalar on `place`. They are on
-// that place, of any floating dtypes and strides; with no elements the norm is 0. The same input
-// gives the same bits on any number of threads. On a device the host does not wait.
+// that place, of any strides, and floating or complex; a complex element counts as its modulus.
+// With no elements the norm is 0. The same input gives the same bits on any number of threads. On a
+// device the host does not wait.
 PADDLE_LITE_API Tensor GlobalNorm(const TensorList& tensors, Place place,
                                   const NormOptions& options = {});
 

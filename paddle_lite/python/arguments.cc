@@ -86,6 +86,9 @@ DType ToDType(DTypeArg dtype) {
   if (object.is(nb::handle(reinterpret_cast<PyObject*>(&PyFloat_Type)))) {
     Raise(PyExc_TypeError, "The type float is not a dtype. Say 'float32' or 'float64'.");
   }
+  if (object.is(nb::handle(reinterpret_cast<PyObject*>(&PyComplex_Type)))) {
+    Raise(PyExc_TypeError, "The type complex is not a dtype. Say 'complex64' or 'complex128'.");
+  }
   // numpy.float32 is a class. The others print as "float32" or "torch.float32".
   const std::string name = object.is_type() ? ToText(object.attr("__name__")) : ToText(object);
   return ParseDType(std::string_view{name}.substr(name.rfind('.') + 1));

@@ -104,16 +104,20 @@ nb::object AskForCapsule(nb::handle producer) {
   return ask(**keywords);
 }
 
-// PyTorch exports two kinds of tensor whose elements are not at the address that it gives.
+// PyTorch exports three kinds of tensor whose elements are not at the address that it gives.
 void RefuseMisleading(nb::handle object, const dlpack::View& view) {
   if (!nb::hasattr(object, "is_neg") || !nb::hasattr(object, "storage_offset")) return;
   if (nb::bool_(object.attr("is_neg")())) {
     Raise(PyExc_BufferError,
           "The tensor is a lazy negation, which DLPack cannot say. Call resolve_neg() first.");
   }
+  if (nb::hasattr(object, "is_conj") && nb::bool_(object.attr("is_conj")())) {
+    Raise(PyExc_BufferError,
+          "The tensor is a lazy conjugate, which DLPack cannot say. Call resolve_conj() first.");
+  }
   if (std::count(view.dims, view.dims + view.rank, 0) > 0) return;
   const auto offset = nb::cast<std::uintptr_t>(object.attr("storage_offset")());
-  if (Address(view.data) + view.byte_offset == offset * (view.dtype.bits / 8)) {
+  if (Address(view.data) + view.byte_offset == offset * (view.dtype.bits * view.dtype.lanes / 8)) {
     Raise(PyExc_BufferError, "This ", TypeName(object),
           " has no memory of its own: it wraps another tensor, is fake, or its storage was freed. "
           "For a DTensor, pass to_local().");

@@ -1,5 +1,7 @@
+#include <nanobind/stl/complex.h>
 #include <nanobind/stl/pair.h>
 
+#include <complex>
 #include <utility>
 #include <vector>
 
@@ -100,6 +102,7 @@ nb::object ListOf(const Tensor& self, const Shape& dims) {
 
 // The elements, as nested lists of shape `dims`.
 nb::object Values(const Tensor& self, const Shape& dims) {
+  if (IsComplex(self.dtype())) return ListOf<std::complex<double>>(self, dims);
   if (IsFloating(self.dtype())) return ListOf<double>(self, dims);
   if (self.dtype() == DType::kUInt64) return ListOf<std::uint64_t>(self, dims);
   if (self.dtype() != DType::kBool) return ListOf<std::int64_t>(self, dims);
@@ -136,7 +139,9 @@ nb::object ToArray(Self self, nb::handle dtype, nb::handle copy) {
   }
   if (const DType type = self.p->dtype();
       type == DType::kBFloat16 || (IsFloating(type) && SizeOf(type) == 1)) {
-    Raise(PyExc_TypeError, "NumPy has no ", type, ". Call to(dtype='float32') first.");
+    Raise(PyExc_TypeError, "NumPy has no ", type, ". ",
+          CanCast(DType::kFloat32, type) ? "Call to(dtype='float32') first."
+                                         : "View its bytes as uint8 in PyTorch.");
   }
   const nb::module_ numpy = nb::module_::import_("numpy");
   const nb::object array = numpy.attr("from_dlpack")(self.h);
@@ -212,14 +217,16 @@ void BindCopies(nb::class_<Tensor>& tensor) {
       .def("contiguous", RunKernel<&Tensor::Contiguous>, nb::kw_only(), "stream"_a = nb::none(),
            "An alias if the tensor is contiguous, else a clone.")
       .def("item", Item, nb::sig("def item(self) -> typing.Any"),
-           "The only element, from any place, as a bool, an int or a float.")
+           "The only element, from any place, as a bool, an int, a float or a complex.")
       .def(
           "tolist", [](const Tensor& self) { return Values(self, self.dims()); },
           nb::sig("def tolist(self) -> typing.Any"), "The elements, as nested lists.")
       .def("__format__", Format, nb::sig("def __format__(self, spec: str, /) -> str"))
       .def("__bool__", [](const Tensor& self) { return nb::bool_(Item(self)); })
       .def("__int__", [](const Tensor& self) { return nb::int_(Item(self)); })
-      .def("__float__", [](const Tensor& self) { return nb::float_(Item(self)); });
+      .def("__float__", [](const Tensor& self) { return nb::float_(Item(self)); })
+      .def("__complex__",
+           [](const Tensor& self) { return nb::cast<std::complex<double>>(Item(self)); });
 }
 
 void BindExport(nb::class_<Tensor>& tensor) {

@@ -17,11 +17,16 @@ inline constexpr auto kAllDTypes = [] {
   return all;
 }();
 
+inline constexpr std::size_t kWidestElement = SizeOf(DType::kComplex128);
+
 // The dtype of a complex element's two parts. Any other dtype is its own.
 constexpr DType PartOf(DType dtype) {
   if (!IsComplex(dtype)) return dtype;
   return dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64;
 }
+
+// How many of PartOf(dtype) an element is.
+constexpr int PartsIn(DType dtype) { return IsComplex(dtype) ? 2 : 1; }
 
 // What an element's address is a multiple of, in host memory. On a device that is SizeOf.
 constexpr std::size_t HostAlignmentOf(DType dtype) { return SizeOf(PartOf(dtype)); }
@@ -40,6 +45,9 @@ constexpr bool CanCast(DType to, DType from) {
 
 // Throws unless CanCast.
 void CheckCast(DType to, DType from);
+
+// The sentence that ends an error from arithmetic that would take float32, but not `dtype`.
+const char* HowToGetFloat32(DType dtype);
 
 // Throws if IsStorageOnly. `what` names the arithmetic, as the subject of a sentence.
 void RefuseStorageOnly(std::string_view what, DType dtype);

@@ -31,8 +31,8 @@ const Stream& CheckedStream(const Tensor& a, const FusedMatmulOptions& options) 
   CheckTensor(a, "The fused matmul's a", a);
   if (!IsGemmDType(a.dtype()) && !IsFloat8(a.dtype())) {
     Fail(ErrorCode::kUnimplemented,
-         "A fused matmul takes float32, float16, bfloat16 and float8, not ", a.dtype(),
-         ". Cast the tensors with To.");
+         "A fused matmul takes float32, float16, bfloat16, float8_e4m3fn and float8_e5m2, not ",
+         a.dtype(), ". ", HowToGetFloat32(a.dtype()));
   }
   if (a.rank() < 2) {
     Fail(kInvalid, "A fused matmul's a is [..., m, k], not ", a.dims(), ". Reshape it to one row.");
@@ -69,8 +69,8 @@ void CheckPair(const Tensor& output, const Tensor& a, const Tensor& b) {
     return;
   }
   Fail(kInvalid, "Cannot multiply ", a.dtype(), " by ", b.dtype(), " into ", output.dtype(),
-       ". Give all three one dtype, or multiply float8 by float8 into float32, float16 or "
-       "bfloat16.");
+       ". Give all three one dtype, or multiply float8 (e4m3fn or e5m2) by float8 into float32, "
+       "float16 or bfloat16.");
 }
 
 // A shard's product is written while later shards have yet to be read.

@@ -21,8 +21,9 @@ class PeerBuffers;
 //   kAllGather      count           count x ranks, not overlapping `in`
 //   kBarrier        nothing         nothing
 //
-// kAverage comes only with floating dtypes. For bool, a sum is "any". Minimum and maximum give NaN
-// if any rank has one, and integer sums wrap.
+// The dtype is never complex, and one that IsStorageOnly is never reduced. kAverage comes only with
+// floating dtypes. For bool, a sum is "any". Minimum and maximum give NaN if any rank has one, and
+// integer sums wrap.
 struct Collective {
   Operation operation = Operation::kBarrier;
   std::byte* out = nullptr;

@@ -15,6 +15,7 @@ namespace paddle_lite::dlpack {
 namespace {
 
 DataType DataTypeOf(DType dtype) {
+  if (dtype == DType::kFloat4E2M1x2) return {FactsOf(dtype).dlpack_code, /*bits=*/4, /*lanes=*/2};
   return {FactsOf(dtype).dlpack_code, static_cast<std::uint8_t>(8 * SizeOf(dtype))};
 }
 

@@ -51,7 +51,9 @@ void CastRun(void* dst, const void* src, std::int64_t count) {
   if (i < count) FindScalarCast(DTypeOf<To>(), DTypeOf<From>())(to + i, from + i, count - i);
 }
 
+// Null if the pair has no vector loop.
 CastFunction Find(DType to, DType from, bool stream) {
+  if (!IsFloating(to) || !HasRealArithmetic(to) || !HasRealArithmetic(from)) return nullptr;
   return VisitFloating(to, [&]<typename To>(To) {
     return VisitDType(from, [&]<typename From>(From) -> CastFunction {
       if constexpr (kHasVectorCast<To, From>) {
@@ -72,13 +74,12 @@ namespace paddle_lite::kernels::cpu {
 HWY_EXPORT(Find);
 
 CastFunction FindCast(DType to, DType from) {
-  const CastFunction vector =
-      IsFloating(to) ? HWY_DYNAMIC_DISPATCH(Find)(to, from, false) : nullptr;
+  const CastFunction vector = HWY_DYNAMIC_DISPATCH(Find)(to, from, false);
   return vector != nullptr ? vector : FindScalarCast(to, from);
 }
 
 CastFunction FindStreamingCast(DType to, DType from) {
-  return IsFloating(to) ? HWY_DYNAMIC_DISPATCH(Find)(to, from, true) : nullptr;
+  return HWY_DYNAMIC_DISPATCH(Find)(to, from, true);
 }
 
 }  // namespace paddle_lite::kernels::cpu

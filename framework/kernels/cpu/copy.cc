@@ -64,8 +64,8 @@ class RunWriter {
     if (cast_ == nullptr && !(past_cache_ && dst_stride == 1 && count >= kBuffered)) {
       return MoveElements(dst_width_, dst, dst_stride, src, src_stride, count);
     }
-    alignas(kCacheLine) std::byte gathered[kBuffered * 8];
-    alignas(kCacheLine) std::byte converted[kBuffered * 8];
+    alignas(kCacheLine) std::byte gathered[kBuffered * kWidestElement];
+    alignas(kCacheLine) std::byte converted[kBuffered * kWidestElement];
     for (Index done = 0; done < count; done += kBuffered) {
       const Index size = std::min(kBuffered, count - done);
       std::byte* to = Advance(dst, done * dst_stride, dst_width_);
@@ -86,8 +86,8 @@ class RunWriter {
   void Unaligned(std::byte* dst, Index dst_stride, const std::byte* src, Index src_stride,
                  Index count) const {
     if (cast_ == nullptr) return MoveUnaligned(dst_width_, dst, dst_stride, src, src_stride, count);
-    alignas(kCacheLine) std::byte gathered[kBuffered * 8];
-    alignas(kCacheLine) std::byte converted[kBuffered * 8];
+    alignas(kCacheLine) std::byte gathered[kBuffered * kWidestElement];
+    alignas(kCacheLine) std::byte converted[kBuffered * kWidestElement];
     for (Index done = 0; done < count; done += kBuffered) {
       const Index size = std::min(kBuffered, count - done);
       const std::byte* from = Advance(src, done * src_stride, src_width_);
@@ -261,7 +261,8 @@ void Copy(const CopyPlan& plan) {
 
 void Fill(const Elements& elements, std::uint64_t bits) {
   VisitWidth(SizeOf(elements.dtype), [&]<typename T>(T) {
-    const auto value = static_cast<T>(bits);
+    alignas(sizeof(T)) T value = {};
+    std::memcpy(&value, &bits, std::min(sizeof(T), sizeof(bits)));
     CopyPlan plan = {elements.data,  &value,        elements.dtype,
                      elements.dtype, elements.rank, elements.numel};
     std::copy_n(elements.dims, elements.rank, plan.dims);

@@ -71,7 +71,7 @@ class NormTasks {
       return each_run(begin, end, [&](void* run, Index count) { visit(run, tensor.dtype, count); });
     }
     constexpr Index kPiece = 1024;
-    alignas(kCacheLine) std::byte buffer[kPiece * 8];
+    alignas(kCacheLine) std::byte buffer[kPiece * kWidestElement];
     for (; begin < end; begin += kPiece) {
       const Index stop = std::min(end, begin + kPiece);
       std::byte* next = buffer;

@@ -174,12 +174,36 @@ namespace paddle_lite::kernels::cpu {
 HWY_EXPORT(NormOfAny);
 HWY_EXPORT(ScaleAny);
 
+namespace {
+
+template <typename T>
+PartialNorm NormOfModuli(const T* data, std::int64_t count, double p) {
+  constexpr std::int64_t kPiece = 1024;
+  double moduli[kPiece];
+  PartialNorm norm;
+  for (std::int64_t done = 0; done < count; done += kPiece) {
+    const std::int64_t size = std::min(kPiece, count - done);
+    for (std::int64_t i = 0; i < size; ++i) {
+      moduli[i] = Modulus(data[done + i].real, data[done + i].imaginary);
+    }
+    norm = Combine(norm, HWY_DYNAMIC_DISPATCH(NormOfAny)(moduli, DType::kFloat64, size, p), p);
+  }
+  return norm;
+}
+
+}  // namespace
+
 PartialNorm NormOfRun(const void* data, DType dtype, std::int64_t count, double p) {
-  return HWY_DYNAMIC_DISPATCH(NormOfAny)(data, dtype, count, p);
+  // The square of a modulus is the sum of its parts' squares.
+  if (!IsComplex(dtype) || p == 2) {
+    return HWY_DYNAMIC_DISPATCH(NormOfAny)(data, PartOf(dtype), count * PartsIn(dtype), p);
+  }
+  return VisitComplex(
+      dtype, [&]<typename T>(T) { return NormOfModuli(static_cast<const T*>(data), count, p); });
 }
 
 void ScaleRun(void* data, DType dtype, std::int64_t count, double factor) {
-  HWY_DYNAMIC_DISPATCH(ScaleAny)(data, dtype, count, factor);
+  HWY_DYNAMIC_DISPATCH(ScaleAny)(data, PartOf(dtype), count * PartsIn(dtype), factor);
 }
 
 }  // namespace paddle_lite::kernels::cpu

@@ -1,4 +1,4 @@
-// The vector loops of the norm and of clipping, over adjacent floating-point elements.
+// The vector loops of the norm and of clipping, over adjacent floating or complex elements.
 #pragma once
 
 #include <cstdint>

@@ -61,7 +61,8 @@ inline const std::byte* Advance(const void* data, std::int64_t elements, std::si
   return Advance(const_cast<void*>(data), elements, width);
 }
 
-// Only such elements may be read or written through a pointer of their type.
+// Only such elements may be moved as whole words, and none of them straddles a cache line. For a
+// complex dtype, that asks more than a pointer of its type does.
 inline bool IsAligned(const void* data, DType dtype) {
   return (reinterpret_cast<std::uintptr_t>(data) & (SizeOf(dtype) - 1)) == 0;
 }

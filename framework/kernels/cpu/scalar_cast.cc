@@ -15,8 +15,14 @@ void CastRun(void* __restrict dst, const void* __restrict src, std::int64_t coun
 }  // namespace
 
 CastFunction FindScalarCast(DType to, DType from) {
-  return VisitDType(to, [&]<typename To>(To) {
-    return VisitDType(from, []<typename From>(From) -> CastFunction { return CastRun<To, From>; });
+  return VisitCastable(to, [&]<typename To>(To) {
+    return VisitCastable(from, []<typename From>(From) -> CastFunction {
+      if constexpr (kIsComplex<From> && !kIsComplex<To>) {
+        return nullptr;
+      } else {
+        return CastRun<To, From>;
+      }
+    });
   });
 }
 

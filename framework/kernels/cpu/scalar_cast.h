@@ -4,7 +4,7 @@
 
 namespace paddle_lite::kernels::cpu {
 
-// A plain loop over Convert, for any pair.
+// A plain loop over Convert, for any pair that CanCast allows.
 CastFunction FindScalarCast(DType to, DType from);
 
 }  // namespace paddle_lite::kernels::cpu

@@ -165,7 +165,8 @@ VectorisedPart TransposeVectors(const Tile& tile) {
 
 template <typename T>
 void Transpose(const Tile& tile) {
-  const VectorisedPart done = TransposeVectors<T>(tile);
+  VectorisedPart done;
+  if constexpr (std::is_integral_v<T>) done = TransposeVectors<T>(tile);  // Bits128 is no lane.
   const auto [dst, src, dst_stride, src_stride, rows, columns, in_bands] = tile;
   for (Index row = done.columns == columns ? done.rows : 0; row < rows; ++row) {
     for (Index column = row < done.rows ? done.columns : 0; column < columns; ++column) {

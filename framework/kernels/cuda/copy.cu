@@ -102,7 +102,7 @@ void ForEachPiece(const CopyPlan& plan, Run run) {
 template <typename Visit>
 void VisitUnit(std::size_t bytes, Visit visit) {
   if (bytes == 16) return visit(uint4{});
-  VisitWidth(bytes, visit);
+  VisitUnsigned(bytes, visit);
 }
 
 void CastPacks(const CopyPlan& plan, const Stream& stream) {
@@ -121,6 +121,12 @@ void CopyPiece(const CopyPlan& plan, const Stream& stream) {
   if (plan.dst_dtype == plan.src_dtype) {
     VisitUnit(unit * SizeOf(plan.dst_dtype),
               [&](auto type) { Move(plan, unit, MoveBits<decltype(type)>{}, stream); });
+  } else if (plan.src_dtype == DType::kComplex64) {
+    Move(plan, 1, CastComplex<double, float>{}, stream);
+  } else if (plan.src_dtype == DType::kComplex128) {
+    Move(plan, 1, CastComplex<float, double>{}, stream);
+  } else if (!HasRealArithmetic(plan.dst_dtype) || !HasRealArithmetic(plan.src_dtype)) {
+    Move(plan, 1, CastInSteps{plan.dst_dtype, plan.src_dtype}, stream);
   } else if (!FitsFloat(plan.dst_dtype) || !FitsFloat(plan.src_dtype)) {
     Move(plan, 1, CastAny{plan.dst_dtype, plan.src_dtype}, stream);
   } else if (unit == PackSize(plan) && Fits32Bits(plan)) {
@@ -134,7 +140,8 @@ void CopyPiece(const CopyPlan& plan, const Stream& stream) {
 
 void Copy(const CopyPlan& plan, const Stream& stream) {
   const int along = TransposedDim(plan);
-  if (along >= 0 && plan.dims[along] * plan.dims[plan.rank - 1] >= kLeastTiled) {
+  if (along >= 0 && plan.dims[along] * plan.dims[plan.rank - 1] >= kLeastTiled &&
+      HasElementMover(plan.dst_dtype, plan.src_dtype)) {
     return Transpose(plan, along, stream);
   }
   ForEachPiece(plan, [&](const CopyPlan& piece) { CopyPiece(piece, stream); });
@@ -142,9 +149,9 @@ void Copy(const CopyPlan& plan, const Stream& stream) {
 
 void Fill(const Elements& elements, std::uint64_t bits, const Stream& stream) {
   const std::size_t width = SizeOf(elements.dtype);
-  std::byte pattern[16];
+  std::byte pattern[16] = {};
   for (std::size_t at = 0; at < sizeof(pattern); at += width)
-    std::memcpy(pattern + at, &bits, width);
+    std::memcpy(pattern + at, &bits, std::min(width, sizeof(bits)));
 
   // A copy onto itself, whose source FillBits never reads.
   CopyPlan plan = {elements.data,  elements.data, elements.dtype,

@@ -14,14 +14,14 @@
 
 namespace paddle_lite::kernels::gpu {
 
-// Source and destination do not overlap.
+// Source and destination do not overlap, and CanCast allows their dtypes.
 void Copy(const CopyPlan& plan, const Stream& stream);
 
-// Sets each element to the low bytes of `bits`.
+// Sets each element to the low bytes of `bits`. A wider element has zeros above them.
 void Fill(const Elements& elements, std::uint64_t bits, const Stream& stream);
 
-// Writes the norm of all the floating-point `tensors`, which may be none, to `*norm` on the device.
-// The same input gives the same bits.
+// Writes the norm of all the floating or complex `tensors`, which may be none, to `*norm` on the
+// device. The same input gives the same bits.
 void Norm(std::span<const Elements> tensors, double p, float* norm, const Stream& stream);
 
 // The same, left unfinished.
@@ -31,8 +31,8 @@ void Norm(std::span<const Elements> tensors, double p, PartialNorm* part, const 
 void CombineRanks(const RankNorm* ranks, int count, double p, RankNorm* total, float* norm,
                   const Stream& stream);
 
-// Multiplies the tensors, which do not overlap, by ClipFactor(*norm, max_norm): float64 in double,
-// and the rest in float.
+// Multiplies the tensors, which do not overlap, by ClipFactor(*norm, max_norm): float64 and
+// complex128 in double, and the rest in float.
 void Clip(std::span<const Elements> tensors, const float* norm, double max_norm,
           const Stream& stream);
 // The same in two steps, of which only this first one needs memory. The result queues the kernel.

@@ -10,8 +10,10 @@
 
 namespace paddle_lite::kernels::gpu {
 
-// Floating point, and no wider than float.
-constexpr bool FitsFloat(DType dtype) { return IsFloating(dtype) && dtype != DType::kFloat64; }
+// Floating point with arithmetic, and no wider than float.
+constexpr bool FitsFloat(DType dtype) {
+  return IsFloating(dtype) && !IsStorageOnly(dtype) && dtype != DType::kFloat64;
+}
 
 // Returns visit(T{}), for the element type T of a dtype that FitsFloat.
 template <typename Visit>
@@ -75,18 +77,21 @@ struct CastFloat {
   DType from;
 };
 
-// Casts one element between any two dtypes. Every value is exact in one of four types, and converts
-// from there as it would from its own, which leaves 60 conversions instead of 225.
+// Casts one element between any two dtypes that have real arithmetic. Every value is exact in one
+// of four types, and converts from there as it would from its own, which leaves 60 conversions
+// instead of 225.
 struct CastAny {
   using Word = std::uint64_t;
   static constexpr int kUnroll = 1;
 
   __device__ Word Load(const std::byte* at) const {
-    return VisitWidth(SizeOf(from), [&](auto type) -> Word {
+    return VisitUnsigned(SizeOf(from), [&](auto type) -> Word {
       return *reinterpret_cast<const decltype(type)*>(at);
     });
   }
-  __device__ void Store(std::byte* at, Word word) const {
+  __device__ void Store(std::byte* at, Word word) const { StoreBits(at, CastBits(word)); }
+
+  __device__ __forceinline__ Word CastBits(Word word) const {
     if (from == DType::kFloat64) {
       word = Cast(FromBits<double>(word));
     } else if (from == DType::kUInt64) {
@@ -104,7 +109,11 @@ struct CastAny {
         }
       }));
     }
-    VisitWidth(SizeOf(to), [&](auto type) {
+    return word;
+  }
+
+  __device__ __forceinline__ void StoreBits(std::byte* at, Word word) const {
+    VisitUnsigned(SizeOf(to), [&](auto type) {
       *reinterpret_cast<decltype(type)*>(at) = static_cast<decltype(type)>(word);
     });
   }
@@ -119,11 +128,65 @@ struct CastAny {
   DType from;
 };
 
+// Casts one real element, where a dtype is complex or only for storage. CastAny does the middle
+// step, in which float32 stands for a float8 of that kind, and the real part for a complex element.
+struct CastInSteps {
+  using Word = CastAny::Word;
+  static constexpr int kUnroll = 1;
+
+  __device__ Word Load(const std::byte* at) const { return CastAny{to, from}.Load(at); }
+  __device__ void Store(std::byte* at, Word word) const {
+    if (IsStorageOnly(from)) {
+      word = ToBits(VisitStorageFloat8(
+          from, [&](auto type) { return Convert<float>(FromBits<decltype(type)>(word)); }));
+    }
+    word = CastAny{StandIn(to), StandIn(from)}.CastBits(word);
+    if (IsStorageOnly(to)) {
+      word = VisitStorageFloat8(
+          to, [&](auto type) { return ToBits(Convert<decltype(type)>(FromBits<float>(word))); });
+    }
+    if (to == DType::kComplex128) {
+      *reinterpret_cast<ulonglong2*>(at) = {word, 0};
+    } else {
+      CastAny{to, from}.StoreBits(at, word);  // A float's word has zeros for an imaginary part.
+    }
+  }
+
+  static constexpr DType StandIn(DType dtype) {
+    return IsStorageOnly(dtype) ? DType::kFloat32 : PartOf(dtype);
+  }
+
+  DType to;
+  DType from;
+};
+
+// Casts one complex element, as a pack of its two parts.
+template <typename To, typename From>
+struct CastComplex {
+  using Word = Pack<From, 2>;
+  static constexpr int kUnroll = 4;
+
+  __device__ Word Load(const std::byte* at) const { return *reinterpret_cast<const Word*>(at); }
+  __device__ void Store(std::byte* at, Word word) const {
+    Pack<To, 2> result = {};
+    result.Put(0, Convert<To>(word.Get(0)));
+    result.Put(1, Convert<To>(word.Get(1)));
+    *reinterpret_cast<Pack<To, 2>*>(at) = result;
+  }
+};
+
+// Whether VisitElementMover takes the pair. Its words are at most 8 bytes, so that a tile of them
+// fits in shared memory.
+constexpr bool HasElementMover(DType to, DType from) {
+  if (to == from) return SizeOf(to) <= 8;
+  return HasRealArithmetic(to) && HasRealArithmetic(from);
+}
+
 // Calls visit(mover), with the mover of single elements between two dtypes.
 template <typename Visit>
 void VisitElementMover(DType to, DType from, Visit visit) {
   if (to == from) {
-    VisitWidth(SizeOf(to), [&](auto type) { visit(MoveBits<decltype(type)>{}); });
+    VisitUnsigned(SizeOf(to), [&](auto type) { visit(MoveBits<decltype(type)>{}); });
   } else if (FitsFloat(to) && FitsFloat(from)) {
     visit(CastFloat{to, from});
   } else {

@@ -1,6 +1,9 @@
 // One launch reduces all the tensors to a PartialNorm for each block, and a second combines those.
 // Both go in a fixed order, so the same input on the same device gives the same bits.
+#include <algorithm>
 #include <cfloat>
+#include <optional>
+#include <vector>
 
 #include "framework/kernels/cuda/kernels.h"
 #include "framework/kernels/cuda/segments.cuh"
@@ -151,6 +154,28 @@ __global__ void __launch_bounds__(kThreads)
   if (threadIdx.x == 0) parts[blockIdx.x] = part;
 }
 
+// Complex tensors, for any p.
+__global__ void __launch_bounds__(kThreads)
+    ReduceModuliKernel(const __grid_constant__ SegmentTable table, double p, PartialNorm* parts) {
+  const bool is_scaled = p != 1 && p != 2 && p != kInfinity;
+  PartialNorm part;
+  ForEachShare(table, [&](const ThreadShare& share) {
+#pragma unroll
+    for (int i = 0; i < kUnitsPerThread; ++i) {
+      if (i >= share.count) break;
+      const double modulus = VisitComplex(share.dtype, [&](auto element) {
+        const auto pair = *share.At<Pack<decltype(element.real), 2>>(i);
+        return Modulus(pair.Get(0), pair.Get(1));
+      });
+      if (modulus == 0) continue;
+      const bool scales = is_scaled && modulus < kInfinity;
+      part = Combine(part, {scales ? modulus : 1, scales ? 1 : modulus}, p);
+    }
+  });
+  part = CombineBlock(part, p);
+  if (threadIdx.x == 0) parts[blockIdx.x] = part;
+}
+
 // One block. It writes `total` if there is one, and otherwise `norm`.
 __global__ void __launch_bounds__(kThreads)
     FinishKernel(const PartialNorm* parts, unsigned count, double p, PartialNorm* total,
@@ -175,23 +200,43 @@ __global__ void __launch_bounds__(kThreads)
   *norm = FinishNorm(all, p);
 }
 
-// Returns PartialNorms that together cover the tensors, of which there is at least one.
-memory::Allocation Reduce(std::span<const Elements> tensors, double p, const Stream& stream) {
+// Returns PartialNorms that together cover the tensors, of which there is at least one. Those of
+// `by_part` count each part of a complex element by itself, and those of `by_modulus` are complex.
+memory::Allocation Reduce(std::span<const Elements> by_part, std::span<const Elements> by_modulus,
+                          double p, const Stream& stream) {
   const auto kernel = p == 1           ? ReduceKernel<SumOfMagnitudes>
                       : p == 2         ? ReduceKernel<SumOfSquares>
                       : p == kInfinity ? ReduceKernel<Largest>
                                        : nullptr;
-  const SegmentWork work = PlanSegments(
-      tensors, kernel != nullptr ? Units::kPacksWherePossible : Units::kElements, stream);
-  memory::Allocation result =
-      memory::Alloc(stream.place(), work.blocks * sizeof(PartialNorm), stream);
+  const Units units = kernel != nullptr ? Units::kPacksWherePossible : Units::kElements;
+  const SegmentWork work = by_part.empty() ? SegmentWork() : PlanSegments(by_part, units, stream);
+  std::optional<SegmentWork> moduli;
+  if (!by_modulus.empty()) moduli = PlanSegments(by_modulus, Units::kElements, stream);
+  const unsigned blocks = work.blocks + (moduli ? moduli->blocks : 0);
+  memory::Allocation result = memory::Alloc(stream.place(), blocks * sizeof(PartialNorm), stream);
   auto* parts = static_cast<PartialNorm*>(result.ptr());
+  if (moduli) {
+    Launch(ReduceModuliKernel, moduli->blocks, stream, moduli->table, p, parts + work.blocks);
+  }
+  if (by_part.empty()) return result;
   if (kernel != nullptr) {
     Launch(kernel, work.blocks, stream, work.table, parts);
   } else {
     Launch(ReducePowersKernel, work.blocks, stream, work.table, p, parts);
   }
   return result;
+}
+
+memory::Allocation Reduce(std::span<const Elements> tensors, double p, const Stream& stream) {
+  const auto is_complex = [](const Elements& tensor) { return IsComplex(tensor.dtype); };
+  // The square of a modulus is the sum of its parts' squares.
+  if (p == 2 || std::none_of(tensors.begin(), tensors.end(), is_complex)) {
+    return Reduce(tensors, {}, p, stream);
+  }
+  std::vector<Elements> real;
+  std::vector<Elements> complex;
+  for (const Elements& tensor : tensors) (is_complex(tensor) ? complex : real).push_back(tensor);
+  return Reduce(real, complex, p, stream);
 }
 
 void ReduceAndFinish(std::span<const Elements> tensors, double p, PartialNorm* total, float* norm,

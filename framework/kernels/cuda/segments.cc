@@ -57,6 +57,32 @@ class SegmentTableBuilder {
     }
   }
 
+  // Adds a real tensor, in packs where it can.
+  void AddPacked(const Elements& tensor) {
+    if (tensor.dense() && tensor.numel > kUnitsPerChunk) {
+      AddSplit(tensor);
+    } else {
+      Add(tensor, IsAllPacks(tensor));
+    }
+  }
+
+  // Adds a complex tensor as real ones. It may have no dimension to spare for its two parts.
+  void AddParts(Elements tensor) {
+    const int last = tensor.rank - 1;
+    const bool adjacent = tensor.strides[last] == 1;
+    tensor.dtype = PartOf(tensor.dtype);
+    for (int d = 0; d <= last; ++d) tensor.strides[d] *= 2;
+    if (adjacent) {
+      tensor.strides[last] = 1;
+      tensor.dims[last] *= 2;
+      tensor.numel *= 2;
+      return AddPacked(tensor);
+    }
+    Add(tensor, /*packed=*/false);
+    tensor.data = static_cast<std::byte*>(tensor.data) + Width(tensor);
+    Add(tensor, /*packed=*/false);
+  }
+
   SegmentWork Finish(const Stream& stream) const {
     SegmentWork work;
     SegmentTable& table = work.table;
@@ -93,13 +119,14 @@ class SegmentTableBuilder {
 }  // namespace
 
 SegmentWork PlanSegments(std::span<const Elements> tensors, Units units, const Stream& stream) {
-  const bool packs = units == Units::kPacksWherePossible;
   SegmentTableBuilder builder(tensors.size());
   for (const Elements& tensor : tensors) {
-    if (packs && tensor.dense() && tensor.numel > kUnitsPerChunk) {
-      builder.AddSplit(tensor);
+    if (units == Units::kElements) {
+      builder.Add(tensor, /*packed=*/false);
+    } else if (IsComplex(tensor.dtype)) {
+      builder.AddParts(tensor);
     } else {
-      builder.Add(tensor, packs && IsAllPacks(tensor));
+      builder.AddPacked(tensor);
     }
   }
   return builder.Finish(stream);

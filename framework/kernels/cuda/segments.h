@@ -49,6 +49,7 @@ struct SegmentWork {
   std::optional<memory::Allocation> upload;
 };
 
+// With packs, a complex tensor becomes its real and imaginary parts.
 enum class Units { kElements, kPacksWherePossible };
 
 // There is at least one tensor.

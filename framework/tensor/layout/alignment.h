@@ -7,11 +7,12 @@
 
 namespace paddle_lite {
 
-// Whether a pointer of the tensor's type may point at its elements. The tensor has memory.
+// Whether a pointer of the tensor's type may point at its elements. The tensor has memory. On a
+// device, every tensor is aligned to the size of its elements.
 inline bool IsAligned(const Tensor& tensor) {
   const std::uintptr_t first =
       Address(TensorAccess::StorageOf(tensor)->data()) + TensorAccess::OffsetOf(tensor);
-  return (first & (SizeOf(tensor.dtype()) - 1)) == 0;
+  return (first & (HostAlignmentOf(tensor.dtype()) - 1)) == 0;
 }
 
 }  // namespace paddle_lite

@@ -27,9 +27,16 @@ struct NormArgument {
     Fail(ErrorCode::kInvalidArgument, name, " is on ", tensor.place(),
          ", but the norm was asked for on ", place, ".");
   }
+  try {
+    RefuseStorageOnly("A norm", tensor.dtype());
+  } catch (const Error& error) {
+    FailBecause(error, name, " cannot be used. ", error.what());
+  }
   Fail(ErrorCode::kInvalidArgument, name, " is ", tensor.dtype(),
-       ", and a norm takes floating dtypes.");
+       ", and a norm takes floating dtypes and complex ones.");
 }
+
+bool HasNorm(DType dtype) { return IsFloating(PartOf(dtype)) && !IsStorageOnly(dtype); }
 
 // Planning costs more than the norm of a small tensor, and most gradients need none.
 void AppendForDevice(const Tensor& tensor, const Operand& operand, NormInputs& inputs) {
@@ -63,7 +70,7 @@ void Add(std::span<const Tensor> tensors, bool replicated, Place place, bool wri
     const Tensor& tensor = tensors[i];
     if (i + kAhead < tensors.size())
       __builtin_prefetch(TensorAccess::StorageOf(tensors[i + kAhead]));
-    if (!tensor.IsInitialized() || tensor.place() != place || !IsFloating(tensor.dtype())) {
+    if (!tensor.IsInitialized() || tensor.place() != place || !HasNorm(tensor.dtype())) {
       Refuse({tensor, i, replicated}, place);
     }
     const std::int64_t numel = tensor.numel();
