@@ -8,6 +8,34 @@
 #include <type_traits>
 
 namespace paddle_lite {
+namespace small_float_detail {
+
+// A float that rounds as `value` would: where it is inexact, its last bit is set.
+template <typename Number>
+constexpr float RoundToOdd(Number value) {
+  if constexpr (std::is_same_v<Number, float> || sizeof(Number) <= 2) {
+    return static_cast<float>(value);
+  } else if constexpr (std::is_integral_v<Number> && sizeof(Number) == 8) {
+    const auto nearest = static_cast<double>(value);
+    const bool exact = (value & 0x7FF) == 0 || (nearest < 0x1p53 && nearest > -0x1p53);
+    return RoundToOdd(exact ? nearest : static_cast<double>((value & ~Number{0x7FF}) | 0x800));
+  } else {
+    const auto exact = static_cast<double>(value);
+    const auto nearest = static_cast<float>(exact);
+    const auto bits = std::bit_cast<std::uint32_t>(nearest);
+    if (!(nearest < exact || nearest > exact)) return nearest;
+    const bool went_outwards = (nearest > exact) == (exact > 0);
+    return std::bit_cast<float>((went_outwards ? bits - 1 : bits) | 1);
+  }
+}
+
+// The same for a floating-point value. An integer goes to the nearest float, as in PyTorch.
+template <typename Number>
+constexpr float RoundFloatingToOdd(Number value) {
+  return std::is_integral_v<Number> ? static_cast<float>(value) : RoundToOdd(value);
+}
+
+}  // namespace small_float_detail
 
 // A sign, `kExponent` bits of exponent and `kMantissa` bits of mantissa. Name it by its aliases.
 template <typename Bits, int kExponent, int kMantissa, bool kHasInfinity>
@@ -19,7 +47,8 @@ class SmallFloat {
   // infinity, or that value for a type that has no infinity.
   template <typename Number>
   requires std::is_arithmetic_v<Number>
-  constexpr explicit SmallFloat(Number value) : bits_(Round(RoundToOdd(value))) {}
+  constexpr explicit SmallFloat(Number value)
+      : bits_(Round(small_float_detail::RoundToOdd(value))) {}
 
   static constexpr SmallFloat FromBits(Bits bits) {
     SmallFloat result{};
@@ -62,25 +91,6 @@ class SmallFloat {
   // value makes the hardware do the rounding.
   static constexpr std::uint32_t kSubnormalBase = kRebias + ((kDropped + 1U) << 23);
 
-  // A float that rounds as `value` would: where it is inexact, its last bit is set.
-  template <typename Number>
-  static constexpr float RoundToOdd(Number value) {
-    if constexpr (std::is_same_v<Number, float> || sizeof(Number) <= 2) {
-      return static_cast<float>(value);
-    } else if constexpr (std::is_integral_v<Number> && sizeof(Number) == 8) {
-      const auto nearest = static_cast<double>(value);
-      const bool exact = (value & 0x7FF) == 0 || (nearest < 0x1p53 && nearest > -0x1p53);
-      return RoundToOdd(exact ? nearest : static_cast<double>((value & ~Number{0x7FF}) | 0x800));
-    } else {
-      const auto exact = static_cast<double>(value);
-      const auto nearest = static_cast<float>(exact);
-      const auto bits = std::bit_cast<std::uint32_t>(nearest);
-      if (!(nearest < exact || nearest > exact)) return nearest;
-      const bool went_outwards = (nearest > exact) == (exact > 0);
-      return std::bit_cast<float>((went_outwards ? bits - 1 : bits) | 1);
-    }
-  }
-
   static constexpr Bits Round(float value) {
     const auto as_float = std::bit_cast<std::uint32_t>(value);
     const std::uint32_t magnitude = as_float & 0x7FFFFFFF;
@@ -112,10 +122,11 @@ class Float8Fnuz {
  public:
   Float8Fnuz() = default;
 
-  // Rounds to float and then to nearest even. Past the largest value the result is NaN.
+  // Rounds to nearest even. Past the largest value the result is NaN.
   template <typename Number>
   requires std::is_arithmetic_v<Number>
-  constexpr explicit Float8Fnuz(Number value) : bits_(Round(static_cast<float>(value))) {}
+  constexpr explicit Float8Fnuz(Number value)
+      : bits_(Round(small_float_detail::RoundFloatingToOdd(value))) {}
 
   static constexpr Float8Fnuz FromBits(std::uint8_t bits) {
     Float8Fnuz result{};
@@ -170,11 +181,12 @@ class Float8E8M0 {
  public:
   Float8E8M0() = default;
 
-  // Rounds to float and then to the nearest power of two, with ties upwards. The sign is dropped,
-  // zero gives the least value, and past the largest the result is NaN.
+  // Rounds to the nearest power of two, with ties upwards. The sign is dropped, zero
+  // gives the least value, and past the largest the result is NaN.
   template <typename Number>
   requires std::is_arithmetic_v<Number>
-  constexpr explicit Float8E8M0(Number value) : bits_(Round(static_cast<float>(value))) {}
+  constexpr explicit Float8E8M0(Number value)
+      : bits_(Round(small_float_detail::RoundFloatingToOdd(value))) {}
 
   static constexpr Float8E8M0 FromBits(std::uint8_t bits) {
     Float8E8M0 result{};
@@ -196,7 +208,8 @@ class Float8E8M0 {
 
   static constexpr std::uint8_t Round(float value) {
     const std::uint32_t magnitude = std::bit_cast<std::uint32_t>(value) & 0x7FFFFFFF;
-    const std::uint32_t exponent = magnitude <= kHalf ? 0 : (magnitude + kHalf) >> 23;
+    if (magnitude < kHalf + kHalf / 2) return 0;  // Nearer to 2^-127 than to 2^-126.
+    const std::uint32_t exponent = (magnitude + kHalf) >> 23;
     return static_cast<std::uint8_t>(exponent < kNaN ? exponent : kNaN);
   }
 

@@ -140,7 +140,11 @@ struct CastInSteps {
       word = ToBits(VisitStorageFloat8(
           from, [&](auto type) { return Convert<float>(FromBits<decltype(type)>(word)); }));
     }
-    word = CastAny{StandIn(to), StandIn(from)}.CastBits(word);
+    if (from == DType::kFloat64 && IsStorageOnly(to)) {
+      word = ToBits(small_float_detail::RoundToOdd(FromBits<double>(word)));  // To round only once.
+    } else {
+      word = CastAny{StandIn(to), StandIn(from)}.CastBits(word);
+    }
     if (IsStorageOnly(to)) {
       word = VisitStorageFloat8(
           to, [&](auto type) { return ToBits(Convert<decltype(type)>(FromBits<float>(word))); });
