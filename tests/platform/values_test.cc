@@ -42,7 +42,9 @@ TEST(DType, NamesRoundTripAndSizesMatchThem) {
     const std::string name = ToString(dtype);
     EXPECT_EQ(ParseDType(name), dtype);
     const std::size_t digit = name.find_first_of("0123456789");
-    EXPECT_EQ(SizeOf(dtype) * 8, name == "bool" ? 8 : std::stoul(name.substr(digit))) << name;
+    const std::size_t bits = name == "bool" ? 8 : std::stoul(name.substr(digit));
+    EXPECT_EQ(SizeOf(dtype) * 8, name.ends_with("_x2") ? 2 * bits : bits) << name;
+    EXPECT_EQ(IsComplex(dtype), name.starts_with("complex"));
     EXPECT_EQ(IsFloating(dtype), name.find("float") != std::string::npos);
   }
   EXPECT_EQ(ParseDType("BF16"), DTypeOf<BFloat16>());

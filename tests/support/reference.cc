@@ -18,6 +18,7 @@ struct FloatFormat {
   int exponent_bits;
   int mantissa_bits;
   Real largest;
+  bool fnuz = false;  // The bias is one more, and the only NaN has the bits of negative zero.
 };
 
 FloatFormat FormatOf(DType dtype) {
@@ -26,6 +27,10 @@ FloatFormat FormatOf(DType dtype) {
       return {4, 3, 448};
     case kFloat8E5M2:
       return {5, 2, 57344};
+    case kFloat8E4M3FNUZ:
+      return {4, 3, 240, true};
+    case kFloat8E5M2FNUZ:
+      return {5, 2, 57344, true};
     case kFloat16:
       return {5, 10, 65504};
     case kBFloat16:
@@ -37,7 +42,9 @@ FloatFormat FormatOf(DType dtype) {
   }
 }
 
-int LeastExponent(const FloatFormat& format) { return 2 - (1 << (format.exponent_bits - 1)); }
+int LeastExponent(const FloatFormat& format) {
+  return (format.fnuz ? 1 : 2) - (1 << (format.exponent_bits - 1));
+}
 
 bool IsSigned(DType dtype) {
   return dtype == kInt8 || dtype == kInt16 || dtype == kInt32 || dtype == kInt64;
@@ -50,13 +57,25 @@ Real IntegerFromBits(DType dtype, std::uint64_t bits) {
                          : static_cast<Real>(bits >> unused);
 }
 
+// Ties go up.
+Real RoundToE8M0(Real value) {
+  value = std::abs(value);
+  if (!(value < 0x1.8p127L)) return NAN;
+  if (value < 0x1p-127L) return 0x1p-127L;
+  const Real below = std::ldexp(1.0L, std::ilogb(value));
+  return value < 1.5L * below ? below : 2 * below;
+}
+
 Real RoundTo(Real value, DType dtype) {
+  if (dtype == kFloat8E8M0) return RoundToE8M0(value);
   const FloatFormat format = FormatOf(dtype);
   if (std::isfinite(value) && value != 0) {
     const int last = std::max(std::ilogb(value), LeastExponent(format)) - format.mantissa_bits;
     value = std::ldexp(std::rint(std::ldexp(value, -last)), last);
   }
+  if (format.fnuz && value == 0) return 0;
   if (!(std::abs(value) > format.largest)) return value;
+  if (format.fnuz) return NAN;
   return std::copysign(dtype == kFloat8E4M3 ? format.largest : HUGE_VALL, value);
 }
 
@@ -64,8 +83,14 @@ Real RoundTo(Real value, DType dtype) {
 
 std::vector<DType> AllDTypes() { return {kAllDTypes.begin(), kAllDTypes.end()}; }
 
-std::vector<DType> FloatingDTypes() {
+std::vector<DType> ArithmeticDTypes() {
   std::vector<DType> dtypes = AllDTypes();
+  std::erase_if(dtypes, [](DType dtype) { return IsComplex(dtype) || IsStorageOnly(dtype); });
+  return dtypes;
+}
+
+std::vector<DType> FloatingDTypes() {
+  std::vector<DType> dtypes = ArithmeticDTypes();
   std::erase_if(dtypes, [](DType dtype) { return !IsFloating(dtype); });
   return dtypes;
 }
@@ -74,8 +99,11 @@ Real Decode(DType dtype, const std::uint8_t* element) {
   std::uint64_t bits = 0;
   std::memcpy(&bits, element, SizeOf(dtype));
   if (dtype == kBool) return bits != 0 ? 1 : 0;
-  if (!IsFloating(dtype)) return IntegerFromBits(dtype, bits);
+  if (!IsFloating(dtype) || dtype == kFloat4E2M1x2) return IntegerFromBits(dtype, bits);
+  if (dtype == kFloat8E8M0)
+    return bits == 255 ? NAN : std::ldexp(1.0L, static_cast<int>(bits) - 127);
   const FloatFormat format = FormatOf(dtype);
+  if (format.fnuz && bits == 0x80) return NAN;
   const std::uint64_t one = std::uint64_t{1} << format.mantissa_bits;
   const int exponent = static_cast<int>(bits / one % (1U << format.exponent_bits));
   Real value = std::ldexp(static_cast<Real>(bits % one + (exponent > 0 ? one : 0)),
@@ -86,6 +114,7 @@ Real Decode(DType dtype, const std::uint8_t* element) {
 
 Real ReferenceCast(Real value, DType from, DType to) {
   if (to == kBool) return value != 0 ? 1 : 0;
+  if (IsStorageOnly(to) && !IsFloating(from)) value = RoundTo(value, kFloat32);
   if (IsFloating(to)) return RoundTo(value, to);
   if (IsFloating(from)) {
     const DType range = to == kUInt8 ? kInt64 : to;
@@ -95,6 +124,16 @@ Real ReferenceCast(Real value, DType from, DType to) {
   }
   return IntegerFromBits(
       to, value < 0 ? static_cast<std::int64_t>(value) : static_cast<std::uint64_t>(value));
+}
+
+std::vector<Real> ReferenceCast(const std::vector<Real>& values, DType from, DType to) {
+  if (from == to) return values;
+  std::vector<Real> result;
+  for (const Real value : values) {
+    result.push_back(ReferenceCast(value, PartOf(from), PartOf(to)));
+    if (IsComplex(to) && !IsComplex(from)) result.push_back(0);
+  }
+  return result;
 }
 
 bool Same(Real a, Real b) {
@@ -133,7 +172,7 @@ void Sample::Attach(const Shape& dims, const Shape& strides, DType dtype, Place 
 }
 
 void Sample::FillModerately(std::mt19937_64& random) {
-  const DType dtype = tensor_.dtype();
+  const DType dtype = PartOf(tensor_.dtype());
   for (std::size_t at = 0; at < bytes_.size(); at += SizeOf(dtype)) {
     Real magnitude = 0;
     do {
@@ -160,12 +199,17 @@ std::vector<std::size_t> Sample::ByteOffsets() const {
     }
     offsets.swap(inner);
   }
-  return offsets;
+  if (!IsComplex(tensor_.dtype())) return offsets;
+  std::vector<std::size_t> parts;
+  for (const std::size_t at : offsets)
+    parts.insert(parts.end(), {at, at + SizeOf(tensor_.dtype()) / 2});
+  return parts;
 }
 
 std::vector<Real> Sample::Before() const {
   std::vector<Real> values;
-  for (const std::size_t at : ByteOffsets()) values.push_back(Decode(tensor_.dtype(), &bytes_[at]));
+  for (const std::size_t at : ByteOffsets())
+    values.push_back(Decode(PartOf(tensor_.dtype()), &bytes_[at]));
   return values;
 }
 
@@ -174,8 +218,8 @@ std::vector<Real> Sample::After() const {
   Bytes now = ToVector<std::uint8_t>(block_);
   std::vector<Real> values;
   for (const std::size_t at : ByteOffsets()) {
-    values.push_back(Decode(tensor_.dtype(), &now[at]));
-    std::memcpy(&now[at], &bytes_[at], SizeOf(tensor_.dtype()));
+    values.push_back(Decode(PartOf(tensor_.dtype()), &now[at]));
+    std::memcpy(&now[at], &bytes_[at], SizeOf(PartOf(tensor_.dtype())));
   }
   EXPECT_TRUE(now == bytes_) << "bytes outside the view changed";
   return values;

@@ -1,5 +1,6 @@
 // A plain model of tensors for the kernels' tests: elements are long doubles, which hold every
-// value of every dtype, and each dtype is described by its specification.
+// value of every dtype, and each dtype is described by its specification. A complex element is two
+// values in a row, and a packed one is its byte.
 #pragma once
 
 #include <random>
@@ -13,12 +14,17 @@ using Real = long double;
 using Bytes = std::vector<std::uint8_t>;
 
 std::vector<DType> AllDTypes();
+// These two leave out the complex dtypes, and those that are only for storage.
+std::vector<DType> ArithmeticDTypes();
 std::vector<DType> FloatingDTypes();
 
+// The dtype is not complex.
 Real Decode(DType dtype, const std::uint8_t* element);
 
 // What casting `value`, of dtype `from`, must give.
 Real ReferenceCast(Real value, DType from, DType to);
+// The same for whole elements, which may be complex.
+std::vector<Real> ReferenceCast(const std::vector<Real>& values, DType from, DType to);
 
 // Equal, with the same sign of zero, or both NaN.
 bool Same(Real a, Real b);
@@ -43,7 +49,7 @@ class Sample {
 
  private:
   void Attach(const Shape& dims, const Shape& strides, DType dtype, Place place);
-  std::vector<std::size_t> ByteOffsets() const;
+  std::vector<std::size_t> ByteOffsets() const;  // Of each value.
 
   Bytes bytes_;
   std::int64_t first_ = 0;

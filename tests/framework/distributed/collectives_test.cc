@@ -1,5 +1,6 @@
 // Every collective against a plain reference, on any place and backend.
 #include <cmath>
+#include <complex>
 #include <cstring>
 #include <tuple>
 
@@ -83,8 +84,8 @@ class CollectiveChecker {
     return tensor;
   }
 
-  // Whether `tensor` is `expected`, and the bytes around all that Make gave out are as they were.
-  testing::AssertionResult Holds(const Tensor& tensor, const Values& expected) {
+  // Whether the bytes around all that Make gave out are as they were.
+  testing::AssertionResult KeptTheNeighbours() {
     for (const Tensor& guard : std::exchange(guards_, {})) {
       const Tensor host = guard.To(kCpu).Contiguous();
       const auto* bytes = static_cast<const std::uint8_t*>(host.data<const void>());
@@ -92,6 +93,12 @@ class CollectiveChecker {
         return testing::AssertionFailure() << "neighbouring bytes changed";
       }
     }
+    return testing::AssertionSuccess();
+  }
+
+  // Whether that is so, and `tensor` is `expected`.
+  testing::AssertionResult Holds(const Tensor& tensor, const Values& expected) {
+    if (auto kept = KeptTheNeighbours(); !kept) return kept;
     const Values actual = ToVector<double>(tensor);
     for (std::size_t i = 0; i < expected.size(); ++i) {
       if (actual[i] == expected[i]) continue;
@@ -194,7 +201,7 @@ INSTANTIATE_TEST_SUITE_P(, Collectives,
 TEST_P(Collectives, AllReduceMatchesTheReference) {
   Run([](const ProcessGroup& group, CollectiveChecker& checker) {
     int round = 0;
-    for (const DType dtype : AllDTypes()) {
+    for (const DType dtype : ArithmeticDTypes()) {
       for (const ReduceOp op :
            {ReduceOp::kSum, ReduceOp::kAverage, ReduceOp::kMin, ReduceOp::kMax}) {
         if (op == ReduceOp::kAverage && !IsFloating(dtype)) continue;
@@ -237,6 +244,64 @@ TEST_P(Collectives, TheOthersMatchTheReference) {
     EXPECT_EQ(ToVector<int>(whole),
               std::vector<int>(2 * group.size(), group.size() * (group.size() + 1) / 2));
     group.Barrier();
+  });
+}
+
+TEST_P(Collectives, ComplexTensorsAreSummedAndAveraged) {
+  Run([](const ProcessGroup& group, CollectiveChecker& checker) {
+    using Elements = std::vector<std::complex<double>>;
+    constexpr std::int64_t kPart = 37;
+    const std::int64_t count = kPart * group.size();
+    const auto paired = [](const Values& parts) {
+      Elements elements;
+      for (std::size_t i = 0; i < parts.size(); i += 2)
+        elements.emplace_back(parts[i], parts[i + 1]);
+      return elements;
+    };
+    int round = 0;
+    for (const DType dtype : {kComplex64, kComplex128}) {
+      const DType part = dtype == kComplex64 ? kFloat32 : kFloat64;
+      const Elements mine = paired(InputOf(group.rank(), 2 * count, part));
+      for (const ReduceOp op : {ReduceOp::kSum, ReduceOp::kAverage}) {
+        const Elements total = paired(Reduced(group.size(), 2 * count, part, op));
+        const Tensor tensor = checker.Make({count}, dtype, kLayouts[++round % 3], nullptr);
+        tensor.CopyFrom(FromVector(mine, kCpu));
+        const Tensor share = Empty({kPart}, dtype, checker.place());
+        group.ReduceScatter(share, tensor, op);
+        const auto first = total.begin() + group.rank() * kPart;
+        EXPECT_EQ(ToVector<std::complex<double>>(share), Elements(first, first + kPart));
+        group.Reduce(tensor, 0, op);
+        EXPECT_EQ(ToVector<std::complex<double>>(tensor), group.rank() == 0 ? total : mine);
+        tensor.CopyFrom(FromVector(mine, kCpu));
+        group.AllReduce(tensor, op);
+        EXPECT_EQ(ToVector<std::complex<double>>(tensor), total);
+        EXPECT_TRUE(checker.KeptTheNeighbours());
+      }
+    }
+  });
+}
+
+TEST_P(Collectives, EveryDTypeIsGatheredAndBroadcast) {
+  Run([](const ProcessGroup& group, CollectiveChecker& checker) {
+    constexpr std::int64_t kPart = 5;
+    int round = 0;
+    for (const DType dtype : AllDTypes()) {
+      const std::int64_t count = kPart * group.size();
+      Bytes expected = RandomBytes(count * SizeOf(dtype), ++round);
+      const Tensor whole = Wrap(expected.data(), {count}, dtype, kCpu);
+      const Tensor mine = checker.Make({kPart}, dtype, kLayouts[round % 3], nullptr);
+      mine.CopyFrom(whole.Slice(group.rank() * kPart, (group.rank() + 1) * kPart));
+      const Tensor gathered = Zeros({count}, dtype, checker.place());
+      group.AllGather(gathered, mine);
+      Bytes found(expected.size());
+      const Tensor host = Wrap(found.data(), {count}, dtype, kCpu);
+      host.CopyFrom(gathered);
+      EXPECT_EQ(found, expected) << dtype;
+      if (group.rank() != 0) gathered.Fill(0);
+      group.Broadcast(gathered, 0);
+      host.CopyFrom(gathered);
+      EXPECT_EQ(found, expected) << dtype;
+    }
   });
 }
 
@@ -294,6 +359,15 @@ TEST_P(Collectives, ARefusalReachesEveryRankAndTheGroupCarriesOn) {
     EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {who, "cannot average int32"}, [&] {
       group.AllReduce(tensor, last ? ReduceOp::kAverage : ReduceOp::kSum);
     }));
+    for (const ReduceOp op : {ReduceOp::kMin, ReduceOp::kMax}) {
+      EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {who, "complex64", "no order"},
+                         [&] { group.AllReduce(last ? tensor.To(kComplex64) : tensor, op); }));
+    }
+    for (const DType dtype : {kFloat8E8M0, kFloat8E4M3FNUZ, kFloat8E5M2FNUZ, kFloat4E2M1x2}) {
+      EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {who, ToString(dtype), "to float32"}, [&] {
+        group.AllReduce(last ? Zeros({2}, dtype, checker.place()) : tensor);
+      }));
+    }
     EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {who, "HostView()"},
                        [&] { group.AllReduce(last ? tensor.To(kPinned) : tensor); }));
     EXPECT_TRUE(Throws(ErrorCode::kOutOfRange, {who, "root is 9"},
@@ -327,6 +401,9 @@ TEST_P(Collectives, ADisagreementShowsBothSidesAndClosesTheGroup) {
     });
     check("float32", "int32",
           [&](const ProcessGroup& group) { group.AllReduce(odd ? tensor.To(kInt32) : tensor); });
+    check("float32", "complex64", [&](const ProcessGroup& group) {
+      group.AllReduce(odd ? tensor.To(kComplex64) : tensor);
+    });
     check("sum", "max", [&](const ProcessGroup& group) {
       group.AllReduce(tensor, odd ? ReduceOp::kMax : ReduceOp::kSum);
     });

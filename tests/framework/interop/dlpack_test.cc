@@ -95,11 +95,21 @@ TEST(DLPack, ARefusedTensorIsStillTheCallers) {
   refuses(kInvalidArgument, "10 dimensions", [](Producer& p) { p.managed.dl_tensor.ndim = 10; });
   refuses(kInvalidArgument, "no shape", [](Producer& p) { p.managed.dl_tensor.shape = nullptr; });
   refuses(kInvalidArgument, "null", [](Producer& p) { p.managed.dl_tensor.data = nullptr; });
-  refuses(kUnimplemented, "float8_e8m0fnu", [](Producer& p) { p.managed.dl_tensor.code = 14; });
+  refuses(kUnimplemented, "float6_e2m3fn", [](Producer& p) { p.managed.dl_tensor.code = 15; });
   refuses(kInvalidArgument, "negative", [](Producer& p) { p.shape[1] = -3; });
   EXPECT_TRUE(Throws(kInvalidArgument, {"null"},
                      [] { FromDLPack(static_cast<DLManagedTensor*>(nullptr)); }));
   EXPECT_TRUE(Throws(kPreconditionNotMet, {"no memory"}, [] { ToDLPack(Tensor()); }));
+}
+
+TEST(DLPack, EveryDTypeSurvivesARoundTrip) {
+  for (const DType dtype : kAllDTypes) {
+    DLManagedTensorVersioned* exported = ToDLPack(Zeros({3}, dtype, kCpu));
+    const DLTensor view = exported->dl_tensor;
+    EXPECT_EQ(view.lanes, dtype == DType::kFloat4E2M1x2 ? 2 : 1);
+    EXPECT_EQ(view.bits * view.lanes, 8 * SizeOf(dtype));
+    EXPECT_EQ(FromDLPack(exported).dtype(), dtype);
+  }
 }
 
 TEST(DLPack, ReadOnlySurvivesARoundTrip) {

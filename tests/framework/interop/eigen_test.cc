@@ -66,6 +66,11 @@ TEST(EigenViews, Refusals) {
   EXPECT_TRUE(Throws(kInvalidArgument, {"int32", "float32"},
                      [&] { Matrix::From(tensor.To(DType::kInt32)); }));
   EXPECT_TRUE(Throws(kInvalidArgument, {"pinned", "HostView"}, [&] { Matrix::From(pinned); }));
+  EXPECT_TRUE(Throws(kInvalidArgument, {"complex64", "TensorMap"}, [&] {
+    EigenMatrix<std::complex<float>>::From(tensor.To(DType::kComplex64));
+  }));
+  EXPECT_TRUE(Throws(kInvalidArgument, {"float8_e8m0fnu", "Cast it"},
+                     [&] { Matrix::From(tensor.To(DType::kFloat8E8M0)); }));
   EXPECT_TRUE(Throws(kPreconditionNotMet, {"no memory"}, [&] { Matrix::From(Tensor()); }));
   EXPECT_EQ(Matrix::From(pinned.HostView())(1, 2), 5);
 }

@@ -24,7 +24,8 @@ Bytes Patterns(DType dtype) {
   }
   bytes = RandomBytes(1003 * SizeOf(dtype), 1);
   for (int power = IsFloating(dtype) ? -26 : 0; power <= 64; ++power) {
-    for (const Real tie : {0.0L, 0x1p-3L, 0x3p-4L, 0x1p-8L, 0x3p-11L, 0xDp-4L, 0x7FFp-11L}) {
+    for (const Real tie :
+         {0.0L, 0x1p-1L, 0x1p-3L, 0x3p-4L, 0x1p-8L, 0x3p-11L, 0xDp-4L, 0x7FFp-11L}) {
       for (const int sign : {1, -1}) {
         const Real value = sign * std::ldexp(1 + tie, power);
         std::uint64_t bits = 0;
@@ -35,7 +36,8 @@ Bytes Patterns(DType dtype) {
       }
     }
   }
-  for (const double special : {0.0, -0.0, HUGE_VAL, -HUGE_VAL, std::nan("")}) {
+  for (const double special : {0x1p-127, 0x1.7p-127, 0x1.8p-127, 0x1.7p127, 0x1.8p127, 0.0, -0.0,
+                               HUGE_VAL, -HUGE_VAL, std::nan("")}) {
     if (dtype == kFloat32) {
       add(static_cast<float>(special));
     } else {
@@ -48,16 +50,17 @@ Bytes Patterns(DType dtype) {
 class Casts : public OnEachBackend {
  protected:
   static Sample AllPatterns(DType dtype) {
-    Bytes bytes = Patterns(dtype);
+    Bytes bytes = Patterns(PartOf(dtype));
     const auto count = static_cast<std::int64_t>(bytes.size() / SizeOf(dtype));
     return {{count}, {1}, 0, dtype, place(), std::move(bytes)};
   }
   static std::vector<Real> Values(const Tensor& tensor) {
     const Tensor host = tensor.To(kCpu);
     const auto* bytes = static_cast<const std::uint8_t*>(host.data<const void>());
-    std::vector<Real> values(host.numel());
+    std::vector<Real> values(host.numel() * PartsIn(host.dtype()));
+    const DType part = PartOf(host.dtype());
     for (std::size_t i = 0; i < values.size(); ++i)
-      values[i] = Decode(host.dtype(), bytes + i * SizeOf(host.dtype()));
+      values[i] = Decode(part, bytes + i * SizeOf(part));
     return values;
   }
 };
@@ -68,24 +71,26 @@ TEST_P(Casts, EveryPairMatchesTheReference) {
     const Sample source = AllPatterns(from);
     const std::vector<Real> before = source.Before();
     for (const DType to : AllDTypes()) {
-      // The pairs with an integer share their code across SIMD levels.
+      if (!CanCast(to, from)) continue;
+      // The pairs with an integer or a complex dtype share their code across SIMD levels.
       if (GetParam().simd_target != AllBackends()[1].simd_target && is_cpu_place(place()) &&
           !(IsFloating(from) && IsFloating(to))) {
         continue;
       }
       const std::vector<Real> after = Values(source.tensor().To(to));
-      for (std::size_t i = 0; i < before.size(); ++i) {
-        const Real expected = ReferenceCast(before[i], from, to);
-        if (Same(after[i], expected)) continue;
-        FAIL() << from << " " << before[i] << " to " << to << " gave " << after[i] << " for "
-               << expected;
+      const std::vector<Real> expected = ReferenceCast(before, from, to);
+      for (std::size_t i = 0; i < expected.size(); ++i) {
+        if (Same(after[i], expected[i])) continue;
+        FAIL() << from << " " << before[i * PartsIn(from) / PartsIn(to)] << " to " << to << " gave "
+               << after[i] << " for " << expected[i];
       }
     }
   }
 }
 
 TEST_P(Casts, EverySmallFloatPatternRoundTrips) {
-  for (const DType dtype : {kFloat8E4M3, kFloat8E5M2, kFloat16, kBFloat16}) {
+  for (const DType dtype : {kFloat8E4M3, kFloat8E5M2, kFloat8E8M0, kFloat8E4M3FNUZ, kFloat8E5M2FNUZ,
+                            kFloat16, kBFloat16}) {
     const Sample source = AllPatterns(dtype);
     const std::vector<Real> before = source.Before();
     ASSERT_EQ(before.size(), 1U << 8 * SizeOf(dtype));

@@ -15,12 +15,12 @@ using Ints = std::vector<int>;
 testing::AssertionResult Copied(const Sample& dst, const Sample& src) {
   const Tensor& to = dst.tensor();
   const Tensor& from = src.tensor();
-  const std::vector<Real> before = src.Before();
+  const std::vector<Real> expected = ReferenceCast(src.Before(), from.dtype(), to.dtype());
   const std::vector<Real> after = dst.After();
-  for (std::size_t i = 0; i < before.size(); ++i) {
-    if (Same(after[i], ReferenceCast(before[i], from.dtype(), to.dtype()))) continue;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    if (Same(after[i], expected[i])) continue;
     return testing::AssertionFailure()
-           << "element " << i << " of " << to.dims() << ", from " << from.dtype() << from.strides()
+           << "value " << i << " of " << to.dims() << ", from " << from.dtype() << from.strides()
            << " on " << from.place() << " to " << to.dtype() << to.strides() << " on "
            << to.place();
   }
@@ -33,7 +33,8 @@ void CopyAtRandom(Place to, Place from, int rounds, std::uint64_t seed) {
   for (int round = 0; round < rounds; ++round) {
     const Shape dims = RandomShape(random, 3000);
     const DType from_dtype = dtypes[random() % dtypes.size()];
-    const DType to_dtype = random() % 2 == 0 ? from_dtype : dtypes[random() % dtypes.size()];
+    DType to_dtype = dtypes[random() % dtypes.size()];
+    if (random() % 2 == 0 || !CanCast(to_dtype, from_dtype)) to_dtype = from_dtype;
     const Sample src(dims, from_dtype, from, random, random() % 4 == 0);
     const Sample dst(dims, to_dtype, to, random, random() % 4 == 0);
     if (random() % 2 == 0) {
@@ -66,13 +67,16 @@ INSTANTIATE_ON_EACH_BACKEND(StridedCopies);
 TEST_P(StridedCopies, RandomViewsMatchTheReference) { CopyAtRandom(place(), place(), 400, 1); }
 
 TEST_P(StridedCopies, TransposesOfEveryWidthAndThinSides) {
-  for (const DType dtype : {kUInt8, kInt16, kInt32, kInt64}) {
+  for (const DType dtype : {kUInt8, kInt16, kInt32, kInt64, kComplex128}) {
     for (const std::int64_t side : {2, 3, 4, 5, 16, 33, 150}) {
       CheckPermuted({2, side, 131}, {0, 2, 1}, dtype, dtype, place(), place());
       CheckPermuted({2, 131, side}, {0, 2, 1}, dtype, dtype, place(), place());
     }
   }
   CheckPermuted({300, 270}, {1, 0}, kBFloat16, kFloat32, place(), place());
+  CheckPermuted({70, 90}, {1, 0}, kComplex64, kComplex128, place(), place());
+  CheckPermuted({70, 90}, {1, 0}, kComplex128, kFloat8E8M0, place(), place());
+  CheckPermuted({70, 90}, {1, 0}, kFloat8E4M3FNUZ, kFloat16, place(), place());
 }
 
 TEST_P(StridedCopies, SoDoThePathsForWorkPastTheCache) {
@@ -83,7 +87,10 @@ TEST_P(StridedCopies, SoDoThePathsForWorkPastTheCache) {
                                  {kUInt8, kUInt8},
                                  {kBFloat16, kFloat32},
                                  {kFloat32, kFloat64},
-                                 {kInt64, kInt8}}) {
+                                 {kInt64, kInt8},
+                                 {kComplex128, kComplex128},
+                                 {kComplex64, kComplex128},
+                                 {kComplex128, kInt8}}) {
     CheckPermuted({5003}, {0}, to, from, kCpu, kCpu);
     for (const std::int64_t rows : {3, 64, 67, 131, 300, 1030})
       CheckPermuted({rows, 70}, {1, 0}, to, from, kCpu, kCpu);
@@ -128,10 +135,11 @@ TEST_P(StridedCopies, FillSetsJustTheView) {
   std::mt19937_64 random(2);
   for (int round = 0; round < 8; ++round) {
     for (const DType dtype : AllDTypes()) {
+      if (!CanCast(dtype, kFloat64)) continue;
       const Sample sample(RandomShape(random, 3000), dtype, place(), random);
       sample.tensor().Fill(7.3);
       EXPECT_EQ(sample.After(),
-                std::vector<Real>(sample.tensor().numel(), ReferenceCast(7.3, kFloat64, dtype)));
+                ReferenceCast(std::vector<Real>(sample.tensor().numel(), 7.3), kFloat64, dtype));
     }
   }
 }

@@ -1,6 +1,7 @@
 // GlobalNorm and ClipByGlobalNorm over groups.
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <random>
 
 #include "tests/support/ranks.h"
@@ -51,6 +52,24 @@ TEST_P(NormOverGroups, RanksWithNothingTakePart) {
     EXPECT_EQ(GlobalNorm(mine, place, {.groups = {world}}).item<float>(), 5);
     EXPECT_EQ(GlobalNorm(mine, place, {.p = INFINITY, .groups = {world}}).item<float>(), 4);
     EXPECT_EQ(GlobalNorm({}, place, {.p = 3, .groups = {world}}).item<float>(), 0);
+  });
+}
+
+TEST_P(NormOverGroups, ComplexElementsCountAsTheirModuli) {
+  On(2, [](const ProcessGroup& world, Place place) {
+    const Tensor mine = world.rank() == 0 ? FromVector<std::complex<float>>({{3, -4}}, place)
+                                          : FromVector({-2.0F}, place);
+    const Tensor shared = FromVector<std::complex<double>>({{-5, 12}}, place);
+    const auto options = [&](double p) {
+      return NormOptions{.p = p, .groups = {world}, .replicated = {shared}};
+    };
+    EXPECT_EQ(GlobalNorm({mine}, place, options(INFINITY)).item<float>(), 13);
+    for (const double p : {2, 3}) {
+      EXPECT_NEAR(GlobalNorm({mine}, place, options(p)).item<float>(),
+                  std::pow(std::pow(5, p) + std::pow(2, p) + std::pow(13, p), 1 / p), 1e-5);
+    }
+    EXPECT_EQ(ClipByGlobalNorm({mine}, 10, place, options(1)).item<float>(), 20);
+    EXPECT_LT(std::abs(shared.item<std::complex<double>>() - std::complex(-2.5, 6.0)), 1e-5);
   });
 }
 

@@ -31,6 +31,8 @@ def strided(draw, dtypes=DTYPES, bits=True):
 
 
 def raw(tensor):
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor)
     dense = torch.empty(tensor.numel(), dtype=tensor.dtype)
     same_width = getattr(torch, f"int{8 * tensor.dtype.itemsize}")
     dense.view(same_width).copy_(tensor.view(same_width).flatten())

@@ -196,14 +196,15 @@ def test_a_deleter_in_python_runs_while_an_exception_is_in_flight():
 
 
 def test_what_cannot_be_viewed_is_refused_and_left_whole():
-    capsule = np.ones(1, dtype=np.complex64).__dlpack__()
-    with pytest.raises(BufferError, match="complex"):
+    halves = torch.ones(2, dtype=torch.float16).view(torch.complex32)
+    capsule = halves.__dlpack__()
+    with pytest.raises(BufferError, match="complex32"):
         pl.from_dlpack(capsule)
-    assert torch.from_dlpack(capsule).item() == 1
+    assert torch.from_dlpack(capsule).item() == 1 + 1j
     with pytest.raises(ValueError, match="only once"):
         pl.from_dlpack(capsule)
-    with pytest.raises(BufferError, match="complex"):
-        pl.from_dlpack(torch.ones(1, dtype=torch.complex64))
+    with pytest.raises(BufferError, match="complex32"):
+        pl.from_dlpack(halves)
     with pytest.raises(BufferError, match="layout"):
         pl.from_dlpack(torch.ones(1).to_sparse())
     with pytest.raises((BufferError, ValueError), match="meta"):
@@ -215,8 +216,14 @@ def test_a_tensor_whose_elements_are_not_at_its_address_is_refused():
     with pytest.raises(BufferError, match="resolve_neg"):
         pl.from_dlpack(negated)
     assert pl.from_dlpack(negated.resolve_neg()).item() == -2
+    conjugate = torch.tensor([1 + 2j]).conj()
+    with pytest.raises(BufferError, match="resolve_conj"):
+        pl.from_dlpack(conjugate)
+    with pytest.raises(BufferError, match="resolve_conj"):
+        pl.zeros(1, dtype="complex64", place="cpu").copy_(conjugate)
+    assert pl.from_dlpack(conjugate.resolve_conj()).item() == 1 - 2j
     flat = torch.ones(8)
-    views = [flat, flat[4:]]
+    views = [flat, flat[4:], flat.view(torch.complex128)[1:]]
     empty = flat[4:4]
     flat.untyped_storage().resize_(0)  # As FSDP frees its parameters.
     for view in views:

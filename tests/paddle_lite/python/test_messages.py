@@ -17,7 +17,7 @@ CPP_NAME = re.compile(
 
 
 def test_a_bad_value_in_a_save_is_named_by_its_key(tmp_path):
-    for value, kind in [(3, TypeError), (torch.ones(1, dtype=torch.complex64), BufferError)]:
+    for value, kind in [(3, TypeError), (torch.ones(1).view(torch.complex32), BufferError)]:
         with pytest.raises(kind) as caught:
             pl.save({"weight": np.ones(1), "step": value}, tmp_path / "file")
         assert "'step'" in str(caught.value)
@@ -27,9 +27,7 @@ def test_a_bad_value_in_a_save_is_named_by_its_key(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(
-    "name", ["float8_e8m0fnu", "float8_e4m3fnuz", "float4_e2m1fn_x2", "complex64", "qint8", "bits8"]
-)
+@pytest.mark.parametrize("name", ["complex32", "qint8", "bits8"])
 def test_an_unsupported_dtype_is_named(name):
     if not hasattr(torch, name):
         pytest.skip(f"this PyTorch has no {name}")
@@ -38,8 +36,8 @@ def test_an_unsupported_dtype_is_named(name):
 
 
 def test_a_dtype_is_named_from_its_dlpack_code_alone():
-    with pytest.raises(BufferError, match="float8_e8m0fnu"):
-        pl.from_dlpack(Producer(None, (0,), code=14, bits=8))
+    with pytest.raises(BufferError, match="float8_e3m4"):
+        pl.from_dlpack(Producer(None, (0,), code=7, bits=8))
 
 
 def test_a_memory_error_names_the_python_call():

@@ -336,6 +336,15 @@ TEST_P(Fused, OneRanksBadArgumentsReachAll) {
     refuses("an output for each b", [&] { AllGatherMatmul({out}, a, {b, b}, group); });
     refuses("shares memory", [&] { AllGatherMatmul({b}, a, {b}, group); });
     refuses("one dtype", [&] { AllGatherMatmul({out}, a, {b8}, group); });
+    refuses("by float8_e4m3fnuz", [&] {
+      AllGatherMatmul({out}, a8, {ones({4, 4}, kFloat8E4M3FNUZ)}, group,
+                      {.a_scale = ones({}), .b_scales = {ones({})}});
+    });
+    for (const DType dtype : {kComplex64, kFloat8E5M2FNUZ}) {
+      EXPECT_TRUE(Throws(ErrorCode::kUnimplemented, {"not " + ToString(dtype)}, [&] {
+        MatmulReduceScatter(out, ones({8, 4}, dtype), b, group);
+      }));
+    }
     refuses("need a_scale", [&] { AllGatherMatmul({out}, a8, {b8}, group); });
     refuses("the shape [2, 1]", [&] {
       AllGatherMatmul({out}, a8, {b8}, group, {.a_scale = ones({4}), .b_scales = {ones({})}});

@@ -99,6 +99,7 @@ testing::AssertionResult Array::MatchesDevice(bool exact) const {
   memory::Copy(kCpu, found.data(), place_, device_, split_);
   memory::Copy(kCpu, found.data() + split_, place_, device_ + split_ + gap_, found.size() - split_);
   if (found == host_) return testing::AssertionSuccess();
+  if (!kernels::HasRealArithmetic(dtype_)) return testing::AssertionFailure() << "a byte differs";
   for (std::size_t i = 0; i < numel(); ++i) {
     std::uint64_t bits = 0;
     std::memcpy(&bits, &found[offsets_[i]], SizeOf(dtype_));

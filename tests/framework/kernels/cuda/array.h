@@ -33,7 +33,8 @@ class Array {
   const Dims& dims() const { return dims_; }
   std::size_t numel() const { return offsets_.size(); }
 
-  // Elements of the host's copy, in row-major order.
+  // Elements of the host's copy, in row-major order. Only the first takes every dtype.
+  std::uint8_t* HostElement(std::size_t i) { return &host_[offsets_[i]]; }
   std::uint64_t Bits(std::size_t i) const;
   void SetBits(std::size_t i, std::uint64_t bits);
   double Get(std::size_t i) const;

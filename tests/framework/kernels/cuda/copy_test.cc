@@ -5,8 +5,8 @@
 #include <numeric>
 #include <random>
 
+#include "framework/kernels/cpu/cast.h"
 #include "framework/kernels/cuda/kernels.h"
-#include "platform/base/dtype_facts.h"
 #include "tests/framework/kernels/cuda/array.h"
 
 namespace paddle_lite::test {
@@ -16,7 +16,8 @@ using enum DType;
 
 constexpr DType kOfEachWidth[] = {kBool, kFloat16, kFloat32, kFloat64};
 constexpr DType kHot[] = {kFloat8E4M3, kFloat8E5M2, kFloat16, kBFloat16, kFloat32};
-constexpr int kDTypes = kAllDTypes.size();
+// Those that an Array can model, which come first.
+constexpr int kDTypes = static_cast<int>(kFloat64) + 1;
 
 // One pair for each way to move single elements.
 constexpr std::pair<DType, DType> kPairs[] = {{kBool, kBool},        {kFloat16, kFloat16},
@@ -100,6 +101,27 @@ TEST_F(CudaCopy, RowsOfEveryAlignmentNearAndFar) {
       EXPECT_TRUE(Copies({2, 5, 48}, kFloat16, {}, kFloat32, padded));
       EXPECT_TRUE(Copies({2, 5, 48}, kInt64, {}, kInt8, padded));
       for (const DType dtype : kOfEachWidth) EXPECT_TRUE(Fills(dtype, {2, 5, 48}, padded));
+    }
+  }
+}
+
+TEST_F(CudaCopy, ComplexAndStorageCastsNearAndFar) {
+  for (const auto& [to, from] : {std::pair{kComplex64, kComplex128},
+                                 {kComplex128, kComplex64},
+                                 {kComplex128, kInt8},
+                                 {kFloat8E5M2FNUZ, kFloat8E4M3FNUZ}}) {
+    for (const bool far : {false, true}) {
+      Array dst(to, {2, 5, 7}, {.pad = 1, .far = far});
+      Array src(from, dst.dims());
+      // Without their top exponent bits, no part is a NaN, whose bits a cast need not keep.
+      for (std::size_t i = 0; i < src.numel() && IsComplex(from); ++i) {
+        for (std::size_t at = 3; at < SizeOf(from); at += 4) src.HostElement(i)[at] &= 0xBF;
+      }
+      kernels::gpu::Copy(kernels::PlanCopy(dst.dims(), dst.OnDevice(), src.OnDevice()), stream());
+      for (std::size_t i = 0; i < dst.numel(); ++i) {
+        kernels::cpu::FindCast(to, from)(dst.HostElement(i), src.HostElement(i), 1);
+      }
+      EXPECT_TRUE(dst.MatchesDevice()) << ", from " << from << " to " << to;
     }
   }
 }

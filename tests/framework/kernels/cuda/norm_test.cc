@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <deque>
 #include <random>
 
@@ -112,6 +113,17 @@ TEST_F(CudaNorm, OfMoreTensorsThanTheParametersHoldInOneLaunch) {
   ExpectClips(8, 2, 2 / (8 + 1e-6));
   launches.Expect(3);
   EXPECT_EQ(Norm(2), Norm(2));
+}
+
+TEST_F(CudaNorm, OfAComplexBroadcastBesideARealTensor) {
+  constexpr float kParts[] = {3, -4};
+  Array& array = arrays_.emplace_back(kComplex64, Dims{4, 9}, Layout{.repeated = 0});
+  for (std::size_t i = 0; i < array.numel(); ++i)
+    std::memcpy(array.HostElement(i), kParts, sizeof(kParts));
+  EXPECT_EQ(Norm(2), 30);
+  Add(kFloat16, {-2});
+  EXPECT_EQ(Norm(1), 182);
+  EXPECT_EQ(Norm(kInfinity), 5);
 }
 
 TEST_F(CudaNorm, KeepsSmallTermsBesideALargeOne) {
