@@ -84,7 +84,9 @@ std::optional<Tensor> Tensor::ReuseAs(const Shape& dims, DType dtype, Place plac
     Fail(ErrorCode::kPreconditionNotMet, "mutable_data cannot turn a non-contiguous ", dtype_,
          " view of shape ", dims_, " into ", dtype, " of shape ", dims, ". Use Empty.");
   }
-  const std::size_t alignment = is_gpu_place(place) ? SizeOf(dtype) : HostAlignmentOf(dtype);
+  // An Offloader can move a pool's storage to a device.
+  const bool may_be_on_device = is_gpu_place(place) || storage_->pooled();
+  const std::size_t alignment = may_be_on_device ? SizeOf(dtype) : HostAlignmentOf(dtype);
   if ((Address(storage_->data()) + offset_) % alignment != 0) {
     Fail(ErrorCode::kInvalidArgument, "mutable_data cannot make ", dtype, " of the ", dtype_,
          " view at offset ", offset_, " of its storage: it is not aligned to ", alignment,

@@ -78,6 +78,12 @@ TEST(ComplexTensor, DeviceMemoryNeedsTheElementsAlignment) {
                      [&] { parts.mutable_data<Complex128>({1}, kGpu0); }));
 }
 
+TEST(ComplexTensor, SoDoesHostMemoryThatAnOffloaderCouldMoveThere) {
+  Tensor parts = Zeros({4}, kFloat64, kCpu).Slice(1, 4);
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"16 bytes"},
+                     [&] { parts.mutable_data<Complex128>({1}, kCpu); }));
+}
+
 TEST(ComplexTensor, IsOffloadedAndReloaded) {
   const Place home = Exists(kGpu0) ? kGpu0 : kCpu;
   const std::vector<Complex128> values = {{1, -2}, {3, 4}, {5, 6}};
