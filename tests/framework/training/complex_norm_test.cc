@@ -51,7 +51,7 @@ class ComplexNorms : public OnEachBackend {
   }
 
   template <typename Part>
-  static float NormOf(std::vector<std::complex<Part>> values, double p) {
+  static float NormOf(const std::vector<std::complex<Part>>& values, double p) {
     return GlobalNorm({FromVector(values, place())}, place(), {.p = p}).template item<float>();
   }
 };
