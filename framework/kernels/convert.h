@@ -5,8 +5,8 @@
 #include <limits>
 #include <type_traits>
 
-#include "platform/base/dtype_facts.h"
 #include "platform/dtype.h"
+#include "platform/internal.h"
 
 namespace paddle_lite::kernels {
 
