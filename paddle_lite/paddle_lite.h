@@ -4,6 +4,7 @@
 #include "../framework/distributed/fused_matmul.h"
 #include "../framework/distributed/process_group.h"
 #include "../framework/distributed/symmetric_memory.h"
+#include "../framework/io/reader.h"
 #include "../framework/io/safetensors.h"
 #include "../framework/offload/offloader.h"
 #include "../framework/offload/prefetcher.h"

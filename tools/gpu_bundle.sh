@@ -92,7 +92,7 @@ if [[ -x $build/bin/train_classifier ]]; then
   fi
 fi
 
-cp "$root"/tools/compare/traces/*.trace.xz "$root/tools/bench/gpu/trace_peaks.py" "$stage/data"
+cp "$root"/tools/compare/traces/*.trace.xz "$root"/tools/bench/gpu/*.py "$stage/data"
 
 zstd=$(command -v zstd) || die "zstd is not on PATH; tools/setup.sh installs it."
 install -m 755 "$zstd" "$stage/zstd"

@@ -182,11 +182,13 @@ for family in Alloc Copy Kernel Load Pages; do
     --benchmark_filter="(^|/)$family/" --benchmark_repetitions=$repetitions
 done
 
-# It needs Python and PyTorch, which the machine may lack. PYTHON names the interpreter.
+# These need Python and PyTorch, which the machine may lack. PYTHON names the interpreter.
 # shellcheck disable=SC2016
-step trace_peaks summarise_optional 25 100 sh -c \
-  'command -v "$0" >/dev/null || { echo "there is no $0"; exit 77; }
-  exec "$0" data/trace_peaks.py bin/pl_replay data/*.trace.xz' "${PYTHON:-python3}"
+python=(sh -c 'command -v "$0" >/dev/null || { echo "there is no $0"; exit 77; }; exec "$0" "$@"'
+  "${PYTHON:-python3}")
+step upload summarise_optional 20 100 "${python[@]}" data/upload.py bin $((repetitions < 3 ? 1 : 3))
+step trace_peaks summarise_optional 25 100 "${python[@]}" data/trace_peaks.py bin/pl_replay \
+  "$scratch"/data/*.trace.xz
 
 where=${PADDLE_LITE_EXPECT_SIM:+ on the simulator}
 if ((steps == 0)); then

@@ -8,7 +8,7 @@ set -euo pipefail
 packages=(
   g++ cmake ninja-build ccache
   libgflags-dev libgoogle-glog-dev libhwy-dev nlohmann-json3-dev libeigen3-dev libopenblas-dev
-  xz-utils zstd libzstd-dev libgtest-dev libgmock-dev libbenchmark-dev
+  zlib1g-dev libminizip-dev xz-utils zstd libzstd-dev libgtest-dev libgmock-dev libbenchmark-dev
   # The tests use only MPICH's launcher. Open MPI has the higher priority among the system's
   # alternatives, so it stays the MPI that CMake finds.
   libopenmpi-dev openmpi-bin mpich
@@ -24,7 +24,7 @@ case "$*" in
   --lint) packages+=(git clang-format shellcheck universal-ctags python3 python3-venv) lint=1 ;;
   --python) packages+=(python3 python3-dev python3-venv) ;;
   --compare)
-    packages+=(libtcmalloc-minimal4 libjemalloc2 libmimalloc2.0 zlib1g-dev python3-dev python3-venv)
+    packages+=(libtcmalloc-minimal4 libjemalloc2 libmimalloc2.0 python3-dev python3-venv)
     ;;
   *) die "usage: tools/setup.sh [--lint | --python | --compare]" ;;
 esac

@@ -1,9 +1,24 @@
-paddle_lite_public_headers(safetensors.h)
-paddle_lite_sources(load.cc save.cc)
+paddle_lite_public_headers(reader.h safetensors.h)
+paddle_lite_sources(reader.cc safetensors_reader.cc save.cc)
 paddle_lite_sources(
-  checkpoint/checkpoint.cc checkpoint/file_name.cc checkpoint/folder.cc checkpoint/hub_cache.cc
+  checkpoint/checkpoint.cc checkpoint/checkpoint_file.cc checkpoint/file_name.cc
+  checkpoint/folder.cc checkpoint/hub_cache.cc checkpoint/list_file.cc checkpoint/open.cc
   checkpoint/quantised.cc checkpoint/shard_index.cc)
-paddle_lite_sources(file/atomic_file.cc file/file_access.cc file/input_file.cc file/path_hint.cc)
-paddle_lite_sources(formats/json.cc formats/other_formats.cc)
+paddle_lite_sources(
+  file/atomic_file.cc file/direct_file.cc file/file_access.cc file/input_file.cc file/mapping.cc
+  file/path_hint.cc)
+paddle_lite_sources(
+  formats/any_format.cc formats/cursor.cc formats/encoded_bytes.cc formats/format.cc
+  formats/json.cc formats/listing_builder.cc formats/other_formats.cc formats/paddle.cc)
+paddle_lite_sources(formats/gguf/format.cc)
+paddle_lite_sources(
+  formats/numpy/element_type.cc formats/numpy/format.cc formats/numpy/npy_header.cc)
+paddle_lite_sources(
+  formats/pickle/numpy_objects.cc formats/pickle/pickle.cc formats/pickle/torch_tensor.cc
+  formats/pickle/walk.cc)
+paddle_lite_sources(formats/pytorch/format.cc)
 paddle_lite_sources(formats/safetensors/format.cc formats/safetensors/header.cc)
-paddle_lite_sources(read/read_ranges.cc read/read_tensors.cc read/strided_read.cc)
+paddle_lite_sources(formats/zip/archive.cc)
+paddle_lite_sources(
+  read/box.cc read/byte_source.cc read/file_range.cc read/fill.cc read/map.cc read/read_into.cc
+  read/read_ranges.cc read/read_tensors.cc read/uploader.cc)

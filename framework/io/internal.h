@@ -3,5 +3,7 @@
 
 #include "framework/io/checkpoint/checkpoint.h"
 #include "framework/io/file/atomic_file.h"
+#include "framework/io/formats/any_format.h"
 #include "framework/io/formats/safetensors/format.h"
 #include "framework/io/formats/safetensors/header.h"
+#include "framework/io/read/read_tensors.h"

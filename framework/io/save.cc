@@ -36,7 +36,7 @@ SavePlan MakePlan(const std::map<std::string, Tensor>& tensors, const io::Metada
   SavePlan plan;
   io::FileListing header = {{}, metadata};
   // Wider dtypes first, so that every tensor is aligned for a reader that maps the file.
-  for (const std::size_t width : {8, 4, 2, 1}) {
+  for (const std::size_t width : {16, 8, 4, 2, 1}) {
     for (const auto& [name, tensor] : tensors) {
       if (SizeOf(tensor.dtype()) != width) continue;
       plan.tensors.push_back(Writable(name, tensor));

@@ -5,6 +5,7 @@
 #include "framework/kernels/cpu/cast.h"
 #include "framework/kernels/cpu/gemm.h"
 #include "framework/kernels/cpu/kernels.h"
+#include "framework/kernels/cpu/runs.h"
 #include "framework/kernels/cuda/collective.h"
 #include "framework/kernels/cuda/kernels.h"
 #include "framework/kernels/cuda/recode.h"

@@ -3,6 +3,7 @@
 
 #include "framework/tensor/layout/alignment.h"
 #include "framework/tensor/layout/overlap.h"
+#include "framework/tensor/layout/overlap_search.h"
 #include "framework/tensor/layout/strides.h"
 #include "framework/tensor/storage/storage.h"
 #include "framework/tensor/storage/tensor_access.h"

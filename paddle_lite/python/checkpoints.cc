@@ -1,11 +1,13 @@
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <map>
 
-#include "framework/io/safetensors.h"
+#include "framework/io/reader.h"
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/errors.h"
@@ -21,6 +23,11 @@ using ProgressArg =
 using NamedTensorsArg =
     Typed<const_name("collections.abc.Mapping[str, paddle_lite.typing.TensorLike]")>;
 using MetadataArg = std::optional<Typed<const_name("collections.abc.Mapping[str, str]")>>;
+using RequestsArg = Typed<const_name(
+    "collections.abc.Mapping[str, paddle_lite.typing.TensorLike] | collections.abc.Iterable["
+    "tuple[str, paddle_lite.typing.TensorLike] | "
+    "tuple[str, paddle_lite.typing.TensorLike, collections.abc.Sequence[int]]]")>;
+using OptionalText = std::optional<std::string>;
 
 std::string ToPath(PathArg path) {
   PyObject* encoded = nullptr;
@@ -93,11 +100,11 @@ auto Reading(PathArg path, const Work& work) {
 }
 
 std::map<std::string, Tensor> Load(PathArg path, PlaceArg place, std::optional<DTypeArg> dtype,
-                                   ProgressArg progress) {
-  return Reading(path,
-                 [file = ToPath(path), where = ToPlace(place), options = Options(dtype, progress)] {
-                   return LoadSafetensors(file, where, options);
-                 });
+                                   ProgressArg progress, const OptionalText& variant) {
+  return Reading(
+      path, [&, file = ToPath(path), where = ToPlace(place), options = Options(dtype, progress)] {
+        return LoadCheckpoint(file, where, options, {.variant = variant.value_or("")});
+      });
 }
 
 void Save(NamedTensorsArg tensors, PathArg path, MetadataArg metadata, ProgressArg progress) {
@@ -122,31 +129,73 @@ void Save(NamedTensorsArg tensors, PathArg path, MetadataArg metadata, ProgressA
   OnFiles(path, [&] { call.Run([&] { SaveSafetensors(file, taken, options); }); });
 }
 
-void BindReader(nb::module_& module) {
-  using Reader = SafetensorsReader;
-  nb::class_<Reader>(module, "SafetensorsReader",
-                     "What a checkpoint holds, and its tensors on demand. It keeps no file open.")
-      .def(
-          "__init__",
-          [](Reader* self, PathArg path) {
-            new (self) Reader(Reading(path, [file = ToPath(path)] { return Reader(file); }));
-          },
-          "path"_a, "Validates the headers of a file, a shard index or a folder.")
+// The reader, once it is known to have the name. An unknown one is a KeyError, and not a missing
+// file as an absent shard is.
+template <typename Reader>
+const Reader& Having(const Reader& reader, const std::string& name) {
+  if (!std::ranges::binary_search(reader.names(), name)) reader.dims(name);
+  OnFiles({}, [&] { return reader.dims(name); });
+  return reader;
+}
+
+// `item` is (name, tensor) or (name, tensor, offsets).
+ReadRequest ToRequest(nb::handle item, CallOperands& call) {
+  ReadRequest request;
+  const bool is_sequence = nb::isinstance<nb::tuple>(item) || nb::isinstance<nb::list>(item);
+  const std::size_t size = is_sequence ? nb::len(item) : 0;
+  if ((size != 2 && size != 3) || !nb::try_cast(item[0], request.name)) {
+    Raise(PyExc_TypeError, "read_into takes a mapping from names to tensors, or a list of ",
+          "(name, tensor) and (name, tensor, offsets). It got an item of type ", TypeName(item),
+          ".");
+  }
+  try {
+    request.into = call.Take(TensorArg{nb::object(item[1])}, CallOperands::Use::kWrite);
+    if (size == 3) {
+      const Shape offsets = ToShape({nb::object(item[2])});
+      request.offsets.assign(offsets.begin(), offsets.end());
+    }
+  } catch (const std::exception&) {
+    RethrowAbout(StrCat("The request for ", Quote(request.name)));
+  }
+  return request;
+}
+
+void ReadInto(const CheckpointReader& reader, RequestsArg given, ProgressArg progress) {
+  CallOperands call;
+  std::vector<ReadRequest> requests;
+  // The list keeps what a generator yields alive.
+  const nb::list items(nb::hasattr(given.object, "items") ? given.object.attr("items")()
+                                                          : nb::borrow(given.object));
+  for (const nb::handle item : items) {
+    Having(reader, requests.emplace_back(ToRequest(item, call)).name);
+  }
+  const LoadOptions options = {Progress(progress)};
+  OnFiles({}, [&] { call.Run([&] { reader.ReadInto(requests, options); }); });
+}
+
+// What both readers have.
+template <typename Reader>
+nb::class_<Reader> BindReader(nb::module_& module, const char* class_name, const char* doc) {
+  return nb::class_<Reader>(module, class_name, doc)
       .def_prop_ro("names", &Reader::names, "The tensors' names, sorted.")
       .def_prop_ro("metadata", &Reader::metadata, "That of all shards.")
       .def(
           "shape",
-          [](const Reader& self, const std::string& name) { return ToTuple(self.dims(name)); },
+          [](const Reader& self, const std::string& name) {
+            return ToTuple(Having(self, name).dims(name));
+          },
           "name"_a, "One tensor's shape.")
       .def(
           "dtype",
-          [](const Reader& self, const std::string& name) { return ToString(self.dtype(name)); },
+          [](const Reader& self, const std::string& name) {
+            return ToString(Having(self, name).dtype(name));
+          },
           "name"_a, "One tensor's dtype.")
       .def(
           "read",
           [](const Reader& self, const std::string& name, PlaceArg place,
              std::optional<DTypeArg> dtype) {
-            self.dims(name);  // A missing name is a KeyError, and not a missing file.
+            Having(self, name);
             return Reading({}, [&, where = ToPlace(place), options = Options(dtype, {})] {
               return self.Read(name, where, options);
             });
@@ -157,30 +206,99 @@ void BindReader(nb::module_& module) {
           "read_slice",
           [](const Reader& self, const std::string& name, std::int64_t begin, std::int64_t end,
              PlaceArg place, int dim, std::optional<DTypeArg> dtype) {
-            self.dims(name);
+            Having(self, name);
             return Reading({}, [&, where = ToPlace(place), options = Options(dtype, {})] {
               return self.ReadSlice(name, {begin, end, dim}, where, options);
             });
           },
           "name"_a, "begin"_a, "end"_a, "place"_a, nb::kw_only(), "dim"_a = 0,
           "dtype"_a = nb::none(),
-          "Indices `begin` up to `end` of one dimension, without loading the rest.");
+          "Indices `begin` up to `end` of one dimension, without loading the rest.")
+      .def(
+          "read_all",
+          [](const Reader& self, PlaceArg place, std::optional<DTypeArg> dtype,
+             ProgressArg progress) {
+            return Reading({}, [&, where = ToPlace(place), options = Options(dtype, progress)] {
+              return self.ReadAll(where, options);
+            });
+          },
+          "place"_a, nb::kw_only(), "dtype"_a = nb::none(), "progress"_a = nb::none(),
+          "Every tensor, as load gives them.");
+}
+
+void BindSafetensorsReader(nb::module_& module) {
+  using Reader = SafetensorsReader;
+  BindReader<Reader>(module, "SafetensorsReader",
+                     "A reader that accepts only safetensors, and keeps no file open.")
+      .def(
+          "__init__",
+          [](Reader* self, PathArg path) {
+            new (self) Reader(Reading(path, [file = ToPath(path)] { return Reader(file); }));
+          },
+          "path"_a, "Validates the headers of a file, a shard index or a folder.");
+}
+
+void BindCheckpointReader(nb::module_& module) {
+  using Reader = CheckpointReader;
+  BindReader<Reader>(module, "CheckpointReader",
+                     "What a checkpoint of any format holds, and its tensors on demand. It keeps\n"
+                     "up to 256 files open for as long as it lives.")
+      .def(
+          "__init__",
+          [](Reader* self, PathArg path, const OptionalText& variant, bool allow_missing_shards) {
+            const CheckpointOptions options = {variant.value_or(""), allow_missing_shards};
+            new (self)
+                Reader(Reading(path, [&, file = ToPath(path)] { return Reader(file, options); }));
+          },
+          "path"_a, nb::kw_only(), "variant"_a = nb::none(), "allow_missing_shards"_a = false,
+          "Validates a file, a shard index or a folder, of whose checkpoints `variant` picks one\n"
+          "such as 'fp16'. With `allow_missing_shards`, an absent shard raises only when needed.")
+      .def(
+          "__contains__",
+          [](const Reader& self, const std::string& name) { return self.contains(name); }, "name"_a)
+      .def(
+          "blocks",
+          [](const Reader& self,
+             const std::string& name) -> std::optional<std::pair<std::string, ShapeTuple>> {
+            const std::optional<Blocks> blocks = Having(self, name).blocks(name);
+            if (!blocks) return std::nullopt;
+            return std::pair(blocks->type, ToTuple(blocks->dims));
+          },
+          "name"_a,
+          "The type and the shape in values of a tensor that comes as uint8 rows of blocks, such\n"
+          "as ('Q4_K', (4096, 4096)). None for the others.")
+      .def("read_into", ReadInto, "requests"_a, nb::kw_only(), "progress"_a = nb::none(),
+           "Fills tensors of any place, strides and dtype. `requests` maps names to tensors, as a\n"
+           "state_dict() does, or lists (name, tensor) and (name, tensor, offsets). With offsets,\n"
+           "the tensor gets the box of its shape that starts there.")
+      .def(
+          "map",
+          [](const Reader& self, const std::string& name) {
+            Having(self, name);
+            return Reading({}, [&] { return self.Map(name); });
+          },
+          "name"_a,
+          "The file's own pages as a read-only CPU tensor, or a copy if it is unaligned or\n"
+          "compressed. The file must not be rewritten in place while the tensor lives.");
 }
 
 }  // namespace
 
 void BindCheckpoints(nb::module_& module) {
   module.def("load", Load, "path"_a, "place"_a, nb::kw_only(), "dtype"_a = nb::none(),
-             "progress"_a = nb::none(),
-             "Loads a safetensors file, a shard index or a folder that holds one onto `place`.\n\n"
+             "progress"_a = nb::none(), "variant"_a = nb::none(),
+             "Loads a safetensors, PyTorch, Paddle, GGUF or NumPy checkpoint onto `place`, from a\n"
+             "file, a shard index or a folder. Nothing in a file is ever run.\n\n"
              "Floating tensors are cast to `dtype`, if given, as they are read, but quantised\n"
              "tensors and their scales stay as stored. `progress` is called with the bytes done\n"
-             "and the total, and cancels the load if it raises.");
+             "and the total, and cancels the load if it raises. `variant`, such as 'fp16', picks\n"
+             "among a folder's checkpoints.");
   module.def("save", Save, "tensors"_a, "path"_a, nb::kw_only(), "metadata"_a = nb::none(),
              "progress"_a = nb::none(),
              "Writes tensors of any strides and places to a safetensors file. The file is\n"
              "replaced atomically: a failure or Ctrl-C leaves the old one whole.");
-  BindReader(module);
+  BindCheckpointReader(module);
+  BindSafetensorsReader(module);
 }
 
 }  // namespace paddle_lite::python

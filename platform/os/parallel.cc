@@ -9,6 +9,7 @@
 #include <exception>
 #include <mutex>
 #include <new>
+#include <vector>
 
 #include "platform/base/flag_mirror.h"
 #include "platform/base/flag_table.h"
@@ -161,6 +162,22 @@ void ParallelFor(std::size_t count, FunctionRef<void(std::size_t)> task) {
   } else {
     job.Work();
   }
+  job.Rethrow();
+}
+
+void RunOnNewThreads(std::size_t count, FunctionRef<void(std::size_t)> task) {
+  ParallelJob job(count, task);
+  const auto work = [](void* shared) -> void* {
+    static_cast<ParallelJob*>(shared)->Work();
+    return nullptr;
+  };
+  std::vector<pthread_t> threads;
+  threads.reserve(count);
+  for (pthread_t thread{}; threads.size() + 1 < count && StartThread(thread, work, &job) == 0;) {
+    threads.push_back(thread);
+  }
+  job.Work();
+  for (const pthread_t thread : threads) pthread_join(thread, nullptr);
   job.Rethrow();
 }
 

@@ -14,4 +14,8 @@ int ThreadCount();
 // While the workers serve another call, this one runs on its caller alone.
 void ParallelFor(std::size_t count, FunctionRef<void(std::size_t)> task);
 
+// The same with a thread for each task, whatever ThreadCount() is: for tasks that mostly wait, as
+// on a disk. The caller's is one of them, and it makes do if others cannot be started.
+void RunOnNewThreads(std::size_t count, FunctionRef<void(std::size_t)> task);
+
 }  // namespace paddle_lite

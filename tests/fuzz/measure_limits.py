@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
+from other_inputs import OTHER_INPUTS
+
 FULL = 99_999_000  # Just within the limit of a header or an index.
 EMPTY = '{"dtype":"U8","shape":[0],"data_offsets":[0,0]}'
 
@@ -131,7 +133,7 @@ def measure(commands: Path, path: Path) -> str:
 def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    for title, make in INPUTS.items():
+    for title, make in (INPUTS | OTHER_INPUTS).items():
         if any(word in title for word in sys.argv[2:] or [""]):
             with tempfile.TemporaryDirectory() as folder:
                 figures = measure(Path(sys.argv[1]), make(Path(folder)))

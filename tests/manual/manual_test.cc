@@ -177,12 +177,45 @@ TEST_P(ManualTest, Checkpoints) {
   EXPECT_TRUE(AllAre(embedding, 5));
   EXPECT_EQ(SafetensorsReader("copy.safetensors").names(), reader.names());
 
+  std::filesystem::create_directory("unet");
+  SaveSafetensors("unet/model.fp16.safetensors", {{"w", Filled({1}, 2)}});
+#include "manual/checkpoints_1.inc"
+  EXPECT_TRUE(AllAre(half.at("w"), 2));
+  EXPECT_EQ(stage.names(), reader.names());
+
   const std::int64_t rank = 1;
   const std::int64_t ranks = 2;
-#include "manual/checkpoints_1.inc"
+#include "manual/checkpoints_2.inc"
   EXPECT_EQ(halved.at("wte.weight").dtype(), DType::kBFloat16);
   EXPECT_EQ(ToVector<float>(columns), Floats({2, 4}));
+#include "manual/checkpoints_4.inc"
+  EXPECT_TRUE(AllAre(table, 5));
   std::filesystem::current_path(before);
+}
+
+TEST_P(ManualTest, ReadInto) {
+  const TempFolder folder;
+  const Tensor all = FromVector<float>({1, 2, 3, 4, 5, 6}, kCpu).Reshape({6, 1});
+  SaveSafetensors(folder.path() + "/m",
+                  {{"q", all.Slice(0, 2)}, {"k", all.Slice(2, 4)}, {"v", all.Slice(4, 6)}});
+  const CheckpointReader reader(folder.path() + "/m");
+  const std::int64_t rows = 1;
+  const std::int64_t width = 1;
+  const std::int64_t rank = 1;
+#include "manual/checkpoints_3.inc"
+  EXPECT_EQ(ToVector<float>(qkv), Floats({2, 4, 6}));
+}
+
+TEST_P(ManualTest, Formats) {
+  const TempFolder folder;
+  const std::string header = R"({"w":{"dtype":"F6_E2M3","shape":[4],"data_offsets":[0,3]}})";
+  const std::string length = static_cast<char>(header.size()) + std::string(7, '\0');
+  const CheckpointReader reader(folder.Write("m", length + header + "abc"));
+  const std::string name = "w";
+  testing::internal::CaptureStdout();
+#include "manual/formats_0.inc"
+  std::cout.flush();
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "F6_E2M3 [4] in [3]\n");
 }
 
 TEST_P(ManualTest, Offload) {

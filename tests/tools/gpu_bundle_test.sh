@@ -49,10 +49,21 @@ cat >torch.py <<'END'
 import types
 __version__, uint8, sizes = "stand-in", None, []
 cuda = types.SimpleNamespace(is_available=lambda: True, max_memory_reserved=lambda _: sum(sizes))
+cuda.synchronize = lambda: None
 def empty(size, dtype, device): sizes.append(size)
 END
 expect 0 'trace_peaks: ok.*decode +309 +1\.[0-9]+ +1\.0[0-4][0-9]( +[1-9][0-9]+\.[0-9]+){2}' \
   env PYTHONPATH="$scratch" "${sim[@]}" -- "$bundle/run.sh" --only=trace_peaks
+mkdir safetensors
+echo '__version__, safe_open = "stand-in", None' >safetensors/__init__.py
+cat >safetensors/torch.py <<'END'
+import pathlib
+def load_file(path, device, backend="mmap"):
+    content = memoryview(pathlib.Path(path).read_bytes())
+    return {"all": content[8 + int.from_bytes(content[:8], "little") :]}
+END
+expect 0 'upload: ok.*stand-in.*ours +[0-9.]+ ms +1\.00.*mmap +[0-9.]+ ms.*pread +[0-9.]+ ms' \
+  env PYTHONPATH="$scratch" "${sim[@]}" -- "$bundle/run.sh" --only=upload
 
 if [[ -f $build/data/digits.csv && -x $build/bin/train_classifier ]]; then
   expect 0 'example_training: ok.*Held-out accuracy' \

@@ -21,6 +21,7 @@ BUILD = ROOT / "build" / "compare"
 MODEL = BUILD / "gpt2" / "model.safetensors"
 CHART = ROOT / "docs" / "performance.svg"
 PACKAGES = ("libtcmalloc-minimal4", "libjemalloc2", "libmimalloc2.0", "openmpi-bin")
+PYTHON_PEERS = ("torch", "paddlepaddle", "safetensors", "fastsafetensors", "runai-model-streamer")
 CHECKED = """
     alloc/one_thread/256B alloc/two_threads/1MiB alloc/freed_by_another/64KiB trace/decode python
     tensor hello load copy/transpose/5001 copy/cast norm/bfloat16 norm/tiny
@@ -79,9 +80,13 @@ def select(rows: list[Row], starts: list[str]) -> list[Row]:
 
 def prepare(rows: list[Row]) -> None:
     """Fetches and builds what only some rows need."""
-    if not MODEL.exists() and any(str(MODEL) in row.ours.command for row in rows):
+    if not MODEL.exists() and any(str(MODEL.parent) in " ".join(row.ours.command) for row in rows):
         download = import_module("huggingface_hub").hf_hub_download
         download("openai-community/gpt2", MODEL.name, local_dir=MODEL.parent)
+    if not MODEL.with_suffix(".bin").exists() and any(row.name == "load/bin" for row in rows):
+        convert = "import sys, torch, safetensors.torch as s; "
+        convert += "torch.save(s.load_file(sys.argv[1], backend='pread'), sys.argv[2])"
+        subprocess.run([sys.executable, "-c", convert, MODEL, MODEL.with_suffix(".bin")], check=True)
     if any(row.name.startswith("python/") for row in rows):
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
         options = ["--force-reinstall", "--no-deps", "--no-build-isolation"]
@@ -93,7 +98,7 @@ def describe_machine() -> str:
     cpu = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
     facts = {key.strip(): value.strip() for key, _, value in (it.partition(":") for it in cpu)}
     virtual = "hypervisor" in facts.get("flags", "")
-    versions = [f"{it} {metadata.version(it)}" for it in ("torch", "paddlepaddle", "safetensors")]
+    versions = [f"{it} {metadata.version(it)}" for it in PYTHON_PEERS]
     query = "dpkg-query -W -f '${Package} ${source:Upstream-Version}\\n' " + " ".join(PACKAGES)
     versions += subprocess.run(
         query, shell=True, capture_output=True, text=True

@@ -19,6 +19,7 @@ BARS = {
     "tensor/slice": "Slice a tensor",
     "hello/start": "Start a program",
     "load/warm": "Load GPT-2, warm",
+    "load/bin": "Load GPT-2 from a .bin, warm",
     "load/cold": "Load GPT-2, cold",
     "copy/transpose": "Transposed copy",
     "copy/cast": "float32 to bfloat16",

@@ -35,6 +35,7 @@ MALLOCS = {
     },
 }
 HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1"}
+HUGE_MALLOC = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # For what is not in PyTorch's memory.
 # PyTorch runs as installed, and with the setting that suits large tensors or small ones.
 LARGE = {"": {}, ", huge pages": HUGE_PAGES}
 SMALL = {"": {}, ", tcmalloc": TCMALLOC}
@@ -137,15 +138,37 @@ class Rows:
                 unit,
             )
 
+    def safetensors_loaders(self, cache: str) -> list[Rival]:
+        load = self.python("load", self.model, cache)
+        huge = HUGE_PAGES | HUGE_MALLOC
+        fast = [
+            side(f"fastsafetensors, {it} threads", *load, "fastsafetensors", it, settings=huge)
+            for it in (2, 16)
+        ]
+        runai = {f", {it} threads": huge | {"RUNAI_STREAMER_CONCURRENCY": str(it)} for it in (2, 16)}
+        return [
+            Rival(variants("safetensors and a clone", LARGE, *load, "mmap")),
+            Rival((side("safetensors, pread", *load, "pread", settings=huge),)),
+            Rival(tuple(fast)),
+            Rival(variants("Run:ai streamer", runai, *load, "runai")),
+        ]
+
     def loads(self) -> Iterator[Row]:
         work = ("warm_load", self.model)
-        cloned = variants("safetensors and a clone", LARGE, *self.python(*work, "mmap"))
-        read = side("safetensors, pread", *self.python(*work, "pread"), settings=HUGE_PAGES)
-        rival = Rival((*cloned, read))
-        yield Row("load/warm", "Load GPT-2, warm", self.ours(*work), (rival,), self.limit(*work))
+        rivals = tuple(self.safetensors_loaders("warm"))
+        yield Row("load/warm", "Load GPT-2, warm", self.ours(*work), rivals, self.limit(*work))
+
+        work = ("warm_load", self.model.with_suffix(".bin"))
+        load = self.python("load", work[1], "warm")
+        read = variants("`torch.load`", LARGE, *load, "torch")
+        mapped = variants("`torch.load`, mapped, and a clone", LARGE, *load, "torch_mmap")
+        title = "Load GPT-2 from a `.bin`, warm"
+        yield Row("load/bin", title, self.ours(*work), (Rival(read + mapped),), self.limit(*work))
+
         work = ("cold_load", self.model)
-        rival = Rival((bare(self.bin / "limits", "plain_read", self.model, name="`read`"),))
-        yield Row("load/cold", "Load GPT-2, cold", self.ours(*work), (rival,), self.limit(*work))
+        peers = [it for rival in self.safetensors_loaders("cold") for it in rival.sides]
+        limit = self.limit("direct_read", self.model)
+        yield Row("load/cold", "Load GPT-2, cold", self.ours(*work), (Rival(tuple(peers)),), limit)
 
     def kernels(self) -> Iterator[Row]:
         def row(name: str, title: str, work: tuple[object, ...], limit: Side, error: float) -> Row:

@@ -1,33 +1,44 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "framework/io/file/input_file.h"
+#include "framework/io/checkpoint/checkpoint_file.h"
 #include "framework/io/formats/format.h"
+#include "framework/io/reader.h"
 
 namespace paddle_lite::io {
 
-struct StoredTensor {
-  DType dtype = DType::kFloat32;
-  Shape dims = {};
+// Of one in an absent shard, only the name and the file are known.
+struct StoredTensor : ListedTensor {
   std::size_t file = 0;    // An index into Checkpoint::files.
-  std::size_t offset = 0;  // From the start of the file.
-  std::size_t bytes = 0;
   bool quantised = false;  // Or a scale of a tensor that is. A cast of either would spoil the pair.
 };
 
 // Where every tensor of a validated checkpoint lies.
 struct Checkpoint {
   std::string path = {};  // Of the one file, the index, or the folder of shards without one.
-  std::vector<FileVersion> files = {};
+  std::deque<CheckpointFile> files = {};
   std::vector<std::string> names = {};     // Sorted.
   std::vector<StoredTensor> tensors = {};  // In the order of `names`.
   Metadata metadata = {};
+
+  // Throws kNotFound, also for one in an absent shard.
+  const StoredTensor& Find(std::string_view name) const;
+  // Throws kNotFound if a shard is absent.
+  void CheckComplete() const;
 };
 
-// Takes a file, a shard index or a folder. It has one file open at a time, and leaves none open.
-Checkpoint OpenCheckpoint(const std::string& path, const Format& format);
+struct OpenOptions : CheckpointOptions {
+  // Otherwise one file is open at a time, and none is left open.
+  bool hold_files = false;
+};
+
+// Takes a file, a shard index or a folder.
+Checkpoint OpenCheckpoint(const std::string& path, const Format& format,
+                          const OpenOptions& options = {});
 
 }  // namespace paddle_lite::io

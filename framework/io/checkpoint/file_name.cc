@@ -17,22 +17,37 @@ bool RemovePart(std::string& name, std::string_view part) {
   return at != kNone;
 }
 
-// Takes "-00001-of-00002" out of the stem, if it is there.
-void ParseNumbers(FileName& name, std::string_view extension) {
-  constexpr std::string_view kOf = "-of-";
-  const std::string_view stem = name.stem;
-  const std::size_t of = stem.rfind(kOf);
-  if (of == kNone) return;
-  const std::size_t first = stem.substr(0, of).find_last_not_of("0123456789") + 1;
+// Where "00001-of-00002" is in a name.
+struct Numbers {
+  std::size_t begin;
+  std::size_t width;  // Of the first.
+  std::size_t end;
+  FileSplit split;
+};
+
+constexpr std::string_view kOf = "-of-";
+
+std::optional<Numbers> FindNumbers(std::string_view name) {
+  const std::size_t of = name.rfind(kOf);
+  if (of == kNone) return std::nullopt;
+  const std::size_t first = name.substr(0, of).find_last_not_of("0123456789") + 1;
   const std::size_t second = of + kOf.size();
-  const std::size_t end = std::min(stem.find('.', second), stem.size());
-  const auto number = ParseNumber<std::uint64_t>(stem.substr(first, of - first));
-  const auto count = ParseNumber<std::uint64_t>(stem.substr(second, end - second));
-  if (!number || !count || *number > *count) return;
-  std::string before(stem.substr(0, first));
+  const std::size_t end = std::min(name.find('.', second), name.size());
+  const auto number = ParseNumber<std::uint64_t>(name.substr(first, of - first));
+  const auto count = ParseNumber<std::uint64_t>(name.substr(second, end - second));
+  if (!number || !count || *number > *count) return std::nullopt;
+  return Numbers{first, of - first, end, {*number, *count}};
+}
+
+// Takes "-00001-of-00002" out of the stem, if it is there.
+void ParseNumbers(FileName& name) {
+  const std::optional<Numbers> numbers = FindNumbers(name.stem);
+  if (!numbers) return;
+  std::string before = name.stem.substr(0, numbers->begin);
   if (before.ends_with('-') || before.ends_with('_')) before.pop_back();
-  RemovePart(before, extension);  // As in model.safetensors-00001-of-00002.safetensors.
-  name = {StrCat(before, stem.substr(end)), FileName::kShard, *number, *count};
+  RemovePart(before, name.extension);  // As in model.safetensors-00001-of-00002.safetensors.
+  name = {before + name.stem.substr(numbers->end), name.extension, FileName::kShard,
+          numbers->split.number, numbers->split.count};
 }
 
 // Another form of the same weights. Any other word, such as "final", may name a later version.
@@ -44,10 +59,8 @@ bool IsVariant(std::string_view word) {
          (digit != kNone && std::ranges::count(kBeforeBits, word.substr(0, digit)) > 0);
 }
 
-}  // namespace
-
-std::optional<FileName> ParseFileName(std::string_view name, std::string_view extension) {
-  FileName parsed = {std::string(name)};
+std::optional<FileName> ParseWith(std::string_view name, std::string_view extension) {
+  FileName parsed = {std::string(name), extension};
   if (IsIndexName(name)) {
     parsed.kind = FileName::kIndex;
     RemovePart(parsed.stem, ".json");
@@ -58,8 +71,28 @@ std::optional<FileName> ParseFileName(std::string_view name, std::string_view ex
   }
   if (!ToLower(name).ends_with(extension)) return std::nullopt;
   RemovePart(parsed.stem, extension);
-  ParseNumbers(parsed, extension);
+  ParseNumbers(parsed);
   return parsed;
+}
+
+}  // namespace
+
+std::optional<FileName> ParseFileName(std::string_view name, Extensions extensions) {
+  for (const std::string_view extension : extensions) {
+    if (std::optional<FileName> parsed = ParseWith(name, extension)) return parsed;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> WithNumbers(std::string_view name, FileSplit numbers) {
+  const std::optional<Numbers> found = FindNumbers(name);
+  if (!found) return std::nullopt;
+  const auto padded = [&](std::uint64_t number) {
+    const std::string digits = StrCat(number);
+    return std::string(found->width - std::min(found->width, digits.size()), '0') + digits;
+  };
+  return StrCat(name.substr(0, found->begin), padded(numbers.number), kOf, padded(numbers.count),
+                name.substr(found->end));
 }
 
 std::optional<std::string_view> PlainStem(std::string_view stem) {
@@ -67,6 +100,22 @@ std::optional<std::string_view> PlainStem(std::string_view stem) {
   if (dot == kNone) return std::nullopt;
   if (!IsVariant(ToLower(stem.substr(dot + 1)))) return std::nullopt;
   return stem.substr(0, dot);
+}
+
+std::optional<std::string_view> StemWithout(std::string_view stem, std::string_view variant) {
+  if (stem.size() <= variant.size() || !ToLower(stem).ends_with(ToLower(variant))) {
+    return std::nullopt;
+  }
+  const std::size_t end = stem.size() - variant.size() - 1;
+  if (stem[end] != '.' && stem[end] != '-') return std::nullopt;
+  return stem.substr(0, end);
+}
+
+bool NamesVariant(std::string_view name, std::string_view variant) {
+  for (std::size_t end = 0; end != kNone; end = name.find_first_of(".-", end + 1)) {
+    if (StemWithout(name.substr(0, end), variant)) return true;
+  }
+  return false;
 }
 
 bool IsIndexName(std::string_view path) { return ToLower(path).ends_with(".json"); }

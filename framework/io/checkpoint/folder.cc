@@ -1,8 +1,10 @@
 #include "framework/io/checkpoint/folder.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <optional>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -15,8 +17,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The stem that model hubs use. It wins over any other in a folder.
-constexpr std::string_view kUsualStem = "model";
+// A stem that model hubs use. It wins over any other in a folder.
+bool HasUsualStem(const FileName& name) {
+  constexpr std::array kBeforeSafetensors = {"pytorch_model", "diffusion_pytorch_model",
+                                             "model_state"};
+  return name.stem == "model" || (name.extension != ".safetensors" &&
+                                  std::ranges::count(kBeforeSafetensors, name.stem) > 0);
+}
+
+// What transformers' Trainer saves beside a model, with the same extensions.
+bool IsTrainersFile(const FileName& name) {
+  constexpr std::array kStems = {"training_args", "optimizer", "scheduler", "scaler"};
+  return name.extension != ".safetensors" &&
+         (std::ranges::count(kStems, name.stem) > 0 || name.stem.starts_with("rng_state"));
+}
 
 // What could be loaded: an index, a whole file, or the shards of one stem and count.
 struct CheckpointCandidate {
@@ -61,23 +75,55 @@ FolderEntries List(const fs::path& folder) {
   return entries;
 }
 
-std::vector<CheckpointCandidate> CandidatesAmong(const FileNames& files, const Format& format) {
+std::vector<CheckpointCandidate> CandidatesAmong(const FileNames& files, Extensions extensions) {
   std::vector<CheckpointCandidate> candidates;
-  std::map<std::pair<std::string, std::uint64_t>, CheckpointCandidate> sets;
+  std::map<std::tuple<std::string, std::string_view, std::uint64_t>, CheckpointCandidate> sets;
   for (const std::string& file : files) {
-    const std::optional<FileName> name = ParseFileName(file, format.extension);
-    if (!name) continue;
+    const std::optional<FileName> name = ParseFileName(file, extensions);
+    if (!name || IsTrainersFile(*name)) continue;
     if (name->kind != FileName::kShard) {
       candidates.push_back({*name, {file}});
       continue;
     }
     CheckpointCandidate& set =
-        sets.try_emplace({name->stem, name->count}, CheckpointCandidate{*name}).first->second;
+        sets.try_emplace({name->stem, name->extension, name->count}, CheckpointCandidate{*name})
+            .first->second;
     set.files.insert(file);
     set.numbers.insert(name->number);
   }
   for (auto& [key, set] : sets) candidates.push_back(std::move(set));
   return candidates;
+}
+
+// Those of the first extensions that have any. With a variant, only its files count, and their
+// stems lose its name.
+std::vector<CheckpointCandidate> PreferredCandidates(const FileNames& files, const Format& format,
+                                                     std::string_view variant = {}) {
+  std::vector<CheckpointCandidate> preferred;
+  for (const Extensions extensions : format.extensions) {
+    for (CheckpointCandidate& candidate : CandidatesAmong(files, extensions)) {
+      const std::optional<std::string_view> stem =
+          variant.empty() ? candidate.name.stem : StemWithout(candidate.name.stem, variant);
+      if (!stem) continue;
+      candidate.name.stem.resize(stem->size());
+      preferred.push_back(std::move(candidate));
+    }
+    if (!preferred.empty()) break;
+  }
+  return preferred;
+}
+
+// The set that has the extension of `file`, or else the first.
+Extensions ExtensionsLike(std::string_view file, const Format& format) {
+  for (const Extensions extensions : format.extensions) {
+    if (ParseFileName(file, extensions)) return extensions;
+  }
+  return format.extensions.front();
+}
+
+bool Exists(const fs::path& path) {
+  std::error_code error;
+  return fs::exists(path, error) || error;  // Opening it will say what the error is.
 }
 
 bool Overlap(const FileNames& few, const FileNames& many) {
@@ -88,33 +134,53 @@ bool Overlap(const FileNames& few, const FileNames& many) {
 // their index, and all else beside the usual stem.
 std::vector<CheckpointCandidate> BestByName(std::vector<CheckpointCandidate> candidates) {
   FileNames stems;
-  FileNames indexed_stems;
+  std::set<std::pair<std::string, std::string_view>> indexed;
+  bool has_usual_stem = false;
   for (const CheckpointCandidate& candidate : candidates) {
     stems.insert(candidate.name.stem);
-    if (candidate.name.kind == FileName::kIndex) indexed_stems.insert(candidate.name.stem);
+    if (candidate.name.kind == FileName::kIndex) {
+      indexed.emplace(candidate.name.stem, candidate.name.extension);
+    }
+    has_usual_stem = has_usual_stem || HasUsualStem(candidate.name);
   }
   std::erase_if(candidates, [&](const CheckpointCandidate& candidate) {
     const FileName& name = candidate.name;
     const std::optional<std::string_view> plain = PlainStem(name.stem);
     return (plain && stems.contains(*plain)) ||
-           (name.kind == FileName::kShard && indexed_stems.contains(name.stem)) ||
-           (name.stem != kUsualStem && stems.contains(kUsualStem));
+           (name.kind == FileName::kShard && indexed.contains({name.stem, name.extension})) ||
+           (has_usual_stem && !HasUsualStem(name));
   });
   return candidates;
 }
 
+// "*.bin, *.pt"
+std::string PatternsOf(const Format& format) {
+  std::string patterns;
+  for (const Extensions extensions : format.extensions) {
+    for (const std::string_view extension : extensions) {
+      patterns += StrCat(patterns.empty() ? "*" : ", *", extension);
+    }
+  }
+  return patterns;
+}
+
 [[noreturn]] void FailAsEmpty(const std::string& start, const FolderEntries& found,
-                              const Format& format) {
-  FileNames others;
+                              const Format& format, std::string_view variant) {
+  FileNames models;
   for (const std::string& file : found.files) {
-    if (HasModelExtension(ToLower(file))) others.insert(file);
+    if (HasModelExtension(ToLower(file))) models.insert(file);
   }
-  if (!others.empty()) {
+  if (!PreferredCandidates(found.files, format).empty()) {
+    Fail(ErrorCode::kNotFound, start, "no variant ", Quote(variant), ", only ", QuoteAll(models),
+         ".");
+  }
+  if (!models.empty()) {
     Fail(ErrorCode::kNotFound, start, "no ", format.name, " file, only other formats (",
-         QuoteAll(others), "). Download the model's ", format.name, " files, or convert it.");
+         QuoteAll(models), "). Download the model's safetensors files, or give one file's path to ",
+         "LoadCheckpoint, which reads it or says how to convert it.");
   }
-  Fail(ErrorCode::kNotFound, start, "no *", format.extension, " file and no *", format.extension,
-       ".index.json.",
+  Fail(ErrorCode::kNotFound, start, "no ", PatternsOf(format), " file and no *",
+       format.usual_extension(), ".index.json.",
        found.folders.empty()
            ? std::string()
            : StrCat(" If the model is in a subfolder (", QuoteAll(found.folders), "), give that."));
@@ -123,12 +189,12 @@ std::vector<CheckpointCandidate> BestByName(std::vector<CheckpointCandidate> can
 [[noreturn]] void FailAsMissing(const fs::path& index, const std::string& shard,
                                 const FileNames& named,
                                 const std::vector<CheckpointCandidate>& candidates,
-                                const Format& format) {
+                                Extensions extensions) {
   const std::string start =
       StrCat("Cannot load ", Quote(index.native()), ": its shard ", Quote(shard), " is missing");
   FileNames stems;
   for (const std::string& file : {index.filename().string(), shard}) {
-    if (const std::optional<FileName> name = ParseFileName(file, format.extension))
+    if (const std::optional<FileName> name = ParseFileName(file, extensions))
       stems.insert(name->stem);
   }
   for (const CheckpointCandidate& other : candidates) {
@@ -145,10 +211,12 @@ std::vector<CheckpointCandidate> BestByName(std::vector<CheckpointCandidate> can
 
 }  // namespace
 
-FileNames FindCheckpoint(const fs::path& folder, const Format& format,
-                         FunctionRef<FileNames(const std::string& index)> files_of) {
+Shards FindCheckpoint(const fs::path& folder, const Format& format,
+                      const CheckpointOptions& options,
+                      FunctionRef<FileNames(const std::string& index)> files_of) {
   const FolderEntries found = List(folder);
-  const std::vector<CheckpointCandidate> candidates = CandidatesAmong(found.files, format);
+  const std::vector<CheckpointCandidate> candidates =
+      PreferredCandidates(found.files, format, options.variant);
   std::vector<CheckpointCandidate> best = BestByName(candidates);
   // Shards may have any names, and then only their index tells them from whole checkpoints.
   const auto is_index = [](const CheckpointCandidate& one) {
@@ -167,7 +235,7 @@ FileNames FindCheckpoint(const fs::path& folder, const Format& format,
   }
 
   const std::string start = StrCat("Cannot load ", Quote(folder.native()), ": the folder has ");
-  if (best.empty()) FailAsEmpty(start, found, format);
+  if (best.empty()) FailAsEmpty(start, found, format, options.variant);
   if (best.size() > 1) {
     FileNames firsts;
     for (const CheckpointCandidate& candidate : best) firsts.insert(*candidate.files.begin());
@@ -178,32 +246,66 @@ FileNames FindCheckpoint(const fs::path& folder, const Format& format,
                                            : "Give the path of the one to load.");
   }
   const CheckpointCandidate& only = best.front();
-  if (const std::optional<std::uint64_t> missing = only.FirstMissing()) {
-    Fail(ErrorCode::kNotFound, start, "shards (", QuoteAll(only.files),
-         ") but no index, and shard ", *missing, " of ", only.name.count,
-         " is missing. Download the rest, or give one shard's path to load it alone.");
+  const std::optional<std::uint64_t> missing = only.FirstMissing();
+  if (!missing) return {only.files};
+  if (options.allow_missing_shards) {
+    return {only.files, {*WithNumbers(*only.files.begin(), {*missing, only.name.count})}};
   }
-  return only.files;
+  Fail(ErrorCode::kNotFound, start, "shards (", QuoteAll(only.files), ") but no index, and shard ",
+       *missing, " of ", only.name.count, " is missing. Download the rest",
+       only.name.extension == ".gguf" ? "." : ", or give one shard's path to load it alone.");
 }
 
-FileNames FindShards(const fs::path& path, FileNames named, const Format& format) {
+Shards FindShards(const fs::path& path, const FileNames& named, const Format& format,
+                  const CheckpointOptions& options) {
   const fs::path folder = path.parent_path();
   // A folder may let its files be read, but not listed.
-  const std::vector<CheckpointCandidate> candidates =
-      CandidatesAmong(TryToList(folder).files, format);
+  const FileNames files = TryToList(folder).files;
+  const Extensions extensions = ExtensionsLike(path.filename().native(), format);
+  const std::vector<CheckpointCandidate> candidates = CandidatesAmong(files, extensions);
+  Shards shards;
   for (const std::string& shard : named) {
-    if (std::error_code error; !fs::exists(folder / shard, error) && !error) {
-      FailAsMissing(path, shard, named, candidates, format);
+    if (Exists(folder / shard)) {
+      shards.present.insert(shard);
+    } else if (options.allow_missing_shards) {
+      shards.absent.insert(shard);
+    } else {
+      FailAsMissing(path, shard, named, candidates, extensions);
     }
   }
   for (const CheckpointCandidate& set : candidates) {
-    if (Overlap(set.files, named)) named.insert(set.files.begin(), set.files.end());
+    if (Overlap(set.files, named)) shards.present.insert(set.files.begin(), set.files.end());
   }
-  return named;
+  // A link that leads nowhere is listed all the same.
+  for (const std::string& shard : shards.absent) shards.present.erase(shard);
+  return shards;
+}
+
+Shards FindSplit(const fs::path& path, FileSplit split, const CheckpointOptions& options) {
+  const std::string name = path.filename();
+  const std::string start = StrCat("Cannot load ", Quote(path.native()), ": it is shard ",
+                                   split.number, " of ", split.count);
+  if (split.number > split.count || WithNumbers(name, split) != name) {
+    Fail(ErrorCode::kInvalidArgument, start, ", but its name does not say so, and so does not ",
+         "lead to the others. Give the shards the names that they came with.");
+  }
+  Shards shards;
+  for (std::uint64_t number = 1; number <= split.count; ++number) {
+    const std::string shard = *WithNumbers(name, {number, split.count});
+    if (Exists(path.parent_path() / shard)) {
+      shards.present.insert(shard);
+    } else if (!options.allow_missing_shards) {
+      Fail(ErrorCode::kNotFound, start, ", and ", Quote(shard),
+           " is missing. Download it into the same folder.");
+    } else if (shards.absent.empty()) {
+      shards.absent.insert(shard);
+    }
+  }
+  return shards;
 }
 
 bool HasCheckpointFiles(const fs::path& folder, const Format& format) {
-  return !CandidatesAmong(List(folder).files, format).empty();
+  return !PreferredCandidates(List(folder).files, format).empty();
 }
 
 FileNames ListSubfolders(const fs::path& folder) { return List(folder).folders; }

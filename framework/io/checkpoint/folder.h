@@ -12,15 +12,25 @@ namespace paddle_lite::io {
 
 using FileNames = std::set<std::string, std::less<>>;
 
-// The folder's shard index, its one file of the format, or its complete set of numbered shards. If
-// it has none, or several, the error says what is there. `files_of` gives the files that an index
-// names.
-FileNames FindCheckpoint(const std::filesystem::path& folder, const Format& format,
-                         FunctionRef<FileNames(const std::string& index)> files_of);
+struct Shards {
+  FileNames present = {};
+  // Empty unless the options allow them. Of a numbered set it has only the first.
+  FileNames absent = {};
+};
+
+// The folder's shard index, its one file of the format, or its set of numbered shards. If it has
+// none, or several, the error says what is there. `files_of` gives the files that an index names.
+Shards FindCheckpoint(const std::filesystem::path& folder, const Format& format,
+                      const CheckpointOptions& options,
+                      FunctionRef<FileNames(const std::string& index)> files_of);
 
 // The files that the index at `path` names, and those beside it that are numbered with them.
-// Throws if a named one is missing.
-FileNames FindShards(const std::filesystem::path& path, FileNames named, const Format& format);
+Shards FindShards(const std::filesystem::path& path, const FileNames& named, const Format& format,
+                  const CheckpointOptions& options);
+
+// The file at `path`, which says that it is one of several, and the others beside it.
+Shards FindSplit(const std::filesystem::path& path, FileSplit split,
+                 const CheckpointOptions& options);
 
 bool HasCheckpointFiles(const std::filesystem::path& folder, const Format& format);
 FileNames ListSubfolders(const std::filesystem::path& folder);

@@ -7,6 +7,7 @@
 #include "framework/io/checkpoint/folder.h"
 #include "framework/io/file/input_file.h"
 #include "framework/io/file/path_hint.h"
+#include "framework/io/formats/other_formats.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::io {
@@ -14,10 +15,10 @@ namespace paddle_lite::io {
 namespace {
 
 // Whether it is like "gpt2" or "Qwen/Qwen2.5-0.5B", and not within a folder that exists.
-bool LooksLikeHubName(const std::string& path, std::string_view extension) {
+bool LooksLikeHubName(const std::string& path) {
   constexpr std::size_t kLongestName = 200;  // The hub allows 96 bytes for each part.
   const std::string lower = ToLower(path);
-  if (lower.size() > kLongestName || lower.ends_with(extension) || IsIndexName(lower) ||
+  if (lower.size() > kLongestName || HasModelExtension(lower) || IsIndexName(lower) ||
       lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-/") != std::string::npos) {
     return false;
   }
@@ -64,8 +65,8 @@ fs::path FindSnapshot(const fs::path& folder) {
   return snapshots / revision;
 }
 
-std::string ModelPathHint(const std::string& path, std::string_view extension) {
-  if (!LooksLikeHubName(path, extension)) return PathHint(path);
+std::string ModelPathHint(const std::string& path) {
+  if (!LooksLikeHubName(path)) return PathHint(path);
   return StrCat(" If it names a model on the Hugging Face hub, run `hf download ", path,
                 "` and give the folder that it prints.");
 }

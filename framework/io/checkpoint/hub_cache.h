@@ -4,7 +4,6 @@
 
 #include <filesystem>
 #include <string>
-#include <string_view>
 
 namespace paddle_lite::io {
 
@@ -13,8 +12,7 @@ bool IsHubCache(const std::filesystem::path& folder);
 // The snapshot that refs/main names or, without that file, the only one.
 std::filesystem::path FindSnapshot(const std::filesystem::path& folder);
 
-// PathHint, which also knows a model's name on the hub. `extension` is that of a checkpoint's
-// files.
-std::string ModelPathHint(const std::string& path, std::string_view extension);
+// PathHint, which also knows a model's name on the hub.
+std::string ModelPathHint(const std::string& path);
 
 }  // namespace paddle_lite::io

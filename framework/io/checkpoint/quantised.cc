@@ -8,7 +8,7 @@ namespace paddle_lite::io {
 namespace {
 
 bool MayBeQuantised(DType dtype) {
-  return IsFloating(dtype) ? SizeOf(dtype) == 1 : dtype != DType::kBool;
+  return IsFloating(dtype) ? SizeOf(dtype) == 1 : dtype != DType::kBool && !IsComplex(dtype);
 }
 
 // Up to and with the last dot.
@@ -33,6 +33,9 @@ void MarkQuantised(Checkpoint& checkpoint) {
   std::vector<StoredTensor>& tensors = checkpoint.tensors;
   std::map<std::string_view, Siblings> by_prefix;
   for (std::size_t i = 0; i < names.size(); ++i) {
+    // The one is never without scales, and the other is never anything else.
+    tensors[i].quantised =
+        tensors[i].dtype == DType::kFloat4E2M1x2 || tensors[i].dtype == DType::kFloat8E8M0;
     if (MayBeQuantised(tensors[i].dtype)) ++by_prefix[Prefix(names[i])].may_be_quantised;
   }
   if (by_prefix.empty()) return;

@@ -46,7 +46,8 @@ bool SameContent(const FileVersion& a, const FileVersion& b) {
   return a.size == b.size && a.modified == b.modified;
 }
 
-bool KeepsInodeNumbers(const Descriptor& fd) {
+// These keep their inode numbers.
+bool IsOnLocalFileSystem(const Descriptor& fd) {
   constexpr std::array<std::uint32_t, 6> kLocal = {EXT4_SUPER_MAGIC,  XFS_SUPER_MAGIC,
                                                    BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
                                                    TMPFS_MAGIC,       OVERLAYFS_SUPER_MAGIC};
@@ -59,7 +60,7 @@ bool KeepsInodeNumbers(const Descriptor& fd) {
 // device. A file that has taken another's place has a later status change, which no call can set.
 // But two files can share that time, so where inode numbers last, they decide.
 bool SameFile(const Descriptor& fd, const FileVersion& a, const FileVersion& b) {
-  if (a.inode != b.inode && KeepsInodeNumbers(fd)) return false;
+  if (a.inode != b.inode && IsOnLocalFileSystem(fd)) return false;
   return (a.device == b.device && a.inode == b.inode) || a.status_changed == b.status_changed;
 }
 
@@ -108,7 +109,18 @@ InputFile::InputFile(const FileVersion& version)
     FailAsChanged(version.path);
 }
 
+InputFile::InputFile(const std::string& path, std::string content)
+    : version_{.path = path, .size = content.size()}, content_(std::move(content)) {}
+
+bool InputFile::IsLocal() const { return IsOnLocalFileSystem(fd_); }
+
 void InputFile::Read(std::size_t offset, std::span<iovec> buffers) const {
+  if (!fd_.is_open()) {
+    for (const iovec& buffer : buffers) {
+      offset += content_.copy(static_cast<char*>(buffer.iov_base), buffer.iov_len, offset);
+    }
+    return;
+  }
   while (!buffers.empty()) {
     const ssize_t result = preadv(fd_.get(), buffers.data(), static_cast<int>(buffers.size()),
                                   static_cast<off_t>(offset));
@@ -138,6 +150,7 @@ std::string InputFile::ReadText(std::size_t offset, std::size_t bytes) const {
 }
 
 void InputFile::CheckUnchanged() const {
+  if (!fd_.is_open()) return;
   if (!SameContent(VersionOf(fd_, version_.path), version_)) FailAsChanged(version_.path);
 }
 

@@ -30,8 +30,15 @@ class InputFile {
   explicit InputFile(const std::string& path);
   // Throws if the file is no longer that version.
   explicit InputFile(const FileVersion& version);
+  // A file in memory, which messages call `path`.
+  InputFile(const std::string& path, std::string content);
 
   const FileVersion& version() const { return version_; }
+  // -1 for a file in memory.
+  int descriptor() const { return fd_.get(); }
+
+  // Whether it is on a disk or in the memory of this machine.
+  bool IsLocal() const;
 
   // These fill all that they are given, from within version().size, or throw. `buffers` are at most
   // IOV_MAX, none empty, and are used up.
@@ -45,6 +52,7 @@ class InputFile {
  private:
   Descriptor fd_;
   FileVersion version_;
+  std::string content_;
 };
 
 }  // namespace paddle_lite::io

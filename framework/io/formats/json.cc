@@ -1,5 +1,6 @@
 #include "framework/io/formats/json.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -115,6 +116,16 @@ std::string ToJsonString(std::string_view text) {
          ". Store it as a tensor, or split it.");
   }
   return quoted;
+}
+
+std::string ToLossyJsonString(std::string_view text) {
+  return json(text).dump(-1, ' ', /*ensure_ascii=*/false, json::error_handler_t::replace);
+}
+
+std::string ToValidUtf8(std::string_view text) {
+  const auto is_ascii = [](char byte) { return (byte & 0x80) == 0; };
+  if (std::ranges::all_of(text, is_ascii)) return std::string(text);
+  return json::parse(ToLossyJsonString(text)).get<std::string>();
 }
 
 }  // namespace paddle_lite::io

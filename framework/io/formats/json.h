@@ -38,4 +38,9 @@ void WalkJson(std::string_view text, std::string_view subject,
 // `text` as a JSON string. Throws unless it is valid UTF-8 and within the limit.
 std::string ToJsonString(std::string_view text);
 
+// For text that is only shown: these two put U+FFFD for bytes that are not UTF-8, and have no
+// limit.
+std::string ToValidUtf8(std::string_view text);
+std::string ToLossyJsonString(std::string_view text);
+
 }  // namespace paddle_lite::io

@@ -1,18 +1,15 @@
 #include "framework/io/read/read_ranges.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <bit>
 #include <climits>
+#include <deque>
 #include <optional>
 #include <thread>
-#include <vector>
 
-#include "framework/kernels/internal.h"
-#include "memory/copy.h"
-#include "memory/internal.h"
-#include "memory/pools.h"
+#include "framework/io/read/sink.h"
+#include "framework/tensor/internal.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::io {
@@ -21,206 +18,247 @@ namespace {
 constexpr std::size_t kMostOpenFiles = 16;
 // A multiple of the huge page, so that two threads seldom fault the same one.
 constexpr std::size_t kHostBatch = 4 * kMiB;
-// With two slots a thread, a staging buffer takes at most 64 MiB.
-constexpr std::size_t kLargestSlot = 4 * kMiB;
-// Below this, queueing an upload costs more than its bytes.
-constexpr std::size_t kSmallestSlot = 64 * kKiB;
-constexpr std::size_t kMostUploadThreads = 8;
 // Less is not worth waking a thread for.
 constexpr std::size_t kLeastPerThread = 512 * kKiB;
+// Threads that take turns at each batch defeat the kernel's read-ahead on a cold file.
+constexpr std::size_t kMostNeighbours = 8;
 
-// What a thread reads at once: pieces of plain ranges that follow each other in one file, and so
-// share a system call, or one piece of a strided range.
-struct ReadBatch {
-  const InputFile* file = nullptr;
-  std::size_t offset = 0;
-  std::size_t bytes = 0;
-  std::vector<iovec> pieces = {};  // Their destinations.
-  const FileRange* strided_range = nullptr;
+// For less of a file, the threads and buffers of direct reads cost more than they save.
+constexpr std::size_t kLeastDirectBytes = 32 * kMiB;
+constexpr std::size_t kProbes = 8;
+// Twice the usual threads keep the disk busy while some copy. Each has a buffer of 2 MiB.
+constexpr std::size_t kMostDirectThreads = 8;
 
-  // All the pieces, end to end.
-  void Read(std::byte* buffer) const {
-    if (strided_range != nullptr) {
-      ReadAs(strided_range->strided->to, buffer);
-    } else {
-      file->Read(offset, buffer, bytes);
-    }
+class HostSink final : public Sink {
+ public:
+  explicit HostSink(std::size_t batch_bytes) : batch_bytes_(batch_bytes) {}
+
+  std::size_t most_threads() const override { return SIZE_MAX; }
+  std::size_t batch_bytes() const override { return batch_bytes_; }
+  void ReadPieces(std::size_t /*thread*/, ByteSource& source, std::size_t offset,
+                  std::span<iovec> pieces) override {
+    source.Read(offset, pieces);
+  }
+  void ReadTile(std::size_t /*thread*/, ByteSource& source, const Box& tile) override {
+    ReadBox(source, tile);
   }
 
-  // These two are for a strided batch.
-  std::size_t elements() const { return bytes / SizeOf(strided_range->strided->to); }
-  void ReadAs(DType dtype, std::byte* buffer) const {
-    StridedRead strided = *strided_range->strided;
-    const std::size_t first =
-        (Address(pieces[0].iov_base) - Address(strided_range->destination)) / SizeOf(strided.to);
-    strided.to = dtype;
-    ReadStrided(*file, strided_range->offset, strided, first, elements(), buffer);
-  }
+ private:
+  std::size_t batch_bytes_;
 };
 
-bool Widens(const FileRange& range) {
-  return range.strided && SizeOf(range.strided->from) < SizeOf(range.strided->to);
+struct OpenFile {
+  std::shared_ptr<const InputFile> file;
+  Descriptor direct = Descriptor();  // Open if it is read past the page cache.
+};
+
+// What a thread takes at once: pieces of plain ranges that follow each other in one file, and so
+// share a system call, or one tile of a box, or all the tiles of encoded bytes.
+struct ReadBatch {
+  const OpenFile* file = nullptr;
+  // The part of the file that it reads from end to end. It is empty if there is no such part.
+  std::size_t offset = 0;
+  std::size_t bytes = 0;
+
+  std::vector<iovec> pieces = {};  // Their destinations.
+
+  const Tiling* tiling = nullptr;
+  std::int64_t tile = 0;
+  const EncodedBytes* encoded = nullptr;
+};
+
+// See Note [Direct reads]. Ranks that load one file do better to share the page cache.
+bool ShouldReadDirectly(const InputFile& file, std::span<const ReadBatch> batches) {
+  std::size_t total = 0;
+  for (const ReadBatch& batch : batches) total += batch.bytes;
+  if (total < kLeastDirectBytes || ThisMachine().local_ranks > 1) return false;
+  std::size_t probes = 0;
+  std::size_t cold = 0;
+  for (std::size_t end = 0; const ReadBatch& batch : batches) {
+    end += batch.bytes;
+    // In the middle of each of kProbes equal parts.
+    for (std::size_t at = 0; (at = total / kProbes * (2 * probes + 1) / 2) < end; ++probes) {
+      cold += ProbeIsCold(file, batch.offset + batch.bytes - (end - at)) ? 1 : 0;
+    }
+  }
+  return 2 * cold > probes;
 }
 
-// Cuts the ranges into batches of at most `batch_bytes`, and shares those among `threads` threads.
+// Cuts the ranges into batches, and shares those among threads.
 class BatchReader {
  public:
-  using Consumer = FunctionRef<void(std::size_t thread, ReadBatch& batch)>;
-
-  BatchReader(std::span<const FileVersion> files, std::span<const FileRange> ranges,
+  BatchReader(const Checkpoint& checkpoint, Sink& sink, std::size_t threads,
               FunctionRef<void(std::size_t)> progress)
-      : files_(files), ranges_(ranges), progress_(progress) {}
+      : checkpoint_(checkpoint), sink_(sink), threads_(threads), progress_(progress) {}
 
-  bool widens() const { return std::any_of(ranges_.begin(), ranges_.end(), Widens); }
-
-  void Run(std::size_t threads, std::size_t batch_bytes, Consumer consume) {
-    while (!ranges_.empty()) {
-      std::vector<InputFile> open;
-      std::vector<ReadBatch> batches = OpenNextFiles(batch_bytes, open);
-      Share(batches, threads, consume);
-      for (const InputFile& file : open) file.CheckUnchanged();
+  // They are sorted by file and offset.
+  void Read(std::span<const FileRange> ranges) {
+    while (!ranges.empty()) {
+      while (!ranges.empty() && open_.size() < kMostOpenFiles) ranges = OpenFirstFile(ranges);
+      Share();
+      for (const OpenFile& open : open_) open.file->CheckUnchanged();
+      batches_.clear();
+      tilings_.clear();
+      open_.clear();
     }
   }
 
  private:
-  std::vector<ReadBatch> OpenNextFiles(std::size_t batch_bytes, std::vector<InputFile>& open) {
-    open.reserve(kMostOpenFiles);  // Batches point into it.
-    std::vector<ReadBatch> batches;
-    while (!ranges_.empty() && open.size() < kMostOpenFiles) {
-      const std::size_t file = ranges_.front().file;
-      open.emplace_back(files_[file]);
-      for (; !ranges_.empty() && ranges_.front().file == file; ranges_ = ranges_.subspan(1)) {
-        Cut(open.back(), ranges_.front(), batch_bytes, batches);
+  // Returns the ranges of the other files.
+  std::span<const FileRange> OpenFirstFile(std::span<const FileRange> ranges) {
+    const std::size_t file = ranges.front().file;
+    OpenFile& open = open_.emplace_back(OpenFile{checkpoint_.files[file].Open()});
+    const std::size_t first_batch = batches_.size();
+    for (; !ranges.empty() && ranges.front().file == file; ranges = ranges.subspan(1)) {
+      if (ranges.front().box) {
+        CutIntoTiles(open, ranges.front());
+      } else {
+        CutIntoPieces(open, ranges.front());
       }
     }
-    return batches;
+    if (ShouldReadDirectly(*open.file, std::span(batches_).subspan(first_batch))) {
+      open.direct = TryToOpenDirect(*open.file);
+    }
+    return ranges;
   }
 
-  static void Cut(const InputFile& file, const FileRange& range, std::size_t batch_bytes,
-                  std::vector<ReadBatch>& batches) {
+  void CutIntoPieces(const OpenFile& file, const FileRange& range) {
+    const std::size_t batch_bytes = sink_.batch_bytes();
     for (std::size_t at = 0; at < range.bytes;) {
       std::byte* const destination = range.destination + at;
       // Cuts fall on huge pages, and are the same wherever the pool's addresses start.
       const std::size_t into_page = Address(destination) % std::min(batch_bytes, kHugePage);
       const std::size_t bytes = std::min(range.bytes - at, batch_bytes - into_page);
-      const ReadBatch* last = batches.empty() ? nullptr : &batches.back();
-      if (range.strided) {
-        batches.push_back({.file = &file, .strided_range = &range});
-      } else if (last == nullptr || last->file != &file || last->strided_range != nullptr ||
-                 last->offset + last->bytes != range.offset + at ||
-                 last->bytes + bytes > batch_bytes || last->pieces.size() == IOV_MAX) {
-        batches.push_back({&file, range.offset + at});
+      const ReadBatch* last = batches_.empty() ? nullptr : &batches_.back();
+      if (last == nullptr || last->file != &file || last->tiling != nullptr ||
+          last->offset + last->bytes != range.offset + at || last->bytes + bytes > batch_bytes ||
+          last->pieces.size() == IOV_MAX) {
+        batches_.push_back({&file, range.offset + at});
       }
-      batches.back().pieces.push_back({destination, bytes});
-      batches.back().bytes += bytes;
+      batches_.back().pieces.push_back({destination, bytes});
+      batches_.back().bytes += bytes;
       at += bytes;
     }
   }
 
-  // In file order, which keeps a cold disk reading ahead.
-  void Share(std::vector<ReadBatch>& batches, std::size_t threads, Consumer consume) {
-    const std::thread::id caller = std::this_thread::get_id();
-    std::atomic<std::size_t> next = 0;
-    ParallelFor(std::min(threads, batches.size()), [&](std::size_t thread) {
+  void CutIntoTiles(const OpenFile& file, const FileRange& range) {
+    const Tiling& tiling =
+        tilings_.emplace_back(*range.box, sink_.batch_bytes() / SizeOf(range.box->to));
+    if (range.encoded != nullptr) {
+      return batches_.push_back({.file = &file, .tiling = &tiling, .encoded = range.encoded});
+    }
+    for (std::int64_t i = 0; i < tiling.size(); ++i) {
+      const Box tile = tiling[i];
+      const bool is_read_in_order = tiling.first_spanned_dim() == 0 && !tile.transposes();
+      batches_.push_back(
+          {&file, tile.offset, is_read_in_order ? tile.spanned_bytes() : 0, {}, &tiling, i});
+    }
+  }
+
+  void Share() {
+    const bool is_direct =
+        std::ranges::any_of(open_, [](const OpenFile& open) { return open.direct.is_open(); });
+    const std::size_t threads =
+        std::min({is_direct ? std::min(2 * threads_, kMostDirectThreads) : threads_,
+                  batches_.size(), sink_.most_threads()});
+    next_ = 0;
+    const auto work = [&](std::size_t thread) {
       try {
-        for (std::size_t i = next++; i < batches.size(); i = next++) {
-          consume(thread, batches[i]);
-          done_ += batches[i].bytes;
-          if (std::this_thread::get_id() == caller) progress_(done_);
-        }
+        Work(thread, threads);
       } catch (...) {
-        next = batches.size();
+        failed_ = true;
         throw;
       }
-    });
+    };
+    if (is_direct) {
+      RunOnNewThreads(threads, work);
+    } else {
+      ParallelFor(threads, work);
+    }
   }
 
-  std::span<const FileVersion> files_;
-  std::span<const FileRange> ranges_;  // Those not yet batched.
-  FunctionRef<void(std::size_t)> progress_;
+  // Takes a few neighbouring batches at a time, and fewer near the end.
+  void Work(std::size_t thread, std::size_t threads) {
+    std::optional<DirectBuffer> buffer;
+    while (true) {
+      const std::size_t left = batches_.size() - std::min(batches_.size(), next_.load());
+      const std::size_t count = std::clamp<std::size_t>(left / (4 * threads), 1, kMostNeighbours);
+      const std::size_t first = next_.fetch_add(count);
+      for (std::size_t i = first; i < first + count; ++i) {
+        if (i >= batches_.size() || failed_) return;
+        Serve(batches_[i], thread, buffer);
+      }
+    }
+  }
+
+  void Serve(ReadBatch& batch, std::size_t thread, std::optional<DirectBuffer>& buffer) {
+    const InputFile& file = *batch.file->file;
+    if (batch.encoded != nullptr) {
+      ByteSource source(file, *batch.encoded);
+      for (std::int64_t i = 0; i < batch.tiling->size(); ++i) {
+        if (failed_) return;
+        ServeTile((*batch.tiling)[i], thread, source);
+      }
+      return source.Finish();
+    }
+    const bool is_direct = batch.file->direct.is_open() && batch.bytes > 0;
+    if (is_direct && !buffer) buffer.emplace();
+    if (is_direct) buffer->Aim(batch.file->direct, batch.offset + batch.bytes);
+    ByteSource source(file, is_direct ? &*buffer : nullptr);
+    if (batch.tiling != nullptr) return ServeTile((*batch.tiling)[batch.tile], thread, source);
+    sink_.ReadPieces(thread, source, batch.offset, batch.pieces);
+    Report(batch.bytes);
+  }
+
+  void ServeTile(const Box& tile, std::size_t thread, ByteSource& source) {
+    sink_.ReadTile(thread, source, Simplify(tile));
+    Report(tile.numel() * SizeOf(tile.to));
+  }
+
+  void Report(std::size_t bytes) {
+    done_ += bytes;
+    if (std::this_thread::get_id() == caller_) progress_(done_);
+  }
+
+  const Checkpoint& checkpoint_;
+  Sink& sink_;
+  const std::size_t threads_;
+  const FunctionRef<void(std::size_t)> progress_;
+  const std::thread::id caller_ = std::this_thread::get_id();
   std::atomic<std::size_t> done_ = 0;
+  std::atomic<bool> failed_ = false;
+
+  // Of the files at hand. The batches point into the other two.
+  std::deque<OpenFile> open_;
+  std::deque<Tiling> tilings_;
+  std::vector<ReadBatch> batches_;
+  std::atomic<std::size_t> next_ = 0;
 };
 
-// Device memory where narrow data waits for its cast, if there is room to spare.
-std::optional<memory::Allocation> TryCastBuffer(std::size_t bytes, const Stream& stream) {
-  const memory::Stats stats = memory::GetStats(stream.place());
-  if (stats.allocated + bytes > stats.limit) return std::nullopt;
-  try {
-    return memory::Alloc(stream.place(), bytes, stream);
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::kResourceExhausted) throw;
-    return std::nullopt;
+bool HasKernelWork(const FileRange& range) {
+  return range.box && (SizeOf(range.box->from) < SizeOf(range.box->to) ||
+                       !IsContiguous(range.box->dims, range.box->strides));
+}
+
+}  // namespace
+
+void ReadRanges(const Checkpoint& checkpoint, std::vector<FileRange> ranges, const Stream& stream,
+                FunctionRef<void(std::size_t)> progress) {
+  std::size_t total = 0;
+  for (const FileRange& range : ranges) total += range.bytes;
+  if (total == 0) return;
+  std::ranges::sort(ranges, {},
+                    [](const FileRange& range) { return std::pair(range.file, range.offset); });
+  const std::size_t threads =
+      std::min<std::size_t>(DivideUp(total, kLeastPerThread), ThreadCount());
+  if (IsHostStream(stream)) {
+    HostSink sink(std::clamp(std::bit_ceil(total / threads), kLeastPerThread, kHostBatch));
+    return BatchReader(checkpoint, sink, threads, progress).Read(ranges);
   }
-}
-
-// Sends a batch in the file's dtype, and casts it on the device.
-void UploadAndWiden(const ReadBatch& batch, memory::StagingBuffer& staging, std::size_t slot,
-                    void* cast_buffer, const Stream& stream) {
-  const StridedRead& strided = *batch.strided_range->strided;
-  batch.ReadAs(strided.from, staging.Acquire(slot));
-  staging.Upload(slot, stream.place(), cast_buffer, batch.elements() * SizeOf(strided.from));
-  const std::array dims = {static_cast<std::int64_t>(batch.elements())};
-  const std::array strides = {std::int64_t{1}};
-  kernels::gpu::Copy(kernels::PlanCopy(dims, {batch.pieces[0].iov_base, strided.to, strides},
-                                       {cast_buffer, strided.from, strides}),
-                     stream);
-}
-
-// Each thread reads into one of its slots while the stream uploads the other.
-void UploadStaged(BatchReader& reader, memory::StagingBuffer& staging, const Stream& stream) {
-  const std::size_t threads = staging.slots() / 2;
-  std::vector<std::size_t> turns(threads, 0);
-  const std::size_t narrow_bytes = staging.slot_bytes() / 2;
-  const std::optional<memory::Allocation> cast_buffer =
-      reader.widens() ? TryCastBuffer(threads * narrow_bytes, stream) : std::nullopt;
-  reader.Run(threads, staging.slot_bytes(), [&](std::size_t thread, ReadBatch& batch) {
-    const std::size_t slot = 2 * thread + turns[thread]++ % 2;
-    if (cast_buffer && batch.strided_range != nullptr && Widens(*batch.strided_range)) {
-      std::byte* const own = static_cast<std::byte*>(cast_buffer->ptr()) + thread * narrow_bytes;
-      return UploadAndWiden(batch, staging, slot, own, stream);
-    }
-    std::byte* source = staging.Acquire(slot);
-    batch.Read(source);
-    // The slot's own upload goes last, so that its one event covers the other pieces too.
-    const iovec first = batch.pieces.front();
-    source += first.iov_len;
-    for (const iovec& piece : std::span(batch.pieces).subspan(1)) {
-      memory::CopyAsync(stream.place(), piece.iov_base, CUDAPinnedPlace(), source, piece.iov_len,
-                        stream);
-      source += piece.iov_len;
-    }
-    staging.Upload(slot, stream.place(), first.iov_base, first.iov_len);
-  });
-}
-
-void UploadPageable(BatchReader& reader, std::size_t buffer_bytes, const Stream& stream) {
-  std::vector<std::byte> buffer(buffer_bytes);
-  reader.Run(1, buffer.size(), [&](std::size_t /*thread*/, ReadBatch& batch) {
-    const std::byte* source = buffer.data();
-    batch.Read(buffer.data());
-    for (const iovec& piece : batch.pieces) {
-      memory::CopyAsync(stream.place(), piece.iov_base, CPUPlace(), source, piece.iov_len, stream);
-      source += piece.iov_len;
-    }
-  });
-}
-
-void Upload(BatchReader& reader, std::size_t threads, std::size_t total, const Stream& stream) {
-  const std::size_t slots = 2 * std::min(threads, kMostUploadThreads);
-  // Few distinct sizes, so that the pinned pool reuses the staging buffer of one read for the next.
-  const std::size_t slot_bytes =
-      std::clamp(std::bit_ceil(total / slots), kSmallestSlot, kLargestSlot);
-  std::optional<memory::StagingBuffer> staging = [&] {
-    auto for_all = memory::StagingBuffer::TryMake(slots, slot_bytes, stream);
-    return for_all || slots == 2 ? std::move(for_all)
-                                 : memory::StagingBuffer::TryMake(2, slot_bytes, stream);
-  }();
+  const std::unique_ptr<Sink> sink =
+      MakeUploader(threads, total, std::ranges::any_of(ranges, HasKernelWork), stream);
   try {
-    if (staging) {
-      UploadStaged(reader, *staging, stream);
-    } else {
-      UploadPageable(reader, slot_bytes, stream);
-    }
+    BatchReader(checkpoint, *sink, threads, progress).Read(ranges);
   } catch (...) {
     try {
       WaitForStream(stream);
@@ -229,25 +267,6 @@ void Upload(BatchReader& reader, std::size_t threads, std::size_t total, const S
     }
     throw;
   }
-}
-
-}  // namespace
-
-void ReadRanges(std::span<const FileVersion> files, std::span<const FileRange> ranges,
-                const Stream& stream, FunctionRef<void(std::size_t)> progress) {
-  std::size_t total = 0;
-  for (const FileRange& range : ranges) total += range.bytes;
-  if (total == 0) return;
-  const std::size_t threads =
-      std::min<std::size_t>(DivideUp(total, kLeastPerThread), ThreadCount());
-  BatchReader reader(files, ranges, progress);
-  if (!IsHostStream(stream)) return Upload(reader, threads, total, stream);
-  const std::size_t batch_bytes =
-      std::clamp(std::bit_ceil(total / threads), kLeastPerThread, kHostBatch);
-  reader.Run(threads, batch_bytes, [](std::size_t /*thread*/, ReadBatch& batch) {
-    if (batch.strided_range == nullptr) return batch.file->Read(batch.offset, batch.pieces);
-    batch.Read(static_cast<std::byte*>(batch.pieces[0].iov_base));
-  });
 }
 
 }  // namespace paddle_lite::io

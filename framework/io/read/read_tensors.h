@@ -1,24 +1,30 @@
 // The one engine that turns a Checkpoint's tensors into Tensors, whatever their format and place.
-// SafetensorsReader's members of the same names have the contracts.
+// CheckpointReader's members of the same names have the contracts.
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "framework/io/checkpoint/checkpoint.h"
-#include "framework/io/safetensors.h"
+#include "framework/io/reader.h"
 
 namespace paddle_lite::io {
 
-// Throws kNotFound.
-const StoredTensor& FindTensor(const Checkpoint& checkpoint, std::string_view name);
-
+// These make new tensors.
 Tensor ReadTensor(const Checkpoint& checkpoint, std::string_view name, Place place,
                   const LoadOptions& options);
 Tensor ReadSlice(const Checkpoint& checkpoint, std::string_view name, const SafetensorsSlice& slice,
                  Place place, const LoadOptions& options);
 std::map<std::string, Tensor> ReadAll(const Checkpoint& checkpoint, Place place,
                                       const LoadOptions& options);
+
+// In read_into.cc.
+void ReadInto(const Checkpoint& checkpoint, std::span<const ReadRequest> requests,
+              const LoadOptions& options);
+
+// In map.cc.
+Tensor Map(const Checkpoint& checkpoint, std::string_view name);
 
 }  // namespace paddle_lite::io

@@ -2,7 +2,6 @@
 
 #include "framework/ops/internal.h"
 #include "framework/tensor/internal.h"
-#include "framework/training/global_norm/overlap_search.h"
 #include "platform/internal.h"
 
 namespace paddle_lite {

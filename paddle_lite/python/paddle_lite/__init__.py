@@ -7,6 +7,7 @@ Wherever a call takes a tensor, any DLPack producer serves, without a copy.
 from . import _cuda_runtime, typing  # noqa: F401
 from ._core import (
     Arena,
+    CheckpointReader,
     Event,
     MemoryStats,
     Offloader,
@@ -39,6 +40,7 @@ from ._core import (
 
 __all__ = [
     "Arena",
+    "CheckpointReader",
     "Event",
     "MemoryStats",
     "Offloader",

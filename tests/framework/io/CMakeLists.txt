@@ -1,6 +1,7 @@
 paddle_lite_add_test(io_test
   access_test.cc cast_and_slice_test.cc checkpoint_test.cc files.cc folder_test.cc format_test.cc
-  header_test.cc load_test.cc mount_test.cc quantised_test.cc save_test.cc)
+  header_test.cc hostile_test.cc load_test.cc mount_test.cc other_files.cc quantised_test.cc
+  read_into_test.cc reader_test.cc save_test.cc)
 foreach(call close fstat fstatfs openat renameat)  # For mount_test.cc.
   target_link_options(io_test PRIVATE LINKER:--wrap=${call})
 endforeach()

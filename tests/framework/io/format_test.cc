@@ -13,10 +13,12 @@ io::FileListing ListLetterFile(const io::InputFile& file) {
   const std::size_t bytes = file.version().size - 1;
   if (bytes % sizeof(float) != 0) Fail(ErrorCode::kInvalidArgument, "it ends within a number.");
   const Shape dims = {static_cast<std::int64_t>(bytes / sizeof(float))};
-  return {.tensors = {{file.ReadText(0, 1), DType::kFloat32, dims, 0, bytes}}, .data_start = 1};
+  return {.tensors = {{file.ReadText(0, 1), DType::kFloat32, dims, 1, bytes}}};
 }
 
-constexpr io::Format kLetterFormat = {"letter", ".letter", ListLetterFile};
+constexpr std::string_view kLetterExtension[] = {".letter"};
+constexpr io::Extensions kLetterExtensions[] = {kLetterExtension};
+constexpr io::Format kLetterFormat = {"letter", kLetterExtensions, ListLetterFile};
 
 std::string LetterFile(char name, const std::vector<float>& values) {
   return name +
@@ -63,7 +65,8 @@ io::FileListing ListEachByte(const io::InputFile& file) {
 TEST(MadeUpFormatListing, IsSortedAndChecked) {
   const TempFolder folder;
   const auto open = [&](std::string_view content) {
-    return io::OpenCheckpoint(folder.Write("file", content), {"byte", ".byte", ListEachByte});
+    return io::OpenCheckpoint(folder.Write("file", content),
+                              {"byte", kLetterExtensions, ListEachByte});
   };
   EXPECT_EQ(io::ReadTensor(open("cba"), "a", kCpu, {}).item<std::uint8_t>(), 'a');
   EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"'a' twice"}, [&] { open("aba"); }));

@@ -22,7 +22,7 @@ std::string ListedTensor(const std::string& name, const std::string& dtype,
          offsets + "}";
 }
 
-std::string Bytes(const std::string& name, int begin, int end) {
+std::string ByteEntry(const std::string& name, int begin, int end) {
   return ListedTensor(name, R"("U8")", "[" + std::to_string(end - begin) + "]",
                       "[" + std::to_string(begin) + "," + std::to_string(end) + "]");
 }
@@ -61,7 +61,7 @@ TEST(FileListing, RefusesABadEntryByName) {
            {R"("w":{"shape":[],"shape":[1]})", "two shapes"},
            {R"("w":{"data_offsets":[0],"data_offsets":[4]})", "data_offsets twice"},
            {ListedTensor("w", "[]", "[1]", "[0,4]"), "not a string"},
-           {ListedTensor("w", R"("F8_E8M0")", "[4]", "[0,4]"), "'F8_E8M0'", kUnimplemented},
+           {ListedTensor("w", R"("F8_E3M4")", "[4]", "[0,4]"), "'F8_E3M4'", kUnimplemented},
            {ListedTensor("w", R"("f32")", "[1]", "[0,4]"), "'f32'", kUnimplemented},
            {ListedTensor("w", f32, "[1,1,1,1,1,1,1,1,1,1]", "[0,4]"), "rank", kUnimplemented},
            {ListedTensor("w", f32, "1", "[0,4]"), "list of integers"},
@@ -76,37 +76,37 @@ TEST(FileListing, RefusesABadEntryByName) {
            {ListedTensor("w", f32, "[0]", "[0]"), "begin and an end"},
            {ListedTensor("w", f32, "[1]", "[0,4,8]"), "begin and an end"},
            {ListedTensor("w", f32, "[1]", R"([0,"4"])"), "begin and an end"},
-           {Bytes("w", 0, 2) + "," + Bytes("w", 2, 4), "appears twice"},
-           {Bytes("v", 0, 3) + "," + Bytes("w", 2, 4), "overlaps 'v'"},
-           {Bytes("v", 0, 1) + "," + Bytes("w", 3, 4), "hole of 2 bytes"}}) {
+           {ByteEntry("w", 0, 2) + "," + ByteEntry("w", 2, 4), "appears twice"},
+           {ByteEntry("v", 0, 3) + "," + ByteEntry("w", 2, 4), "overlaps 'v'"},
+           {ByteEntry("v", 0, 1) + "," + ByteEntry("w", 3, 4), "hole of 2 bytes"}}) {
     EXPECT_TRUE(Throws(bad.code, {"'w'", bad.words}, [&] { ParseHeader("{" + bad.json + "}", 4); }))
         << bad.json;
   }
 }
 
 TEST(FileListing, RefusesWhatIsWrongAsAWhole) {
-  for (const Refusal& bad :
-       std::vector<Refusal>{{"", "not valid JSON"},
-                            {"[]", "not a JSON object"},
-                            {"{} {}", "not valid JSON at byte 4"},
-                            {std::string("{}\0{", 4), "byte 3 is zero"},
-                            {"{\"\xff\":1}", "UTF-8"},
-                            {R"({"w":{"extra":)" + std::string(100'000, '['), "more than 64 deep"},
-                            {"{" + std::string(1'000'000, '\n') + "x", "in a row", kOutOfRange},
-                            {R"({"__metadata__":[]})", "not a JSON object"},
-                            {R"({"__metadata__":{"step":7}})", "'step' is not a string"},
-                            {R"({"__metadata__":{"a":"","a":""}})", "'a' appears twice"},
-                            {R"({"__metadata__":{},"__metadata__":{}})", "appears twice"},
-                            {R"({"\u001b[2J":1})", R"('\x1b[2J')"},
-                            {"{" + Bytes("w", 0, 5) + "}", "truncated: it has 4 of the 5 bytes"},
-                            {"{" + Bytes("w", 0, 1) + "}", "3 trailing bytes"}}) {
+  for (const Refusal& bad : std::vector<Refusal>{
+           {"", "not valid JSON"},
+           {"[]", "not a JSON object"},
+           {"{} {}", "not valid JSON at byte 4"},
+           {std::string("{}\0{", 4), "byte 3 is zero"},
+           {"{\"\xff\":1}", "UTF-8"},
+           {R"({"w":{"extra":)" + std::string(100'000, '['), "more than 64 deep"},
+           {"{" + std::string(1'000'000, '\n') + "x", "in a row", kOutOfRange},
+           {R"({"__metadata__":[]})", "not a JSON object"},
+           {R"({"__metadata__":{"step":7}})", "'step' is not a string"},
+           {R"({"__metadata__":{"a":"","a":""}})", "'a' appears twice"},
+           {R"({"__metadata__":{},"__metadata__":{}})", "appears twice"},
+           {R"({"\u001b[2J":1})", R"('\x1b[2J')"},
+           {"{" + ByteEntry("w", 0, 5) + "}", "truncated: it has 4 of the 5 bytes"},
+           {"{" + ByteEntry("w", 0, 1) + "}", "3 trailing bytes"}}) {
     EXPECT_TRUE(Throws(bad.code, {bad.words}, [&] { ParseHeader(bad.json, 4); }))
         << bad.json.substr(0, 80);
   }
 }
 
 TEST(FileListing, DamagedTextIsRefusedOrStaysWithinTheData) {
-  const std::string good = "{" + Bytes("a", 0, 10) + R"(,"__metadata__":{"k":"v"},)" +
+  const std::string good = "{" + ByteEntry("a", 0, 10) + R"(,"__metadata__":{"k":"v"},)" +
                            ListedTensor("b", R"("F32")", "[2,5]", "[10,50]") + "}";
   constexpr std::string_view kLetters = "{}[],:\"0159-.e\\ ";
   std::mt19937 random(1);
@@ -131,8 +131,8 @@ TEST(FileListing, DamagedTextIsRefusedOrStaysWithinTheData) {
 }
 
 TEST(FileListing, TakesAHundredThousandTensors) {
-  std::string json = "{" + Bytes("0", 0, 1);
-  for (int i = 1; i < 100'000; ++i) json += "," + Bytes(std::to_string(i), i, i + 1);
+  std::string json = "{" + ByteEntry("0", 0, 1);
+  for (int i = 1; i < 100'000; ++i) json += "," + ByteEntry(std::to_string(i), i, i + 1);
   const io::FileListing header = ParseHeader(json + "}", 100'000);
   ASSERT_EQ(header.tensors.size(), 100'000);
   EXPECT_EQ(header.tensors.back().offset, 99'999);
@@ -153,7 +153,8 @@ TEST(FileListing, LimitsAStringAsItIsSpelledAndSavesNoLongerOne) {
 
 TEST(FileListing, PaddingMayBeOfAnyLength) {
   EXPECT_EQ(
-      ParseHeader("{" + Bytes("w", 0, 4) + "}" + std::string(2 * kMiB, ' '), 4).tensors.size(), 1);
+      ParseHeader("{" + ByteEntry("w", 0, 4) + "}" + std::string(2 * kMiB, ' '), 4).tensors.size(),
+      1);
 }
 
 TEST(ShardIndex, NestsToTheLimit) {

@@ -57,6 +57,20 @@ header+='"a.weight_scale":{"dtype":"F32","shape":[],"data_offsets":[2,6]}}'
 printf '%b\0\0\0\0\0\0\0%s123456' "\\x$(printf %x ${#header})" "$header" >scaled
 expect 0 '6 B.*Not cast +2 quantised.*Verified' --model=scaled --place=cpu --dtype=bf16 --verify
 
+expect 0 '^a.weight +float8_e4m3fn \[2\].a.weight_scale +float32 \[\].2 tensors, 6 B$' \
+  --model=scaled --list
+expect 0 '"name": "b",.*"dtype": "uint8",.*"shape": \[' --model=model --list --json
+expect 1 'takes no --dtype' --model=model --list --verify
+
+# A column-major array, as a variant.
+header="{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3), }"
+mkdir arrays
+printf '\x93NUMPY\1\0%b\0%sadbecf' "\\x$(printf %x ${#header})" "$header" >arrays/x.int8.npy
+cp original arrays/x.safetensors
+expect 0 '1 tensor, 6 B.*Verified' --model=arrays --variant=int8 --place="${places[0]}" --verify \
+  --save=converted
+[[ $(tail -c 6 converted) == abcdef ]]
+
 expect 0 '--verify' --help
 expect 1 '--model is required' --place=cpu
 expect 1 '--place is required' --model=model

@@ -10,6 +10,8 @@ add_compile_options(
   -O1 -gline-tables-only -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 add_link_options(-fsanitize=fuzzer,address,undefined)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+include(${root}/tools/cmake/Minizip.cmake)
 
 function(add_sources name)
   list(TRANSFORM ARGN PREPEND ${root}/)
@@ -31,12 +33,14 @@ add_sources(trace
 file(GLOB_RECURSE parsers CONFIGURE_DEPENDS RELATIVE ${root}
   ${root}/framework/io/checkpoint/*.cc ${root}/framework/io/formats/*.cc)
 add_sources(io ${parsers}
-  framework/io/file/input_file.cc framework/io/file/path_hint.cc
-  framework/tensor/layout/strides.cc framework/tensor/shape.cc)
-target_link_libraries(io PUBLIC nlohmann_json::nlohmann_json)
+  framework/io/file/input_file.cc framework/io/file/mapping.cc framework/io/file/path_hint.cc
+  framework/tensor/layout/strides.cc framework/tensor/shape.cc platform/os/pages.cc
+  tests/fuzz/any_file.cc)
+target_link_libraries(io PUBLIC nlohmann_json::nlohmann_json paddle_lite::minizip ZLIB::ZLIB)
 
 add_fuzzer(flag flags)
-add_fuzzer(header io)
-add_fuzzer(index io)
+foreach(name gguf header index npy pickle zip)
+  add_fuzzer(${name} io)
+endforeach()
 add_fuzzer(place place)
 add_fuzzer(trace place trace)

@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import stat
 import weakref
@@ -10,12 +11,14 @@ import safetensors.torch
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from tensors import assert_same_bits, raw, strided
+from tensors import DTYPES, assert_same_bits, raw, strided
 
 import paddle_lite as pl
 
 names = st.text(max_size=8)
-models = st.dictionaries(names, strided(), max_size=4)
+NEWER = ["complex64", "float8_e8m0fnu", "float8_e4m3fnuz", "float8_e5m2fnuz"]
+pairs_of_float4 = strided(["float4_e2m1fn_x2"]).filter(lambda tensor: tensor.dim() > 0)
+models = st.dictionaries(names, strided([*DTYPES, *NEWER]) | pairs_of_float4, max_size=4)
 metadata = st.dictionaries(names, names, min_size=1, max_size=3)
 
 
@@ -43,6 +46,29 @@ def test_we_read_the_references_files(path, model, metadata, place):
         assert loaded[name].place == place
         assert_same_bits(loaded[name], tensor)
     assert pl.SafetensorsReader(path).metadata == metadata
+
+
+@pytest.mark.parametrize(
+    "kind, shape, stored",
+    [("F6_E2M3", (2, 8), (2, 6)), ("F6_E3M2", (2, 6), (9,)), ("F4", (2, 3), (3,))],
+)
+def test_what_has_no_dtype_comes_as_blocks(path, kind, shape, stored):
+    data = bytes(range(np.prod(stored)))
+    header = json.dumps({"w": {"dtype": kind, "shape": shape, "data_offsets": [0, len(data)]}})
+    path.write_bytes(len(header).to_bytes(8, "little") + header.encode() + data)
+    [(_, theirs)] = safetensors.deserialize(path.read_bytes())
+    reader = pl.CheckpointReader(path)
+    assert reader.blocks("w") == (theirs["dtype"], tuple(theirs["shape"]))
+    ours = np.asarray(reader.read("w", "cpu", dtype="bfloat16"))
+    assert (ours.dtype, ours.shape, ours.tobytes()) == (np.uint8, stored, theirs["data"])
+
+
+def test_what_the_format_cannot_hold_is_refused(path):
+    with pytest.raises(NotImplementedError, match="'z' is complex128"):
+        pl.save({"z": np.ones(1, np.complex128)}, path)
+    with pytest.raises(ValueError, match="'pair'.*Reshape"):
+        pl.save({"pair": pl.empty((), "float4_e2m1fn_x2", place="cpu")}, path)
+    assert not path.exists()
 
 
 def test_a_reader_casts_and_slices(path):

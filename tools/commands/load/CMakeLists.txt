@@ -2,7 +2,7 @@ add_library(paddle_lite_verify STATIC verify.cc)
 target_link_libraries(paddle_lite_verify PUBLIC paddle_lite_internal
                                          PRIVATE nlohmann_json::nlohmann_json)
 
-paddle_lite_add_command(pl_load pl_load.cc)
+paddle_lite_add_command(pl_load list.cc pl_load.cc)
 target_link_libraries(pl_load PRIVATE paddle_lite_verify)
 
 # For the quick start. It is not installed.

@@ -6,14 +6,19 @@
 #include <optional>
 
 #include "framework/io/internal.h"
-#include "framework/io/safetensors.h"
+#include "framework/io/reader.h"
 #include "memory/pools.h"
 #include "platform/device_context.h"
 #include "platform/internal.h"
 #include "tools/commands/command.h"
+#include "tools/commands/load/list.h"
 #include "tools/commands/load/verify.h"
 
-DEFINE_string(model, "", "A safetensors file, a shard index, or a folder with one of them");
+DEFINE_string(model, "",
+              "A safetensors, PyTorch, Paddle, GGUF or NumPy file, a shard index, or a folder");
+DEFINE_string(variant, "", "Which of a folder's checkpoints, such as fp16");
+DEFINE_bool(list, false, "Print the tensors' names, dtypes and shapes, and load nothing");
+DEFINE_bool(allow_missing_shards, false, "With --list, list what there is of a partial download");
 DEFINE_string(place, "", "cpu, pinned or cuda:N");
 DEFINE_string(dtype, "", "Cast floating tensors to this dtype as they load, such as bfloat16");
 DEFINE_bool(verify, false, "Read each tensor back and compare it with the file");
@@ -60,7 +65,18 @@ double Timed(const char* label, FunctionRef<void(const decltype(LoadOptions::pro
   return watch.Seconds();
 }
 
-Report Measure(const std::string& model, Place place) {
+// Safetensors has no place for what a quantised tensor's bytes stand for, but for its metadata.
+std::map<std::string, std::string> MetadataToSave(const CheckpointReader& reader) {
+  std::map<std::string, std::string> metadata = reader.metadata();
+  for (const std::string& name : reader.names()) {
+    if (const std::optional<Blocks> blocks = reader.blocks(name)) {
+      metadata.emplace(name + ".blocks", StrCat(blocks->type, " ", blocks->dims));
+    }
+  }
+  return metadata;
+}
+
+Report Measure(const std::string& model, const CheckpointOptions& which, Place place) {
   Report report = {place};
   if (!FLAGS_dtype.empty()) report.dtype = ParseDType(FLAGS_dtype);
   if (is_gpu_place(place)) {
@@ -72,9 +88,9 @@ Report Measure(const std::string& model, Place place) {
   std::map<std::string, Tensor> tensors;
   std::map<std::string, std::string> metadata;
   report.seconds = Timed("Loading", [&](const auto& progress) {
-    const SafetensorsReader reader(model);
-    metadata = reader.metadata();
+    const CheckpointReader reader(model, which);
     tensors = reader.ReadAll(place, {.progress = progress, .dtype = report.dtype});
+    if (!FLAGS_save.empty()) metadata = MetadataToSave(reader);
   });
   report.tensors = tensors.size();
   for (const auto& [name, tensor] : tensors) {
@@ -88,7 +104,8 @@ Report Measure(const std::string& model, Place place) {
   if (FLAGS_verify) {
     report.verify_seconds = Timed("Verifying", [&](const auto& progress) {
       Verify(
-          model, tensors, [&](std::size_t done) { progress(done, report.bytes); }, report.dtype);
+          model, tensors, [&](std::size_t done) { progress(done, report.bytes); }, report.dtype,
+          which);
     });
   }
   if (!FLAGS_save.empty()) {
@@ -155,7 +172,15 @@ void PrintAsText(const Report& report) {
 
 void Run() {
   const std::string& model = Required("model", FLAGS_model);
-  const Report report = Measure(model, ParsePlace(Required("place", FLAGS_place)));
+  const CheckpointOptions which = {FLAGS_variant, FLAGS_allow_missing_shards};
+  if (FLAGS_list) {
+    if (FLAGS_verify || !FLAGS_save.empty() || !FLAGS_dtype.empty()) {
+      Fail(ErrorCode::kInvalidArgument,
+           "--list loads nothing, so it takes no --dtype, --verify or --save.");
+    }
+    return PrintListing(model, which);
+  }
+  const Report report = Measure(model, which, ParsePlace(Required("place", FLAGS_place)));
   if (WantsJson()) {
     PrintAsJson(report);
   } else {
@@ -169,7 +194,7 @@ void Run() {
 int main(int argc, char** argv) {
   return paddle_lite::tools::RunCommand(
       argc, argv,
-      {"pl_load --model=PATH --place=P [--dtype=T] [--verify] [--save=FILE]",
+      {"pl_load --model=PATH (--list | --place=P [--dtype=T] [--verify] [--save=FILE])",
        "Loads a checkpoint onto a place, and reports time, bandwidth and peak memory.",
        "pl_load --model=gpt2/model.safetensors --place=pinned --verify", __FILE__},
       [] { paddle_lite::tools::Run(); });

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <utility>
 #include <vector>
 
 #include "framework/io/internal.h"
@@ -20,10 +21,11 @@ template <typename... Parts>
   Fail(ErrorCode::kPreconditionNotMet, "Verification failed: ", parts...);
 }
 
-// A safetensors file that the library has validated, read in the plainest way.
+// A file that the library has validated, read in the plainest way.
 class PlainFile {
  public:
   explicit PlainFile(const std::string& path) : path_(path), in_(path, std::ios::binary) {
+    if (!io::StartsAsSafetensors(io::InputFile(path).ReadText(0, io::kLengthBytes + 1))) return;
     std::uint64_t length = 0;
     Read(reinterpret_cast<char*>(&length), sizeof(length));
     std::string json(std::min(length, io::kMaxHeaderBytes), ' ');
@@ -34,6 +36,7 @@ class PlainFile {
 
   const std::string& path() const { return path_; }
 
+  // Those of a safetensors header.
   std::vector<std::string> Names() const {
     std::vector<std::string> names;
     for (const auto& entry : header_.items()) {
@@ -42,14 +45,18 @@ class PlainFile {
     return names;
   }
 
-  // Moves to the tensor's bytes, and says whether it has these dims and this many of them.
-  bool Seek(const std::string& name, const Shape& dims, std::size_t bytes) {
-    const nlohmann::json& entry = header_.at(name);
+  // Moves to the tensor's bytes, and says whether the header agrees with the library on them.
+  bool Seek(const io::StoredTensor& stored) {
+    if (header_.is_null()) return in_.seekg(static_cast<std::streamoff>(stored.offset)).good();
+    const nlohmann::json& entry = header_.at(stored.name);
     const std::size_t begin = entry.at("data_offsets").at(0);
     const std::size_t end = entry.at("data_offsets").at(1);
     in_.seekg(static_cast<std::streamoff>(data_start_ + begin));
+    Shape dims = stored.blocks ? stored.blocks->dims : stored.dims;
+    if (stored.dtype == DType::kFloat4E2M1x2) dims[-1] *= 2;
     const nlohmann::json& shape = entry.at("shape");
-    return end - begin == bytes && std::equal(dims.begin(), dims.end(), shape.begin(), shape.end());
+    return end - begin == stored.bytes &&
+           std::equal(dims.begin(), dims.end(), shape.begin(), shape.end());
   }
 
   void Read(char* buffer, std::size_t bytes) {
@@ -65,12 +72,18 @@ class PlainFile {
   std::size_t data_start_ = 0;
 };
 
+template <typename Visit>
+void VisitRealFloat(DType dtype, Visit visit) {
+  if (IsStorageOnly(dtype)) return kernels::VisitStorageFloat8(dtype, visit);
+  kernels::VisitFloating(dtype, visit);
+}
+
 // Casts `count` values with the scalar types' own conversions, and none of the loader's kernels.
 // Where both `actual` and the cast are NaN, it takes the former's bits.
 void CastEach(const char* stored, DType from, const char* actual, DType to, std::size_t count,
               char* expected) {
-  kernels::VisitFloating(from, [&](auto source) {
-    kernels::VisitFloating(to, [&](auto loaded) {
+  VisitRealFloat(from, [&](auto source) {
+    VisitRealFloat(to, [&](auto loaded) {
       for (std::size_t i = 0; i < count; ++i) {
         std::memcpy(&source, stored + i * sizeof(source), sizeof(source));
         std::memcpy(&loaded, actual + i * sizeof(loaded), sizeof(loaded));
@@ -84,62 +97,86 @@ void CastEach(const char* stored, DType from, const char* actual, DType to, std:
   });
 }
 
+// Gives a stored tensor's bytes in order.
+using ReadBytes = FunctionRef<void(char* buffer, std::size_t bytes)>;
+
+class Comparer {
+ public:
+  explicit Comparer(FunctionRef<void(std::size_t)> progress) : progress_(progress) {}
+
+  void Compare(const Tensor& tensor, const io::StoredTensor& stored, const std::string& path,
+               ReadBytes read) {
+    const auto* data = static_cast<const char*>(tensor.data<const void>());
+    for (std::size_t at = 0; at < tensor.nbytes(); at += kMiB) {
+      const std::size_t bytes = std::min(kMiB, tensor.nbytes() - at);
+      memory::Copy(CPUPlace(), actual_.data(), tensor.place(), data + at, bytes);
+      if (stored.dtype == tensor.dtype()) {
+        read(expected_.data(), bytes);
+      } else {
+        const std::size_t count = bytes / SizeOf(tensor.dtype());
+        uncast_.resize(count * SizeOf(stored.dtype));
+        read(uncast_.data(), uncast_.size());
+        CastEach(uncast_.data(), stored.dtype, actual_.data(), tensor.dtype(), count,
+                 expected_.data());
+      }
+      if (std::memcmp(expected_.data(), actual_.data(), bytes) != 0) {
+        const auto wrong = std::mismatch(actual_.begin(), actual_.end(), expected_.begin()).first;
+        Differ("tensor ", Quote(stored.name), " on ", tensor.place(), " differs from ", Quote(path),
+               " at its byte ", at + (wrong - actual_.begin()), ".");
+      }
+      progress_(compared_ += bytes);
+    }
+  }
+
+ private:
+  FunctionRef<void(std::size_t)> progress_;
+  std::vector<char> expected_ = std::vector<char>(kMiB);
+  std::vector<char> actual_ = std::vector<char>(kMiB);
+  std::vector<char> uncast_;
+  std::size_t compared_ = 0;
+};
+
 }  // namespace
 
 void Verify(const std::string& path, const std::map<std::string, Tensor>& tensors,
-            FunctionRef<void(std::size_t)> progress, std::optional<DType> dtype) {
-  const io::Checkpoint checkpoint = io::OpenCheckpoint(path, io::kSafetensors);
+            FunctionRef<void(std::size_t)> progress, std::optional<DType> dtype,
+            const CheckpointOptions& which) {
+  const io::Checkpoint checkpoint = io::OpenCheckpoint(path, io::kAnyFormat, {which});
   if (tensors.size() != checkpoint.names.size()) {
     Differ(tensors.size(), " tensors are loaded, and the checkpoint has ", checkpoint.names.size(),
            ".");
   }
-  std::vector<std::vector<std::size_t>> tensors_of_file(checkpoint.files.size());
-  for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {
-    tensors_of_file[checkpoint.tensors[i].file].push_back(i);
+  std::vector<std::vector<const io::StoredTensor*>> tensors_of_file(checkpoint.files.size());
+  for (const io::StoredTensor& stored : checkpoint.tensors) {
+    tensors_of_file[stored.file].push_back(&stored);
   }
-
-  std::vector<char> expected(kMiB);
-  std::vector<char> actual(kMiB);
-  std::vector<char> uncast;
-  std::size_t compared = 0;
-  const auto compare = [&](PlainFile& file, const std::string& name, DType stored,
-                           const Tensor& tensor) {
-    const auto* data = static_cast<const char*>(tensor.data<const void>());
-    for (std::size_t at = 0; at < tensor.nbytes(); at += kMiB) {
-      const std::size_t bytes = std::min(kMiB, tensor.nbytes() - at);
-      memory::Copy(CPUPlace(), actual.data(), tensor.place(), data + at, bytes);
-      if (stored == tensor.dtype()) {
-        file.Read(expected.data(), bytes);
-      } else {
-        const std::size_t count = bytes / SizeOf(tensor.dtype());
-        uncast.resize(count * SizeOf(stored));
-        file.Read(uncast.data(), uncast.size());
-        CastEach(uncast.data(), stored, actual.data(), tensor.dtype(), count, expected.data());
-      }
-      if (std::memcmp(expected.data(), actual.data(), bytes) != 0) {
-        const auto wrong = std::mismatch(actual.begin(), actual.end(), expected.begin()).first;
-        Differ("tensor ", Quote(name), " on ", tensor.place(), " differs from ", Quote(file.path()),
-               " at its byte ", at + (wrong - actual.begin()), ".");
-      }
-      progress(compared += bytes);
-    }
+  const auto check_loaded = [&](const std::string& name) {
+    if (!tensors.contains(name)) Differ("tensor ", Quote(name), " is not loaded.");
   };
+  Comparer comparer(progress);
   for (std::size_t f = 0; f < checkpoint.files.size(); ++f) {
-    PlainFile file(checkpoint.files[f].path);
-    for (const std::string& name : file.Names()) {
-      if (!tensors.contains(name)) Differ("tensor ", Quote(name), " is not loaded.");
-    }
-    for (const std::size_t i : tensors_of_file[f]) {
-      const std::string& name = checkpoint.names[i];
-      const Tensor& tensor = tensors.at(name);
-      const DType stored = checkpoint.tensors[i].dtype;
-      const bool is_cast = IsFloating(stored) && !checkpoint.tensors[i].quantised;
-      if (tensor.dtype() != (is_cast ? dtype.value_or(stored) : stored) ||
-          !file.Seek(name, tensor.dims(), tensor.numel() * SizeOf(stored))) {
-        Differ("tensor ", Quote(name), " is ", tensor.dtype(), " ", tensor.dims(), ", but not in ",
-               Quote(file.path()), ".");
+    PlainFile file(checkpoint.files[f].path());
+    for (const std::string& name : file.Names()) check_loaded(name);
+    for (const io::StoredTensor* stored : tensors_of_file[f]) {
+      check_loaded(stored->name);
+      const Tensor& tensor = tensors.at(stored->name);
+      const bool is_cast = IsFloating(stored->dtype) && !stored->quantised;
+      const bool is_plain = stored->strides.empty() && !stored->encoded && !stored->fix.any();
+      if (tensor.dtype() != (is_cast ? dtype.value_or(stored->dtype) : stored->dtype) ||
+          tensor.dims() != stored->dims || (is_plain && !file.Seek(*stored))) {
+        Differ("tensor ", Quote(stored->name), " is ", tensor.dtype(), " ", tensor.dims(),
+               ", but not in ", Quote(file.path()), ".");
       }
-      compare(file, name, stored, tensor);
+      if (is_plain) {
+        comparer.Compare(tensor, *stored, file.path(),
+                         [&](char* buffer, std::size_t bytes) { file.Read(buffer, bytes); });
+        continue;
+      }
+      const Tensor again = io::ReadTensor(checkpoint, stored->name, CPUPlace(), {});
+      const auto* next = static_cast<const char*>(again.data<const void>());
+      comparer.Compare(tensor, *stored, file.path(), [&](char* buffer, std::size_t bytes) {
+        std::memcpy(buffer, std::exchange(next, next + bytes), bytes);
+      });
     }
   }
 }

@@ -1,13 +1,15 @@
 // What the machine allows: the bare part of each row's work. It has no answer to agree on.
+#include <fcntl.h>
 #include <paddle_lite/paddle_lite.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <cstring>
 #include <filesystem>
 #include <memory>
 
 #include "tools/compare/workers/allocating.h"
-#include "tools/compare/workers/files.h"
 
 namespace compare {
 namespace {
@@ -101,11 +103,16 @@ void ReadPart(int file, unsigned char* to, std::size_t begin, std::size_t end) {
   }
 }
 
-// Into new huge pages: from the page cache, or with O_DIRECT from the disk.
-void ReadFile(const std::string& path, int flags) {
-  const std::size_t bytes = std::filesystem::file_size(path);
+int OpenOrThrow(const std::string& path, int flags) {
   const int file = open(path.c_str(), O_RDONLY | flags);
   if (file < 0) throw std::runtime_error("cannot open " + path + ": " + std::strerror(errno));
+  return file;
+}
+
+// From the page cache into new huge pages.
+void WarmLoad(const Arguments& arguments) {
+  const std::size_t bytes = std::filesystem::file_size(arguments.at(0));
+  const int file = OpenOrThrow(arguments.at(0), 0);
   std::optional<Pages> pages;
   const Cores cores;
   ServeAfresh(
@@ -117,21 +124,24 @@ void ReadFile(const std::string& path, int flags) {
       });
 }
 
-// As dd does it: it keeps none of what it reads.
-void PlainRead(const Arguments& arguments) {
-  const std::string& path = arguments.at(0);
-  const std::size_t bytes = std::filesystem::file_size(path);
-  const Pages buffer(kHugePage);
-  const int file = open(path.c_str(), O_RDONLY);
-  posix_fadvise(file, 0, 0, POSIX_FADV_SEQUENTIAL);
-  ServeAfresh(
-      0, [&] { Evict(path); },
-      [&] {
-        constexpr std::size_t kPiece = 256 << 10;
-        for (std::size_t at = 0; at < bytes; at += kPiece) {
-          ReadPart(file, buffer.data(), at, std::min(bytes, at + kPiece));
+// The disk's rate: four threads read with O_DIRECT, each into one buffer, and keep nothing.
+void DirectRead(const Arguments& arguments) {
+  constexpr std::size_t kThreads = 4;
+  constexpr std::size_t kPiece = 4 * kHugePage;
+  const std::size_t bytes = std::filesystem::file_size(arguments.at(0));
+  const int file = OpenOrThrow(arguments.at(0), O_DIRECT);
+  const Pages buffers(kThreads * kPiece);
+  ServeCalls(0, [&] {
+    std::atomic<std::size_t> next = 0;
+    std::vector<std::jthread> threads(kThreads);
+    for (std::size_t i = 0; i < kThreads; ++i) {
+      threads[i] = std::jthread([&, i] {
+        for (std::size_t at = next.fetch_add(kPiece); at < bytes; at = next.fetch_add(kPiece)) {
+          ReadPart(file, buffers.data() + i * kPiece, at, std::min(bytes, at + kPiece));
         }
       });
+    }
+  });
 }
 
 // Our own copy, on every core and past the cache, is the fastest that we know.
@@ -172,13 +182,11 @@ void Read(const Arguments& arguments) {
 
 int main(int argc, char** argv) {
   compare::Works works = compare::AllocatorWorks<compare::Block>();
-  works.insert(
-      {{"create", compare::Create},
-       {"slice", compare::Slice},
-       {"warm_load", [](const auto& arguments) { compare::ReadFile(arguments.at(0), 0); }},
-       {"cold_load", [](const auto& arguments) { compare::ReadFile(arguments.at(0), O_DIRECT); }},
-       {"plain_read", compare::PlainRead},
-       {"copy", compare::Copy},
-       {"read", compare::Read}});
+  works.insert({{"create", compare::Create},
+                {"slice", compare::Slice},
+                {"warm_load", compare::WarmLoad},
+                {"direct_read", compare::DirectRead},
+                {"copy", compare::Copy},
+                {"read", compare::Read}});
   return compare::Main(argc, argv, works);
 }

@@ -45,7 +45,7 @@ void Slice(const Arguments&) {
 
 void Load(const std::string& path, bool cold) {
   std::map<std::string, Tensor> tensors;
-  const auto load = [&] { tensors = pl::LoadSafetensors(path, kCpu); };
+  const auto load = [&] { tensors = pl::LoadCheckpoint(path, kCpu); };
   const auto reset = [&] {
     tensors.clear();
     pl::memory::Release(kCpu);

@@ -1,4 +1,4 @@
-"""The sides that run in Python: PyTorch, Gloo, safetensors, Paddle and our package.
+"""The sides that run in Python: PyTorch, Gloo, the loaders, Paddle and our package.
 
 worker.h has the protocol. Each work imports only its own library.
 """
@@ -69,25 +69,61 @@ def builtin() -> None:
     serve(0, timeit.Timer("tuple(shape)", globals={"shape": [16, 16]}).timeit)
 
 
-def warm_load(path: str, backend: str) -> None:
+Tensors = dict[str, Any]
+
+
+def cloned(mapped: Tensors) -> Tensors:
+    """Mapped tensors still depend on the file."""
+    return {name: tensor.clone() for name, tensor in mapped.items()}
+
+
+def with_fastsafetensors(path: str, threads: str) -> tuple[Tensors, Any]:
+    """The tensors are views of a buffer, which the second result frees when it is closed."""
+    loader = import_module("fastsafetensors").SafeTensorsFileLoader(
+        None, "cpu", nogds=True, max_threads=int(threads)
+    )
+    loader.add_filenames({0: [path]})
+    buffer = loader.copy_files_to_device(max_copy_block_size=64 << 20)
+    return {name: buffer.get_tensor(name) for name in loader.get_keys()}, buffer
+
+
+def with_runai(path: str) -> Tensors:
+    with import_module("runai_model_streamer").SafetensorsStreamer() as streamer:
+        streamer.stream_file(path)
+        return dict(streamer.get_tensors())
+
+
+def evict(path: str) -> None:
+    with open(path, "rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def load(path: str, cache: str, way: str, *settings: str) -> None:
+    torch = inference()
     load_file = import_module("safetensors.torch").load_file
+    ways: dict[str, Callable[[], tuple[Tensors, Any]]] = {
+        "mmap": lambda: (cloned(load_file(path, backend="mmap")), None),
+        "pread": lambda: (load_file(path, backend="pread"), None),
+        "fastsafetensors": lambda: with_fastsafetensors(path, *settings),
+        "runai": lambda: (with_runai(path), None),
+        "torch": lambda: (torch.load(path), None),
+        "torch_mmap": lambda: (cloned(torch.load(path, mmap=True)), None),
+    }
 
-    def load() -> dict[str, Any]:
-        tensors: dict[str, Any] = load_file(path, backend=backend)
-        # Only mapped tensors still depend on the file.
-        return {name: t.clone() for name, t in tensors.items()} if backend == "mmap" else tensors
+    def once(use: Callable[[Tensors], int] = len) -> tuple[float, int]:
+        ctypes.CDLL(None).malloc_trim(0)  # The memory is new to the process, as ours is.
+        if cache == "cold":
+            evict(path)
+        start = time.perf_counter()
+        tensors, owner = ways[way]()
+        seconds = time.perf_counter() - start
+        result = use(tensors)
+        if owner is not None:
+            owner.close()
+        return seconds, result
 
-    def cost(calls: int) -> float:
-        seconds = 0.0
-        for _ in range(calls):
-            ctypes.CDLL(None).malloc_trim(0)  # The memory is new to the process, as ours is.
-            start = time.perf_counter()
-            tensors = load()
-            seconds += time.perf_counter() - start
-            del tensors
-        return seconds
-
-    serve(crc(tensor for _, tensor in sorted(load().items())), cost)
+    _, checksum = once(lambda tensors: crc(tensor for _, tensor in sorted(tensors.items())))
+    serve(checksum, lambda calls: sum(once()[0] for _ in range(calls)))
 
 
 def copy(source: Any, dtype: Any) -> None:
@@ -151,7 +187,7 @@ def gloo(ranks: str, size: str, rewrite: str) -> None:
             os.wait()
 
 
-WORKS: list[Callable[..., None]] = [empty, builtin, warm_load, transpose, cast, model_norm, gloo]
+WORKS: list[Callable[..., None]] = [empty, builtin, load, transpose, cast, model_norm, gloo]
 
 if __name__ == "__main__":
     {work.__name__: work for work in WORKS}[sys.argv[1]](*sys.argv[2:])

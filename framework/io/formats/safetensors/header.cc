@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "framework/io/formats/json.h"
-#include "framework/tensor/internal.h"
+#include "framework/io/formats/listing_builder.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::io {
@@ -16,11 +16,57 @@ using enum JsonValue::Kind;
 
 constexpr std::string_view kMetadataKey = "__metadata__";
 
+// Empty for a dtype that the format lacks.
 std::string_view NameInHeader(DType dtype) { return FactsOf(dtype).safetensors_name; }
+
+// A type of fewer than 8 bits, whose shape in a header counts values and not bytes.
+struct PackedType {
+  std::string_view name;
+  std::int64_t block_values;
+  std::int64_t block_bytes;
+  std::optional<DType> dtype;  // Of a block.
+};
+constexpr PackedType kPackedTypes[] = {{"F4", 2, 1, DType::kFloat4E2M1x2},
+                                       {"F6_E2M3", 4, 3, std::nullopt},
+                                       {"F6_E3M2", 4, 3, std::nullopt}};
 
 [[noreturn]] void Refuse(const ListedTensor& entry, std::string_view why,
                          ErrorCode code = kInvalidArgument) {
   Fail(code, "tensor ", Quote(entry.name), " ", why);
+}
+
+// Counts the last dimension in blocks. If a row is not whole blocks, the tensor becomes one row.
+void Pack(ListedTensor& entry, const PackedType& type) {
+  const Shape values = entry.dims;
+  const bool has_rows = !values.empty() && values[-1] % type.block_values == 0;
+  if (!has_rows) entry.dims = {static_cast<std::int64_t>(entry.bytes)};
+  if (entry.dims[-1] % type.block_values != 0) {
+    Refuse(entry, StrCat("is ", type.name, " ", values, ", which is not a whole number of bytes."));
+  }
+  entry.dims[-1] = entry.dims[-1] / type.block_values * type.block_bytes;
+  entry.bytes = entry.bytes / type.block_values * type.block_bytes;
+  if (has_rows && type.dtype) {
+    entry.dtype = *type.dtype;
+  } else {
+    entry.blocks = std::make_shared<Blocks>(Blocks{std::string(type.name), values});
+  }
+}
+
+// The dtype and the shape as a header has them.
+std::pair<std::string_view, Shape> Unpack(const ListedTensor& entry) {
+  if (entry.blocks) return {entry.blocks->type, entry.blocks->dims};
+  if (NameInHeader(entry.dtype).empty()) {
+    Refuse(entry,
+           StrCat("is ", entry.dtype, ", which the format lacks. Cast it to complex64, or ",
+                  "save its parts as float64."),
+           kUnimplemented);
+  }
+  Shape dims = entry.dims;
+  if (entry.dtype == DType::kFloat4E2M1x2 &&
+      (dims.empty() || __builtin_mul_overflow(dims[-1], 2, &dims[-1]))) {
+    Refuse(entry, "is a pair of float4 values with no dimension to hold them. Reshape it to [1].");
+  }
+  return {NameInHeader(entry.dtype), dims};
 }
 
 void CheckCount(std::size_t count, std::string_view what) {
@@ -56,6 +102,7 @@ class HeaderParser {
     bool has_dtype = false;
     bool has_shape = false;
     bool has_offsets = false;
+    const PackedType* packed = nullptr;
     std::size_t offset_count = 0;
     std::array<std::size_t, 2> offsets = {};
   };
@@ -88,11 +135,19 @@ class HeaderParser {
   void OnDType(const JsonValue& value) {
     if (std::exchange(fields_.has_dtype, true)) Refuse(entry(), "has two dtypes.");
     if (value.kind != kString) Refuse(entry(), "has a dtype that is not a string.");
+    const auto* packed = std::ranges::find(kPackedTypes, value.text, &PackedType::name);
+    if (packed != std::end(kPackedTypes)) {
+      fields_.packed = packed;
+      entry().dtype = DType::kUInt8;
+      return;
+    }
     const auto* found = std::ranges::find(kAllDTypes, value.text, NameInHeader);
-    if (found == kAllDTypes.end()) {
+    if (found == kAllDTypes.end() || value.text.empty()) {
       std::string why = StrCat("has the unsupported dtype ", Quote(value.text), ". Supported:");
-      for (const DType dtype : kAllDTypes) why += StrCat(" ", NameInHeader(dtype));
-      Refuse(entry(), why + ".", kUnimplemented);
+      for (const DType dtype : kAllDTypes) {
+        if (!NameInHeader(dtype).empty()) why += StrCat(" ", NameInHeader(dtype));
+      }
+      Refuse(entry(), why + " F6_E2M3 F6_E3M2.", kUnimplemented);
     }
     entry().dtype = *found;
   }
@@ -130,11 +185,8 @@ class HeaderParser {
     if (!fields_.has_offsets) Refuse(entry(), "has no data_offsets.");
     const auto [begin, end] = fields_.offsets;
     if (fields_.offset_count != 2 || end < begin) RefuseOffsets();
-    try {
-      entry().bytes = CheckedBytes(entry().dims, entry().dtype);
-    } catch (const Error& error) {
-      Refuse(entry(), StrCat("cannot exist. ", error.what()));
-    }
+    entry().bytes = CheckedBytesOf(entry());
+    if (fields_.packed != nullptr) Pack(entry(), *fields_.packed);
     if (entry().bytes != end - begin) {
       Refuse(entry(),
              StrCat("is ", entry().dtype, " ", entry().dims, ", which takes ", entry().bytes,
@@ -202,9 +254,9 @@ std::string RenderHeader(const FileListing& header) {
   }
   for (const ListedTensor& entry : header.tensors) {
     if (entry.name == kMetadataKey) Refuse(entry, "has a name that the format reserves.");
-    json += StrCat(comma(), ToJsonString(entry.name), R"(:{"dtype":")", NameInHeader(entry.dtype),
-                   R"(","shape":[)");
-    for (const std::int64_t dim : entry.dims) json += StrCat(comma(), dim);
+    const auto [dtype, dims] = Unpack(entry);
+    json += StrCat(comma(), ToJsonString(entry.name), R"(:{"dtype":")", dtype, R"(","shape":[)");
+    for (const std::int64_t dim : dims) json += StrCat(comma(), dim);
     json += StrCat(R"(],"data_offsets":[)", entry.offset, ",", entry.offset + entry.bytes, "]}");
   }
   json += '}';

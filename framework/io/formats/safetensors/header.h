@@ -19,7 +19,7 @@ inline constexpr std::size_t kLengthBytes = 8;
 // The format's own limit.
 inline constexpr std::size_t kMaxHeaderBytes = 100'000'000;
 
-// Throws unless `json` describes exactly `data_bytes` of data. It leaves data_start 0.
+// Throws unless `json` describes exactly `data_bytes` of data. Offsets count from the data's start.
 FileListing ParseHeader(std::string_view json, std::size_t data_bytes);
 
 // All of a file that comes before the data, padded to a multiple of 8 bytes. Throws for names and

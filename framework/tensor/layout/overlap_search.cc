@@ -1,7 +1,7 @@
 // Views whose bytes lie in separate ranges cannot overlap. Nor can views whose addresses leave
 // separate ranges of remainders by some period, as a matrix's columns do by the size of a row. The
 // search splits the views by either rule for as long as it can, and compares the pairs that remain.
-#include "framework/training/global_norm/overlap_search.h"
+#include "framework/tensor/layout/overlap_search.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -10,7 +10,9 @@
 #include <set>
 #include <vector>
 
-#include "framework/tensor/internal.h"
+#include "framework/tensor/layout/overlap.h"
+#include "framework/tensor/storage/tensor_access.h"
+#include "framework/tensor/tracking/operand.h"
 
 namespace paddle_lite {
 namespace {

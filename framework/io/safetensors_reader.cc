@@ -10,12 +10,10 @@ SafetensorsReader::SafetensorsReader(const std::string& path)
 
 const std::vector<std::string>& SafetensorsReader::names() const { return checkpoint_->names; }
 
-Shape SafetensorsReader::dims(std::string_view name) const {
-  return io::FindTensor(*checkpoint_, name).dims;
-}
+Shape SafetensorsReader::dims(std::string_view name) const { return checkpoint_->Find(name).dims; }
 
 DType SafetensorsReader::dtype(std::string_view name) const {
-  return io::FindTensor(*checkpoint_, name).dtype;
+  return checkpoint_->Find(name).dtype;
 }
 
 const std::map<std::string, std::string>& SafetensorsReader::metadata() const {

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "framework/io/file/input_file.h"
+#include "framework/io/file/mapping.h"
+
+namespace paddle_lite::io {
+
+// One file of a checkpoint, in the version that was listed. Thread-safe.
+class CheckpointFile {
+ public:
+  // If it does not hold the file open, it opens it again by its path for each use.
+  CheckpointFile(std::shared_ptr<const InputFile> file, bool hold);
+  // A shard that is not there.
+  explicit CheckpointFile(std::string path) : version_{std::move(path)}, absent_(true) {}
+
+  const std::string& path() const { return version_.path; }
+  bool absent() const { return absent_; }
+
+  // Both throw if that version is gone. The file is not absent.
+  std::shared_ptr<const InputFile> Open() const;
+  // The same one for as long as any copy of it lives.
+  std::shared_ptr<const FileMapping> Map() const;
+
+ private:
+  FileVersion version_;
+  bool absent_ = false;
+  std::shared_ptr<const InputFile> held_;
+  mutable std::mutex mutex_;
+  mutable std::weak_ptr<const FileMapping> mapping_;
+};
+
+}  // namespace paddle_lite::io

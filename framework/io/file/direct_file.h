@@ -1,0 +1,45 @@
+// Reading past the page cache.
+//
+// Note [Direct reads]: a fast disk delivers about twice as much with O_DIRECT as through the page
+// cache, but the next load is then as cold as this one. So we read directly only what a few probes
+// find missing. Each probe leaves its page in the cache, and a second load of the same bytes, or
+// another process's, finds those and goes through the cache: what is loaded twice stays warm.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "framework/io/file/input_file.h"
+
+namespace paddle_lite::io {
+
+// Whether the page cache is known to lack the byte. It starts to fetch that page.
+bool ProbeIsCold(const InputFile& file, std::size_t offset);
+
+// The same file for direct reads, if it is on a local disk whose file system takes them.
+Descriptor TryToOpenDirect(const InputFile& file);
+
+// One thread's buffer, since a direct read must be aligned in the file and in memory.
+class DirectBuffer {
+ public:
+  DirectBuffer();
+  DirectBuffer(const DirectBuffer&) = delete;
+  DirectBuffer& operator=(const DirectBuffer&) = delete;
+  ~DirectBuffer();
+
+  // Forgets what it holds. It will fetch from `direct`, and no further than `end`.
+  void Aim(const Descriptor& direct, std::size_t end);
+  // Returns how many it could read. Whatever stopped it, a plain read of the rest will explain.
+  std::size_t Read(std::size_t offset, std::byte* to, std::size_t bytes);
+
+ private:
+  bool Fetch(std::size_t offset);
+
+  Region pages_;
+  int descriptor_ = -1;
+  std::size_t aimed_end_ = 0;
+  std::size_t held_begin_ = 0;
+  std::size_t held_end_ = 0;
+};
+
+}  // namespace paddle_lite::io

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <sys/uio.h>
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "framework/io/file/direct_file.h"
+#include "framework/io/file/input_file.h"
+#include "framework/io/formats/encoded_bytes.h"
+
+namespace paddle_lite::io {
+
+// Where one thread gets stored bytes: from the page cache, past it, or from a decoder.
+class ByteSource {
+ public:
+  // `direct`, if not null, is aimed at the file.
+  ByteSource(const InputFile& file, DirectBuffer* direct) : file_(file), direct_(direct) {}
+  ByteSource(const InputFile& file, const EncodedBytes& encoded) : file_(file) {
+    decoder_.emplace(file, encoded);
+  }
+
+  // As InputFile's.
+  void Read(std::size_t offset, std::byte* buffer, std::size_t bytes);
+  void Read(std::size_t offset, std::span<iovec> buffers);
+  // Call it last.
+  void Finish();
+
+ private:
+  const InputFile& file_;
+  DirectBuffer* direct_ = nullptr;
+  std::optional<Decoder> decoder_;
+};
+
+}  // namespace paddle_lite::io
