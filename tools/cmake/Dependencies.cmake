@@ -20,10 +20,6 @@ find_package(ZLIB QUIET)
 if(NOT ZLIB_FOUND)
   string(APPEND paddle_lite_missing "\n  zlib: apt-get install zlib1g-dev")
 endif()
-include(${CMAKE_CURRENT_LIST_DIR}/Minizip.cmake)
-if(NOT TARGET paddle_lite::minizip)
-  string(APPEND paddle_lite_missing "\n  minizip: apt-get install libminizip-dev")
-endif()
 
 if(PADDLE_LITE_WITH_GFLAGS)
   # A process may hold only one gflags and one glog, so an application's own targets come first.

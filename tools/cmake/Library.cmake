@@ -4,8 +4,7 @@
 #   paddle_lite_internal      the runtime with its private headers and symbols, for tools and tests
 
 # PackageConfig.cmake.in finds the same ones for the applications of a static library.
-set(paddle_lite_dependencies
-  Threads::Threads hwy::hwy paddle_lite::minizip ZLIB::ZLIB ${CMAKE_DL_LIBS})
+set(paddle_lite_dependencies Threads::Threads hwy::hwy ZLIB::ZLIB ${CMAKE_DL_LIBS})
 if(PADDLE_LITE_HAS_CUDA)
   list(APPEND paddle_lite_dependencies CUDA::cudart)
 endif()

@@ -50,7 +50,6 @@ if(PADDLE_LITE_HAS_CUDA)
   cmake_path(GET CUDAToolkit_BIN_DIR PARENT_PATH toolkit_root)
 endif()
 configure_file(${CMAKE_CURRENT_LIST_DIR}/PackageConfig.cmake.in package/paddle_lite-config.cmake @ONLY)
-configure_file(${CMAKE_CURRENT_LIST_DIR}/Minizip.cmake package/Minizip.cmake COPYONLY)
 write_basic_package_version_file(package/paddle_lite-config-version.cmake
   COMPATIBILITY AnyNewerVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_dir})

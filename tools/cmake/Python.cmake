@@ -47,8 +47,6 @@ endfunction()
 
 string(REGEX MATCH "^[0-9]+" hwy_major ${hwy_VERSION})
 paddle_lite_bundle(hwy::hwy libhwy.so.${hwy_major})
-# zlib itself is on every system that has Python.
-paddle_lite_bundle(paddle_lite::minizip libminizip.so.1)
 if(PADDLE_LITE_HAS_CUDA)
   paddle_lite_bundle(CUDA::cudart libcudart.so.${CUDAToolkit_VERSION_MAJOR})
 endif()

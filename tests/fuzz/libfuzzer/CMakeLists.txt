@@ -11,7 +11,6 @@ add_compile_options(
 add_link_options(-fsanitize=fuzzer,address,undefined)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
-include(${root}/tools/cmake/Minizip.cmake)
 
 function(add_sources name)
   list(TRANSFORM ARGN PREPEND ${root}/)
@@ -36,7 +35,7 @@ add_sources(io ${parsers}
   framework/io/file/input_file.cc framework/io/file/mapping.cc framework/io/file/path_hint.cc
   framework/tensor/layout/strides.cc framework/tensor/shape.cc platform/os/pages.cc
   tests/fuzz/any_file.cc)
-target_link_libraries(io PUBLIC nlohmann_json::nlohmann_json paddle_lite::minizip ZLIB::ZLIB)
+target_link_libraries(io PUBLIC nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 add_fuzzer(flag flags)
 foreach(name gguf header index npy pickle zip)

@@ -81,5 +81,5 @@ def test_no_message_has_a_cpp_name(tmp_path):
 
     # What the user wrote stays as it is.
     pl.save({}, tmp_path / "AllGather")
-    with pytest.raises(KeyError, match=r"'a Clone' .*/AllGather'. SafetensorsReader\.names "):
+    with pytest.raises(KeyError, match=r"'a Clone' .*/AllGather'. The reader's `names` "):
         pl.SafetensorsReader(tmp_path / "AllGather").shape("a Clone")

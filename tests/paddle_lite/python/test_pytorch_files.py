@@ -111,7 +111,7 @@ def test_only_the_same_view_stays_tied(path, zipped):
 
 def test_a_lazy_conjugate_or_negation_is_applied(path):
     numbers = torch.randn(3, 5, dtype=torch.complex128)
-    views = {"conj": numbers.conj().t(), "neg": numbers.conj().imag}
+    views = {"conj": numbers.conj().t(), "neg": numbers.clone().conj().imag}
     views["both"] = torch._neg_view(numbers.conj())
     torch.save(views, path)
     reader = pl.CheckpointReader(path)
@@ -240,7 +240,9 @@ def test_no_tensor_is_lost_silently(path, make, words, zipped):
 
 @pytest.mark.filterwarnings("ignore")
 def test_pytorchs_other_files_are_named(path):
-    torch.jit.trace(torch.nn.Linear(1, 1), torch.ones(1)).save(str(path))
+    torch.save({}, path)
+    with zipfile.ZipFile(path, "a") as archive:  # What sets TorchScript's apart.
+        archive.writestr("model/constants.pkl", pickle.dumps(()))
     with pytest.raises(NotImplementedError, match="TorchScript.*torch.jit.load"):
         pl.load(path, "cpu")
     path.write_bytes(pickle.dumps({"w": torch.ones(1)}))
@@ -259,7 +261,7 @@ def test_pytorchs_other_files_are_named(path):
 def test_every_truncation_is_refused(path, zipped):
     torch.save({"w": torch.ones(3)}, path, _use_new_zipfile_serialization=zipped)
     content = path.read_bytes()
-    for size in range(0, len(content) - 4, 7):
+    for size in range(0, len(content), 7):
         path.write_bytes(content[:size])
         with pytest.raises(ValueError, match="truncated|empty"):
             pl.load(path, "cpu")

@@ -60,7 +60,9 @@ TorchStorages FindOldStorages(const Pickle& pickle, FileCursor& cursor) {
 bool IsTorchArchive(const std::vector<ZipMember>& members) {
   for (const ZipMember& member : members) {
     if (member.name.ends_with("/constants.pkl")) {
-      Fail(kUnimplemented, "it is a TorchScript archive, which is a program. Convert it: ",
+      Fail(kUnimplemented,
+           "it is a TorchScript archive, which is a program. Convert it in a PyTorch that can run "
+           "it: ",
            "torch.save(torch.jit.load(path).state_dict(), new_path).");
     }
     if (member.name.ends_with("/archive_format")) {

@@ -1,4 +1,4 @@
-// Zip archives, in which PyTorch and NumPy keep their files. minizip reads the directory.
+// Zip archives, in which PyTorch and NumPy keep their files.
 #pragma once
 
 #include <cstddef>
