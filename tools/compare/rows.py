@@ -142,8 +142,13 @@ class Rows:
         load = self.python("load", self.model, cache)
         huge = HUGE_PAGES | HUGE_MALLOC
         fast = [
-            side(f"fastsafetensors, {it} threads", *load, "fastsafetensors", it, settings=huge)
+            variant
             for it in (2, 16)
+            for variant in variants(
+                f"fastsafetensors, {it} threads",
+                {"": huge, ", buffered": huge | {"FASTSAFETENSORS_ODIRECT": "0"}},
+                *load, "fastsafetensors", it,
+            )
         ]
         runai = {f", {it} threads": huge | {"RUNAI_STREAMER_CONCURRENCY": str(it)} for it in (2, 16)}
         return [
