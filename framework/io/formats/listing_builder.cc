@@ -16,9 +16,7 @@ void ListingBuilder::AddTensor(ListedTensor tensor) {
     Fail(kOutOfRange, "there are more than ", kMaxTensors, " tensors.");
   }
   Count(tensor.name.size());
-  if (ToValidUtf8(tensor.name) != tensor.name) {
-    Fail(kInvalidArgument, "the name of tensor ", Quote(tensor.name), " is not valid UTF-8.");
-  }
+  CheckName(tensor.name);
   tensor.bytes = CheckedBytesOf(tensor);
   listing_.tensors.push_back(std::move(tensor));
 }
@@ -49,6 +47,11 @@ void ListingBuilder::CheckRoomFor(std::size_t bytes) const {
 void ListingBuilder::Count(std::size_t bytes) {
   CheckRoomFor(bytes);
   listing_.header_bytes += bytes;
+}
+
+void CheckName(std::string_view name) {
+  if (ToValidUtf8(name) == name) return;
+  Fail(kInvalidArgument, "the name of tensor ", Quote(name), " is not valid UTF-8.");
 }
 
 void CheckRank(std::string_view name, std::size_t rank) {

@@ -33,6 +33,7 @@ class ListingBuilder {
 };
 
 // Each throws a clause about the tensor called `name`.
+void CheckName(std::string_view name);
 void CheckRank(std::string_view name, std::size_t rank);
 std::size_t CheckedBytesOf(const ListedTensor& tensor);
 

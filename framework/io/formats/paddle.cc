@@ -34,6 +34,7 @@ ListedTensor Join(const Pickle& pickle, const std::string& name, const PickleVal
   const PickleValue* slices = split.Find("slices");
   if (dims == nullptr || slices == nullptr || slices->items.empty()) refuse();
   ListedTensor whole = {name};
+  CheckName(name);
   CheckRank(name, dims->items.size());
   for (const PickleValue* dim : dims->items) {
     if (dim->kind != Kind::kInt) refuse();

@@ -3,7 +3,7 @@
 #include <tuple>
 #include <vector>
 
-#include "framework/io/read/fill.h"
+#include "framework/io/read/destination.h"
 #include "framework/io/read/read_tensors.h"
 #include "framework/tensor/internal.h"
 #include "platform/internal.h"
@@ -94,7 +94,7 @@ void ReadInto(const Checkpoint& checkpoint, std::span<const ReadRequest> request
   KeepLastOfEachView(destinations);
   RefuseOverlap(destinations);
   const TensorsInUse in_use(tensors);
-  Fill(checkpoint, destinations, options);
+  ReadToDestinations(checkpoint, destinations, options);
 }
 
 }  // namespace paddle_lite::io

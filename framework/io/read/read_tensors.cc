@@ -4,7 +4,7 @@
 #include <tuple>
 #include <utility>
 
-#include "framework/io/read/fill.h"
+#include "framework/io/read/destination.h"
 #include "framework/tensor/factories.h"
 #include "framework/tensor/internal.h"
 #include "memory/allocation.h"
@@ -104,7 +104,7 @@ std::vector<Destination> Load(const Checkpoint& checkpoint, Selection selection,
                               const LoadOptions& options) {
   DefaultStream(place);  // Throws for an absent device, even with no tensors.
   std::vector<Destination> destinations = Allocate(checkpoint, selection, place);
-  Fill(checkpoint, destinations, options);
+  ReadToDestinations(checkpoint, destinations, options);
   return destinations;
 }
 

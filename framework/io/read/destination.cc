@@ -1,4 +1,4 @@
-#include "framework/io/read/fill.h"
+#include "framework/io/read/destination.h"
 
 #include <algorithm>
 #include <utility>
@@ -18,8 +18,8 @@ Place WriterOf(const Tensor& tensor) {
 
 }  // namespace
 
-void Fill(const Checkpoint& checkpoint, std::span<const Destination> destinations,
-          const LoadOptions& options) {
+void ReadToDestinations(const Checkpoint& checkpoint, std::span<const Destination> destinations,
+                        const LoadOptions& options) {
   std::size_t total = 0;
   std::vector<Place> places;
   for (const Destination& destination : destinations) {

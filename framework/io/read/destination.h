@@ -15,7 +15,7 @@ struct Destination {
 };
 
 // Fills tensors of any places that do not overlap, and waits until that is done.
-void Fill(const Checkpoint& checkpoint, std::span<const Destination> destinations,
-          const LoadOptions& options);
+void ReadToDestinations(const Checkpoint& checkpoint, std::span<const Destination> destinations,
+                        const LoadOptions& options);
 
 }  // namespace paddle_lite::io
