@@ -2,7 +2,6 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <map>
@@ -129,13 +128,15 @@ void Save(NamedTensorsArg tensors, PathArg path, MetadataArg metadata, ProgressA
   OnFiles(path, [&] { call.Run([&] { SaveSafetensors(file, taken, options); }); });
 }
 
-// The reader, once it is known to have the name. An unknown one is a KeyError, and not a missing
-// file as an absent shard is.
+// Raises KeyError for an unknown name, and FileNotFoundError for one in an absent shard.
 template <typename Reader>
-const Reader& Having(const Reader& reader, const std::string& name) {
-  if (!std::ranges::binary_search(reader.names(), name)) reader.dims(name);
-  OnFiles({}, [&] { return reader.dims(name); });
-  return reader;
+void CheckName(const Reader& reader, const std::string& name) {
+  try {
+    reader.dims(name);
+  } catch (const Error& error) {
+    if (error.error_number() != 0) RaiseOSError(error.error_number(), error, {});
+    throw;
+  }
 }
 
 // `item` is (name, tensor) or (name, tensor, offsets).
@@ -167,7 +168,7 @@ void ReadInto(const CheckpointReader& reader, RequestsArg given, ProgressArg pro
   const nb::list items(nb::hasattr(given.object, "items") ? given.object.attr("items")()
                                                           : nb::borrow(given.object));
   for (const nb::handle item : items) {
-    Having(reader, requests.emplace_back(ToRequest(item, call)).name);
+    CheckName(reader, requests.emplace_back(ToRequest(item, call)).name);
   }
   const LoadOptions options = {Progress(progress)};
   OnFiles({}, [&] { call.Run([&] { reader.ReadInto(requests, options); }); });
@@ -182,20 +183,22 @@ nb::class_<Reader> BindReader(nb::module_& module, const char* class_name, const
       .def(
           "shape",
           [](const Reader& self, const std::string& name) {
-            return ToTuple(Having(self, name).dims(name));
+            CheckName(self, name);
+            return ToTuple(self.dims(name));
           },
           "name"_a, "One tensor's shape.")
       .def(
           "dtype",
           [](const Reader& self, const std::string& name) {
-            return ToString(Having(self, name).dtype(name));
+            CheckName(self, name);
+            return ToString(self.dtype(name));
           },
           "name"_a, "One tensor's dtype.")
       .def(
           "read",
           [](const Reader& self, const std::string& name, PlaceArg place,
              std::optional<DTypeArg> dtype) {
-            Having(self, name);
+            CheckName(self, name);
             return Reading({}, [&, where = ToPlace(place), options = Options(dtype, {})] {
               return self.Read(name, where, options);
             });
@@ -206,7 +209,7 @@ nb::class_<Reader> BindReader(nb::module_& module, const char* class_name, const
           "read_slice",
           [](const Reader& self, const std::string& name, std::int64_t begin, std::int64_t end,
              PlaceArg place, int dim, std::optional<DTypeArg> dtype) {
-            Having(self, name);
+            CheckName(self, name);
             return Reading({}, [&, where = ToPlace(place), options = Options(dtype, {})] {
               return self.ReadSlice(name, {begin, end, dim}, where, options);
             });
@@ -260,7 +263,8 @@ void BindCheckpointReader(nb::module_& module) {
           "blocks",
           [](const Reader& self,
              const std::string& name) -> std::optional<std::pair<std::string, ShapeTuple>> {
-            const std::optional<Blocks> blocks = Having(self, name).blocks(name);
+            CheckName(self, name);
+            const std::optional<Blocks> blocks = self.blocks(name);
             if (!blocks) return std::nullopt;
             return std::pair(blocks->type, ToTuple(blocks->dims));
           },
@@ -274,7 +278,7 @@ void BindCheckpointReader(nb::module_& module) {
       .def(
           "map",
           [](const Reader& self, const std::string& name) {
-            Having(self, name);
+            CheckName(self, name);
             return Reading({}, [&] { return self.Map(name); });
           },
           "name"_a,

@@ -86,7 +86,9 @@ def prepare(rows: list[Row]) -> None:
     if not MODEL.with_suffix(".bin").exists() and any(row.name == "load/bin" for row in rows):
         convert = "import sys, torch, safetensors.torch as s; "
         convert += "torch.save(s.load_file(sys.argv[1], backend='pread'), sys.argv[2])"
-        subprocess.run([sys.executable, "-c", convert, MODEL, MODEL.with_suffix(".bin")], check=True)
+        subprocess.run(
+            [sys.executable, "-c", convert, MODEL, MODEL.with_suffix(".bin")], check=True
+        )
     if any(row.name.startswith("python/") for row in rows):
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
         options = ["--force-reinstall", "--no-deps", "--no-build-isolation"]

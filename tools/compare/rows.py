@@ -147,10 +147,14 @@ class Rows:
             for variant in variants(
                 f"fastsafetensors, {it} threads",
                 {"": huge, ", buffered": huge | {"FASTSAFETENSORS_ODIRECT": "0"}},
-                *load, "fastsafetensors", it,
+                *load,
+                "fastsafetensors",
+                it,
             )
         ]
-        runai = {f", {it} threads": huge | {"RUNAI_STREAMER_CONCURRENCY": str(it)} for it in (2, 16)}
+        runai = {
+            f", {it} threads": huge | {"RUNAI_STREAMER_CONCURRENCY": str(it)} for it in (2, 16)
+        }
         return [
             Rival(variants("safetensors and a clone", LARGE, *load, "mmap")),
             Rival((side("safetensors, pread", *load, "pread", settings=huge),)),

@@ -23,7 +23,9 @@ const StoredTensor& Checkpoint::Find(std::string_view name) const {
     const CheckpointFile* absent = FirstAbsent(*this);
     Fail(kNotFound, "There is no tensor ", Quote(name), " among the ", names.size(), " in ",
          Quote(path), ". The reader's names() lists them.",
-         absent != nullptr ? StrCat(" The shard ", Quote(absent->path()), " is missing.") : "");
+         absent != nullptr ? StrCat(" It may be in a missing shard, the first of which is ",
+                                    Quote(absent->path()), ".")
+                           : "");
   }
   const StoredTensor& tensor = tensors[found - names.begin()];
   if (const CheckpointFile& file = files[tensor.file]; file.absent()) {

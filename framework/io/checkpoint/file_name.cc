@@ -9,6 +9,7 @@ namespace paddle_lite::io {
 namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
+constexpr std::string_view kSeparators = ".-_";
 
 // Takes out the last `part`, in any case, that a dot or the end follows. Says if there was one.
 bool RemovePart(std::string& name, std::string_view part) {
@@ -107,12 +108,15 @@ std::optional<std::string_view> StemWithout(std::string_view stem, std::string_v
     return std::nullopt;
   }
   const std::size_t end = stem.size() - variant.size() - 1;
-  if (stem[end] != '.' && stem[end] != '-') return std::nullopt;
+  if (kSeparators.find(stem[end]) == kNone) return std::nullopt;
+  const std::string before = ToLower(stem.substr(0, end));
+  const std::string last_word = before.substr(before.find_last_of(kSeparators) + 1);
+  if (last_word == "non" || last_word == "no") return std::nullopt;  // "non_ema" is not "ema".
   return stem.substr(0, end);
 }
 
 bool NamesVariant(std::string_view name, std::string_view variant) {
-  for (std::size_t end = 0; end != kNone; end = name.find_first_of(".-", end + 1)) {
+  for (std::size_t end = 0; end != kNone; end = name.find_first_of(kSeparators, end + 1)) {
     if (StemWithout(name.substr(0, end), variant)) return true;
   }
   return false;

@@ -34,7 +34,7 @@ std::optional<std::string> WithNumbers(std::string_view name, FileSplit numbers)
 // "x" for "x.fp16". Nothing for "x", nor for "llama-3.1": a variant's name starts with a letter.
 std::optional<std::string_view> PlainStem(std::string_view stem);
 
-// "x" for "x.fp16" or "x-fp16" and the variant "fp16", in any case. Else nothing.
+// "x" for "x.fp16", "x-fp16" or "x_fp16" and the variant "fp16", in any case. Else nothing.
 std::optional<std::string_view> StemWithout(std::string_view stem, std::string_view variant);
 // Whether a whole file's name has such a part.
 bool NamesVariant(std::string_view name, std::string_view variant);

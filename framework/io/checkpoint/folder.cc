@@ -95,20 +95,37 @@ std::vector<CheckpointCandidate> CandidatesAmong(const FileNames& files, Extensi
   return candidates;
 }
 
-// Those of the first extensions that have any. With a variant, only its files count, and their
-// stems lose its name.
+// With a variant, only its files count, and their stems lose its name.
+std::vector<CheckpointCandidate> CandidatesOfVariant(const FileNames& files, Extensions extensions,
+                                                     std::string_view variant) {
+  std::vector<CheckpointCandidate> all = CandidatesAmong(files, extensions);
+  if (variant.empty()) return all;
+  std::vector<CheckpointCandidate> named;
+  for (CheckpointCandidate& candidate : all) {
+    const std::optional<std::string_view> stem = StemWithout(candidate.name.stem, variant);
+    if (!stem) continue;
+    candidate.name.stem.resize(stem->size());
+    named.push_back(std::move(candidate));
+  }
+  return named;
+}
+
+// Those of the first extensions that have any. But variants that nobody asked for, and indexes that
+// were downloaded without their shards, give way to a model of the usual name.
 std::vector<CheckpointCandidate> PreferredCandidates(const FileNames& files, const Format& format,
                                                      std::string_view variant = {}) {
+  const auto has_plain_weights = [](const CheckpointCandidate& one) {
+    return one.name.kind != FileName::kIndex && !PlainStem(one.name.stem);
+  };
+  const auto has_usual_weights = [&](const CheckpointCandidate& one) {
+    return has_plain_weights(one) && HasUsualStem(one.name);
+  };
   std::vector<CheckpointCandidate> preferred;
   for (const Extensions extensions : format.extensions) {
-    for (CheckpointCandidate& candidate : CandidatesAmong(files, extensions)) {
-      const std::optional<std::string_view> stem =
-          variant.empty() ? candidate.name.stem : StemWithout(candidate.name.stem, variant);
-      if (!stem) continue;
-      candidate.name.stem.resize(stem->size());
-      preferred.push_back(std::move(candidate));
-    }
-    if (!preferred.empty()) break;
+    std::vector<CheckpointCandidate> next = CandidatesOfVariant(files, extensions, variant);
+    if (preferred.empty() || std::ranges::any_of(next, has_usual_weights))
+      preferred = std::move(next);
+    if (std::ranges::any_of(preferred, has_plain_weights)) break;
   }
   return preferred;
 }
@@ -175,9 +192,10 @@ std::string PatternsOf(const Format& format) {
          ".");
   }
   if (!models.empty()) {
-    Fail(ErrorCode::kNotFound, start, "no ", format.name, " file, only other formats (",
-         QuoteAll(models), "). Download the model's safetensors files, or give one file's path to ",
-         "LoadCheckpoint, which reads it or says how to convert it.");
+    Fail(ErrorCode::kNotFound, start, "no ", format.name,
+         " file, only other formats or a trainer's ", "state (", QuoteAll(models),
+         "). Give one file's path to LoadCheckpoint, which reads it ",
+         "or says how to convert it, or download the model's safetensors files.");
   }
   Fail(ErrorCode::kNotFound, start, "no ", PatternsOf(format), " file and no *",
        format.usual_extension(), ".index.json.",

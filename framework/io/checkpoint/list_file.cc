@@ -45,8 +45,8 @@ void CheckExtents(const std::vector<ListedTensor>& tensors, std::size_t file_byt
       Fail(kInvalidArgument, "the file is truncated: it ends before tensor ", Quote(tensor.name),
            " does. Download or copy it again.");
     }
-    // To read any view of encoded bytes, all of them are decoded.
-    const std::size_t work = tensor.encoded ? std::max(size, tensor.bytes) : tensor.bytes;
+    // What lies between the elements of encoded bytes is decoded too.
+    const std::size_t work = std::max(tensor.bytes, tensor.encoded ? SpannedBytes(tensor) : 0);
     if (work > room) {
       Fail(kOutOfRange, "with ", Quote(tensor.name), ", its tensors unpack to more than ",
            kMaxExpansion, " times its size plus ", FormatBytes(kFreeExpansionBytes),

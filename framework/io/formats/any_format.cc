@@ -54,7 +54,8 @@ FileListing ListAny(const InputFile& file) {
 }
 
 constexpr std::string_view kPreferred[] = {".safetensors"};
-constexpr std::string_view kModels[] = {".bin", ".pt", ".pth", ".ckpt", ".pdparams", ".gguf"};
+constexpr std::string_view kModels[] = {".bin",  ".pt",       ".pth", ".pth.tar",
+                                        ".ckpt", ".pdparams", ".gguf"};
 // These often lie beside a model, as its statistics or its optimizer's state.
 constexpr std::string_view kLastResort[] = {".npz", ".npy", ".pdopt"};
 constexpr Extensions kExtensions[] = {kPreferred, kModels, kLastResort};

@@ -14,8 +14,8 @@ namespace {
 
 using enum EncodedRun::Encoding;
 
-constexpr std::size_t kInputBytes = 256 * kKiB;
-// Only a view that overlaps itself goes back, and each time costs all the bytes before it.
+constexpr std::size_t kInputBytes = 64 * kKiB;
+// Only a view that overlaps itself goes back so often, and each time may cost all of it.
 constexpr int kMostRestarts = 16;
 
 [[noreturn]] void FailAsDamaged(std::string_view what) {
@@ -32,7 +32,13 @@ class Decoder::RunDecoder {
       throw std::bad_alloc();
     }
   }
-  RunDecoder(const RunDecoder&) = delete;
+  RunDecoder(const RunDecoder& other)
+      : run_(other.run_), input_(other.input_), position_(other.position_), crc_(other.crc_) {
+    if (run_.encoding == kDeflate &&
+        inflateCopy(&stream_, const_cast<z_stream*>(&other.stream_)) != Z_OK) {
+      throw std::bad_alloc();
+    }
+  }
   RunDecoder& operator=(const RunDecoder&) = delete;
   ~RunDecoder() {
     if (run_.encoding == kDeflate) inflateEnd(&stream_);
@@ -134,37 +140,46 @@ Decoder::Decoder(const InputFile& file, const EncodedBytes& bytes)
 
 Decoder::~Decoder() = default;
 
-void Decoder::Read(std::size_t offset, void* buffer, std::size_t bytes) {
-  if (run_ && offset < run_begin_ + run_->position()) {
+std::size_t Decoder::Position::offset() const { return run_begin + (run ? run->position() : 0); }
+
+Decoder::Position Decoder::Position::Copy() const {
+  return {index, run_begin, run ? std::make_unique<RunDecoder>(*run) : nullptr};
+}
+
+void Decoder::MoveTo(std::size_t offset) {
+  if (offset < now_.offset()) {
     if (++restarts_ > kMostRestarts) {
       Fail(ErrorCode::kUnimplemented,
            "a compressed tensor overlaps itself. Load it in PyTorch and save it again.");
     }
-    run_ = nullptr;
-    index_ = 0;
-    run_begin_ = 0;
+    now_ = offset >= mark_.offset() ? mark_.Copy() : Position();
   }
-  for (auto* to = static_cast<unsigned char*>(buffer); bytes > 0;) {
-    const EncodedRun& run = bytes_.runs[index_];
-    if (offset >= run_begin_ + run.bytes) {
-      Finish();
-      run_ = nullptr;
-      run_begin_ += run.bytes;
-      ++index_;
-      continue;
-    }
-    if (!run_) run_ = std::make_unique<RunDecoder>(file_, run);
-    const std::size_t part = std::min(bytes, run_begin_ + run.bytes - offset);
-    run_->SkipTo(offset - run_begin_);
-    run_->Read(to, part);
-    to += part;
-    offset += part;
-    bytes -= part;
+  while (offset >= now_.run_begin + bytes_.runs[now_.index].bytes) {
+    Finish();
+    now_ = {now_.index + 1, now_.run_begin + bytes_.runs[now_.index].bytes, nullptr};
+  }
+  if (!now_.run) now_.run = std::make_unique<RunDecoder>(file_, bytes_.runs[now_.index]);
+  now_.run->SkipTo(offset - now_.run_begin);
+}
+
+void Decoder::Read(std::size_t offset, void* buffer, std::size_t bytes) {
+  for (std::size_t done = 0; done < bytes;) {
+    MoveTo(offset + done);
+    const std::size_t run_end = now_.run_begin + bytes_.runs[now_.index].bytes;
+    const std::size_t part = std::min(bytes - done, run_end - now_.offset());
+    now_.run->Read(static_cast<unsigned char*>(buffer) + done, part);
+    done += part;
   }
 }
 
+void Decoder::Mark(std::size_t offset) {
+  restarts_ = 0;
+  MoveTo(offset);
+  mark_ = now_.Copy();
+}
+
 void Decoder::Finish() {
-  if (run_) run_->Finish();
+  if (now_.run) now_.run->Finish();
 }
 
 }  // namespace paddle_lite::io

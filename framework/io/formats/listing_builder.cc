@@ -23,7 +23,8 @@ void ListingBuilder::AddTensor(ListedTensor tensor) {
 
 void ListingBuilder::AddMetadata(std::string_view key, std::string_view value) {
   if (listing_.metadata.size() == kMaxTensors) {
-    Fail(kOutOfRange, "there are more than ", kMaxTensors, " metadata entries.");
+    Fail(kOutOfRange, "there are more than ", kMaxTensors, " metadata entries, among them ",
+         Quote(key), ". Save those numbers as a tensor.");
   }
   Count(key.size() + value.size());
   if (!listing_.metadata.emplace(ToValidUtf8(key), ToValidUtf8(value)).second) {
@@ -47,6 +48,11 @@ void ListingBuilder::CheckRoomFor(std::size_t bytes) const {
 void ListingBuilder::Count(std::size_t bytes) {
   CheckRoomFor(bytes);
   listing_.header_bytes += bytes;
+}
+
+void ListingBuilder::CountPath() {
+  if (++paths_ <= kMaxPicklePaths) return;
+  Fail(kOutOfRange, "it has more than ", kMaxPicklePaths, " paths to its pickled values.");
 }
 
 void CheckName(std::string_view name) {

@@ -11,6 +11,8 @@ namespace paddle_lite::io {
 
 // All the names and metadata of one file, as text.
 inline constexpr std::size_t kMaxListedTextBytes = 200'000'000;
+// To the values of a file's pickles. A container that is shared counts once for each path to it.
+inline constexpr std::size_t kMaxPicklePaths = 10'000'000;
 
 // Collects a FileListing within the limits, for a format that does not bound it by itself.
 class ListingBuilder {
@@ -23,6 +25,7 @@ class ListingBuilder {
   void CheckRoomFor(std::size_t bytes) const;
   // The same, and it is taken from the limit.
   void Count(std::size_t bytes);
+  void CountPath();
 
   FileListing Finish() && { return std::move(listing_); }
   // For nested containers, where two paths may not give one name even to a tensor and a number.
@@ -30,6 +33,7 @@ class ListingBuilder {
 
  private:
   FileListing listing_;
+  std::size_t paths_ = 0;
 };
 
 // Each throws a clause about the tensor called `name`.

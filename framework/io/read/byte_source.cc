@@ -18,8 +18,12 @@ void ByteSource::Read(std::size_t offset, std::span<iovec> buffers) {
   }
 }
 
+void ByteSource::Mark(std::size_t offset) {
+  CompleteClause(file_, [&] { decoder_->Mark(offset); });
+}
+
 void ByteSource::Finish() {
-  if (decoder_) CompleteClause(file_, [&] { decoder_->Finish(); });
+  CompleteClause(file_, [&] { decoder_->Finish(); });
 }
 
 }  // namespace paddle_lite::io

@@ -24,7 +24,8 @@ class ByteSource {
   // As InputFile's.
   void Read(std::size_t offset, std::byte* buffer, std::size_t bytes);
   void Read(std::size_t offset, std::span<iovec> buffers);
-  // Call it last.
+  // As Decoder's, for encoded bytes.
+  void Mark(std::size_t offset);
   void Finish();
 
  private:

@@ -7,6 +7,7 @@
 #include <deque>
 #include <optional>
 #include <thread>
+#include <tuple>
 
 #include "framework/io/read/sink.h"
 #include "framework/tensor/internal.h"
@@ -53,7 +54,7 @@ struct OpenFile {
 };
 
 // What a thread takes at once: pieces of plain ranges that follow each other in one file, and so
-// share a system call, or one tile of a box, or all the tiles of encoded bytes.
+// share a system call, or one tile of a box, or all the views of the same encoded bytes.
 struct ReadBatch {
   const OpenFile* file = nullptr;
   // The part of the file that it reads from end to end. It is empty if there is no such part.
@@ -64,7 +65,8 @@ struct ReadBatch {
 
   const Tiling* tiling = nullptr;
   std::int64_t tile = 0;
-  const EncodedBytes* encoded = nullptr;
+
+  std::span<const FileRange> views = {};
 };
 
 // See Note [Direct reads]. Ranks that load one file do better to share the page cache.
@@ -110,7 +112,9 @@ class BatchReader {
     OpenFile& open = open_.emplace_back(OpenFile{checkpoint_.files[file].Open()});
     const std::size_t first_batch = batches_.size();
     for (; !ranges.empty() && ranges.front().file == file; ranges = ranges.subspan(1)) {
-      if (ranges.front().box) {
+      if (ranges.front().encoded != nullptr) {
+        AddView(open, ranges.front());
+      } else if (ranges.front().box) {
         CutIntoTiles(open, ranges.front());
       } else {
         CutIntoPieces(open, ranges.front());
@@ -130,7 +134,7 @@ class BatchReader {
       const std::size_t into_page = Address(destination) % std::min(batch_bytes, kHugePage);
       const std::size_t bytes = std::min(range.bytes - at, batch_bytes - into_page);
       const ReadBatch* last = batches_.empty() ? nullptr : &batches_.back();
-      if (last == nullptr || last->file != &file || last->tiling != nullptr ||
+      if (last == nullptr || last->file != &file || last->pieces.empty() ||
           last->offset + last->bytes != range.offset + at || last->bytes + bytes > batch_bytes ||
           last->pieces.size() == IOV_MAX) {
         batches_.push_back({&file, range.offset + at});
@@ -141,12 +145,22 @@ class BatchReader {
     }
   }
 
-  void CutIntoTiles(const OpenFile& file, const FileRange& range) {
-    const Tiling& tiling =
-        tilings_.emplace_back(*range.box, sink_.batch_bytes() / SizeOf(range.box->to));
-    if (range.encoded != nullptr) {
-      return batches_.push_back({.file = &file, .tiling = &tiling, .encoded = range.encoded});
+  Tiling TilingOf(const Box& box) const {
+    return {box, static_cast<std::int64_t>(sink_.batch_bytes() / SizeOf(box.to))};
+  }
+
+  void AddView(const OpenFile& file, const FileRange& range) {
+    ReadBatch* last = batches_.empty() ? nullptr : &batches_.back();
+    if (last != nullptr && last->file == &file && !last->views.empty() &&
+        *last->views.front().encoded == *range.encoded) {
+      last->views = {last->views.data(), &range + 1};
+    } else {
+      batches_.push_back({.file = &file, .views = {&range, 1}});
     }
+  }
+
+  void CutIntoTiles(const OpenFile& file, const FileRange& range) {
+    const Tiling& tiling = tilings_.emplace_back(TilingOf(*range.box));
     for (std::int64_t i = 0; i < tiling.size(); ++i) {
       const Box tile = tiling[i];
       const bool is_read_in_order = tiling.first_spanned_dim() == 0 && !tile.transposes();
@@ -193,14 +207,7 @@ class BatchReader {
 
   void Serve(ReadBatch& batch, std::size_t thread, std::optional<DirectBuffer>& buffer) {
     const InputFile& file = *batch.file->file;
-    if (batch.encoded != nullptr) {
-      ByteSource source(file, *batch.encoded);
-      for (std::int64_t i = 0; i < batch.tiling->size(); ++i) {
-        if (failed_) return;
-        ServeTile((*batch.tiling)[i], thread, source);
-      }
-      return source.Finish();
-    }
+    if (!batch.views.empty()) return ServeViews(file, batch.views, thread);
     const bool is_direct = batch.file->direct.is_open() && batch.bytes > 0;
     if (is_direct && !buffer) buffer.emplace();
     if (is_direct) buffer->Aim(batch.file->direct, batch.offset + batch.bytes);
@@ -208,6 +215,21 @@ class BatchReader {
     if (batch.tiling != nullptr) return ServeTile((*batch.tiling)[batch.tile], thread, source);
     sink_.ReadPieces(thread, source, batch.offset, batch.pieces);
     Report(batch.bytes);
+  }
+
+  // One pass of a decoder serves them all, but for where they overlap.
+  void ServeViews(const InputFile& file, std::span<const FileRange> views, std::size_t thread) {
+    ByteSource source(file, *views.front().encoded);
+    for (std::size_t view = 0; view < views.size(); ++view) {
+      const Box& box = *views[view].box;
+      if (views.size() > 1) source.Mark(box.offset);
+      const Tiling tiling = TilingOf(box);
+      for (std::int64_t i = 0; i < tiling.size(); ++i) {
+        if (failed_) return;
+        ServeTile(tiling[i], thread, source);
+      }
+    }
+    source.Finish();
   }
 
   void ServeTile(const Box& tile, std::size_t thread, ByteSource& source) {
@@ -235,6 +257,12 @@ class BatchReader {
   std::atomic<std::size_t> next_ = 0;
 };
 
+// Views of the same encoded bytes come together, in the order of those bytes.
+auto PositionOf(const FileRange& range) {
+  return std::tuple(range.file, range.offset, range.encoded ? range.encoded->file.get() : nullptr,
+                    range.box ? range.box->offset : 0);
+}
+
 bool HasKernelWork(const FileRange& range) {
   return range.box && (SizeOf(range.box->from) < SizeOf(range.box->to) ||
                        !IsContiguous(range.box->dims, range.box->strides));
@@ -247,8 +275,7 @@ void ReadRanges(const Checkpoint& checkpoint, std::vector<FileRange> ranges, con
   std::size_t total = 0;
   for (const FileRange& range : ranges) total += range.bytes;
   if (total == 0) return;
-  std::ranges::sort(ranges, {},
-                    [](const FileRange& range) { return std::pair(range.file, range.offset); });
+  std::ranges::sort(ranges, {}, PositionOf);
   const std::size_t threads =
       std::min<std::size_t>(DivideUp(total, kLeastPerThread), ThreadCount());
   if (IsHostStream(stream)) {

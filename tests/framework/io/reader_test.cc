@@ -141,6 +141,11 @@ TEST(AnyFolder, PrefersSafetensorsAndTheUsualNames) {
   EXPECT_EQ(picks({"pytorch_model.bin", "openvino_model.bin", "a.npy"}), "pytorch_model.bin");
   EXPECT_EQ(picks({"adapter_model.bin", "training_args.bin"}), "adapter_model.bin");
   EXPECT_EQ(picks({"net.pdparams", "net.pdopt"}), "net.pdparams");
+  EXPECT_EQ(picks({"model.safetensors.index.json", "pytorch_model.bin"}), "pytorch_model.bin");
+  EXPECT_EQ(picks({"model.fp16.safetensors", "pytorch_model.bin"}), "pytorch_model.bin");
+  EXPECT_EQ(picks({"model.fp16.safetensors", "stats.pt"}), "model.fp16.safetensors");
+  EXPECT_EQ(picks({"sd_ema.ckpt", "sd-non-ema.ckpt"}, "ema"), "sd_ema.ckpt");
+  EXPECT_EQ(picks({"model_best.pth.tar"}), "model_best.pth.tar");
   EXPECT_EQ(picks({"net.pdopt"}), "net.pdopt");
   EXPECT_EQ(picks({"a.pt", "a.gguf"}), "several checkpoints ");
   EXPECT_EQ(picks({"tf_model.h5", "optimizer.pt"}), "no checkpoint file, ");

@@ -39,7 +39,9 @@ def assert_holds(path, model):
     loaded = reader.read_all("cpu")
     assert loaded.keys() == model.keys()
     for name, array in model.items():
-        little = array.byteswap().view(array.dtype.newbyteorder()) if not array.dtype.isnative else array
+        little = (
+            array.byteswap().view(array.dtype.newbyteorder()) if not array.dtype.isnative else array
+        )
         for ours in map(np.asarray, (loaded[name], reader.map(name))):
             assert (ours.dtype, ours.shape) == (little.dtype, little.shape)
             assert ours.tobytes() == little.tobytes()
@@ -93,6 +95,23 @@ def test_strings_and_objects_beside_arrays(path, save):
     metadata = pl.CheckpointReader(path).metadata
     assert json.loads(metadata.pop("labels")) == labels.tolist()
     assert metadata == {"name": "résnet", "config.lr": "0.5", "config.steps": "-3"}
+
+
+def test_a_member_is_an_array_by_its_content(path):
+    np.savez(path, **{"": np.ones(1)})
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("bare", archive.read(".npy"))
+        archive.writestr("README", "Not an array.")
+    assert_holds(path, {"": np.ones(1), "bare": np.load(path)["bare"]})
+
+
+def test_all_pickles_share_the_limit_on_paths(path):
+    shared = [None]
+    for _ in range(21):
+        shared = [shared, shared]
+    np.savez(path, a={"x": shared}, b={"x": shared})
+    with pytest.raises(IndexError, match="10000000 paths"):
+        pl.load(path, "cpu")
 
 
 def test_a_dict_in_a_npy_file(tmp_path):

@@ -163,6 +163,42 @@ def test_a_training_checkpoint(path):
     assert reader.metadata["optimizer.param_groups.0.betas.1"] == "0.999"
 
 
+class Mirrored(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        self.__dict__.update(items)
+
+
+def test_what_frameworks_keep_beside_the_weights(path):
+    state = {"callbacks": {Settings: {"best": torch.ones(1)}}, "output": Mirrored(x=torch.ones(1))}
+    state |= {"losses": [0.5, "x", np.str_("y"), 1] * 300_000, "steps": collections.Counter([7])}
+    torch.save(state, path)
+    reader = pl.CheckpointReader(path)
+    assert reader.names == [f"callbacks.{__name__}.Settings.best", "output.x"]
+    assert json.loads(reader.metadata["losses"]) == state["losses"]
+    assert reader.metadata["steps.7"] == "1"
+    state["output"].hidden = torch.ones(1)
+    torch.save(state["output"], path)
+    with pytest.raises(NotImplementedError, match="Mirrored"):
+        pl.load(path, "cpu")
+
+
+def test_a_compressed_storage_is_unpacked_once_for_all_its_views(path):
+    def bytes_read():
+        with open("/proc/self/io") as counters:
+            return int(counters.readline().split()[1])
+
+    flat = torch.randn(300, 1000)
+    views = {str(i): flat[i : i + 1 + i % 3] for i in range(300)} | {"column": flat[:, 5]}
+    torch.save(views, path)
+    rezip(path)
+    reader, before = pl.CheckpointReader(path), bytes_read()
+    loaded = reader.read_all("cpu")
+    assert bytes_read() - before < 6 * path.stat().st_size
+    for name, view in views.items():
+        assert_same_bits(loaded[name], view)
+
+
 def test_a_model_refreshes_its_own_weights(path):
     def make():
         model = torch.nn.Sequential(torch.nn.Embedding(5, 3), torch.nn.Linear(3, 5))

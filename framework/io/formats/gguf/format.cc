@@ -144,8 +144,9 @@ class GgufParser {
     ListedTensor tensor = {std::string(ReadString())};
     const auto rank = in_.Read<std::uint32_t>();
     CheckRank(tensor.name, rank);
-    std::vector<std::int64_t> dims(rank);  // The file has the innermost first.
-    for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) *dim = in_.Read<std::int64_t>();
+    std::vector<std::int64_t> dims(rank);
+    for (std::int64_t& dim : dims) dim = in_.Read<std::int64_t>();
+    std::ranges::reverse(dims);  // The file has the innermost first.
     tensor.dims = dims;
     const auto code = in_.Read<std::uint32_t>();
     const auto* type = std::ranges::find(kGgufTypes, code, &GgufType::code);

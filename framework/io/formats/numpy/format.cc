@@ -21,14 +21,14 @@ class ArrayLister {
  public:
   explicit ArrayLister(const InputFile& file) : file_(file) {}
 
-  // `name` is empty for a lone array.
-  void Add(const ZipMember& member, const std::string& name) {
-    ListedTensor array = {name.empty() ? "tensor" : name};
+  // A lone array has no name.
+  void Add(const ZipMember& member, const std::optional<std::string>& name) {
+    ListedTensor array = {name.value_or("tensor")};
     const std::size_t start = NpyDataStart(member.ReadStart(file_, kNpyPrefixBytes), array.name);
     if (start > member.data.bytes) FailAsTruncated();
     listing_.Count(start);
     const NpyHeader header = ParseNpyHeader(member.ReadStart(file_, start), array.name);
-    if (header.type.holds_objects()) return AddObjects(member, start, name);
+    if (header.type.holds_objects()) return AddObjects(member, start, name.value_or(""));
 
     array.dims = header.dims;
     header.type.Describe(array, header.column_major);
@@ -53,8 +53,7 @@ class ArrayLister {
   // The array is a pickle.
   void AddObjects(const ZipMember& member, std::size_t start, const std::string& name) {
     if (member.compressed()) listing_.Count(std::min(member.data.bytes, kMaxUnpackedBytes));
-    // Or many small pickles could each take as long as the largest.
-    listing_.Count(WalkPickle(ParseMember(file_, member, start), {}, name, listing_));
+    WalkPickle(ParseMember(file_, member, start), {}, name, listing_);
   }
 
   const InputFile& file_;
@@ -66,7 +65,7 @@ class ArrayLister {
 FileListing ListNpy(const InputFile& file) {
   const std::size_t size = file.version().size;
   ArrayLister lister(file);
-  lister.Add({.data = {.stored_bytes = size, .bytes = size}}, "");
+  lister.Add({.data = {.stored_bytes = size, .bytes = size}}, std::nullopt);
   FileListing listing = std::move(lister).Finish();
   if (listing.tensors.empty()) {
     Fail(kInvalidArgument, "it is a NumPy array of strings or of pickled objects, and holds no ",
@@ -84,6 +83,8 @@ FileListing ListNpz(const InputFile& file, const std::vector<ZipMember>& members
   for (const ZipMember& member : members) {
     if (IsArray(member)) {
       lister.Add(member, member.name.substr(0, member.name.size() - kEnding.size()));
+    } else if (member.ReadStart(file, kNpyMagic.size()) == kNpyMagic) {
+      lister.Add(member, member.name);
     } else if (HasModelExtension(ToLower(member.name))) {
       Fail(kInvalidArgument, "it is a zip archive with ", Quote(member.name),
            " beside NumPy's arrays. Unpack it first.");

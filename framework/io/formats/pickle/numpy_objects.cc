@@ -95,6 +95,11 @@ std::optional<std::string> NumpyScalarText(const Pickle& pickle, const PickleVal
   return type.TextOf(ReadRun(pickle, *run));
 }
 
+bool IsNumpyString(const PickleValue& value) {
+  return IsCallOf(value, "multiarray.scalar") && !value.arguments().items.empty() &&
+         TypeOf(*value.arguments().items[0]).holds_text();
+}
+
 PickledArray::PickledArray(const Pickle& pickle, const PickleValue& object, std::string name)
     : pickle_(pickle), tensor_{std::move(name)} {
   const std::optional<ArrayParts> parts = PartsOf(object);

@@ -16,6 +16,7 @@ bool IsNumpyArrayOfNumbers(const PickleValue& value);
 
 // Nothing unless `object` is a real number or a string of NumPy's.
 std::optional<std::string> NumpyScalarText(const Pickle& pickle, const PickleValue& object);
+bool IsNumpyString(const PickleValue& value);
 
 class PickledArray {
  public:

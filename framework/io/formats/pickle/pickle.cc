@@ -54,9 +54,9 @@ std::string DecimalOf(std::string bytes) {
   std::string digits;
   do {
     unsigned rest = 0;
-    for (auto byte = bytes.rbegin(); byte != bytes.rend(); ++byte) {
-      rest = rest << 8 | static_cast<unsigned char>(*byte);
-      *byte = static_cast<char>(rest / 10);
+    for (std::size_t i = bytes.size(); i-- > 0;) {
+      rest = rest << 8 | static_cast<unsigned char>(bytes[i]);
+      bytes[i] = static_cast<char>(rest / 10);
       rest %= 10;
     }
     digits += static_cast<char>('0' + rest);
@@ -157,6 +157,10 @@ class Pickle::Parser {
       case Opcode::kBinPersId:       return PushContainer(kPersistentId, PopItems(1));
     }
     // clang-format on
+    if (std::string_view("FPSVgp").find(static_cast<char>(opcode)) != std::string_view::npos) {
+      Fail(kUnimplemented,
+           "it is damaged, or its pickle is of protocol 0. Save it with 2 or later.");
+    }
     Refuse(StrCat("has the unknown opcode ", static_cast<int>(opcode)));
   }
 

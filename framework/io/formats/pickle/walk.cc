@@ -7,6 +7,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "framework/io/formats/json.h"
 #include "framework/io/formats/pickle/numpy_objects.h"
 #include "platform/internal.h"
 
@@ -15,6 +16,9 @@ namespace {
 
 using enum ErrorCode;
 using enum PickleValue::Kind;
+
+// A longer list of numbers, such as a history of losses, is one entry of the metadata.
+constexpr std::size_t kLongestSpelledOutList = 10'000;
 
 bool IsBuiltin(std::string_view called, std::string_view name) {
   const auto is_in = [&](std::string_view module) {
@@ -59,7 +63,7 @@ class Walker {
       : pickle_(pickle), storages_(storages), listing_(listing), name_(std::move(name)) {}
 
   void Visit(const PickleValue& value) {
-    CountPath();
+    listing_.CountPath();
     if (const std::optional<std::string> text = PlainText(value)) return AddMetadata(*text);
     if (value.kind == kNone || value.kind == kBytes || value.kind == kGlobal) return;
     if (std::ranges::count(enclosing_, &value) > 0) {
@@ -81,18 +85,11 @@ class Walker {
     enclosing_.pop_back();
   }
 
-  std::size_t paths() const { return paths_; }
-
  private:
   using Items = std::span<PickleValue* const>;
 
   bool at_top() const { return is_file_ && keys_ == 0; }
   std::string TensorName() const { return at_top() ? "tensor" : name_; }
-
-  void CountPath() {
-    if (++paths_ <= kMaxPicklePaths) return;
-    Fail(kOutOfRange, "its pickle has more than ", kMaxPicklePaths, " paths to its values.");
-  }
 
   // Of a number or a string.
   std::optional<std::string> PlainText(const PickleValue& value) {
@@ -103,6 +100,26 @@ class Walker {
     if (!value.is_string() && value.kind != kLongInt) return std::nullopt;
     listing_.CheckRoomFor(value.size);
     return pickle_.TextOf(value);
+  }
+
+  std::optional<std::string> KeyText(const PickleValue& key) {
+    if (key.kind == kNone) return "None";
+    if (key.kind == kGlobal) return std::string(key.short_text());  // Lightning's callbacks.
+    return PlainText(key);
+  }
+
+  // Nothing unless all are numbers or strings.
+  std::optional<std::string> JsonOf(Items items) {
+    std::string json;
+    for (const PickleValue* item : items) {
+      listing_.CountPath();
+      const std::optional<std::string> text = PlainText(*item);
+      if (!text) return std::nullopt;
+      const bool is_text = item->is_string() || IsNumpyString(*item);
+      json += StrCat(json.empty() ? "[" : ",", is_text ? ToLossyJsonString(*text) : *text);
+      listing_.Count(text->size());
+    }
+    return json + "]";
   }
 
   void AddMetadata(std::string_view text) {
@@ -120,6 +137,9 @@ class Walker {
   }
 
   void VisitElements(Items items) {
+    if (items.size() > kLongestSpelledOutList) {
+      if (const std::optional<std::string> json = JsonOf(items)) return AddMetadata(*json);
+    }
     for (std::size_t i = 0; i < items.size(); ++i) VisitUnder(StrCat(i), *items[i]);
   }
 
@@ -127,12 +147,12 @@ class Walker {
     for (std::size_t i = 0; i < items.size(); i += 2) {
       const PickleValue& key = *items[i];
       const PickleValue& value = *items[i + 1];
-      if (const std::optional<std::string> text = key.kind == kNone ? "None" : PlainText(key)) {
+      if (const std::optional<std::string> text = KeyText(key)) {
         listing_.Count(text->size());  // It may lead to nothing that is listed.
         VisitUnder(*text, value);
         continue;
       }
-      CountPath();
+      listing_.CountPath();
       if (HoldsTensor(key) || HoldsTensor(value)) {
         Fail(kUnimplemented, "a dict at ", Quote(name_), " has tensors in or under a key that ",
              "is neither a string nor a number. Save it with string keys.");
@@ -154,7 +174,16 @@ class Walker {
       if (object.called().ends_with("_with_state")) PassOver(*arguments.back(), object);
       return PassOver(object.state(), object);
     }
-    // Any class that is filled as a dict or a list counts as one.
+    if (object.called() == "collections.Counter" && arguments.size() == 1) {
+      Visit(*arguments[0]);
+      return PassOver(object.state(), object);
+    }
+    VisitOtherObject(object);
+  }
+
+  // Any class that is filled as a dict or a list counts as one.
+  void VisitOtherObject(const PickleValue& object) {
+    const Items arguments = object.arguments().items;
     const bool is_ordered_dict = object.called() == "collections.OrderedDict";
     if (!is_ordered_dict && object.dict_items().kind == kNone &&
         object.list_items().kind == kNone) {
@@ -164,6 +193,10 @@ class Walker {
     }
     VisitPairs(object.dict_items().items);
     VisitElements(object.list_items().items);
+    // Many such classes have each value as an attribute too, which then hides nothing.
+    const Items pairs = object.dict_items().items;
+    for (std::size_t i = 1; !is_ordered_dict && i < pairs.size(); i += 2)
+      searched_.insert(pairs[i]);
     // Python 2 gives an OrderedDict a list of pairs.
     if (is_ordered_dict && arguments.size() == 1 && arguments[0]->is_sequence()) {
       for (const PickleValue* pair : arguments[0]->items) {
@@ -192,14 +225,14 @@ class Walker {
 
   // Leaves out `value`, which is `owner` or a part of it.
   void PassOver(const PickleValue& value, const PickleValue& owner) {
-    CountPath();
+    listing_.CountPath();
     if (!HoldsTensor(value)) return;
     Fail(kUnimplemented, at_top() ? "it" : Quote(name_), " is ", Describe(owner),
          ", which hides tensors that only its own code could name. In Python, load it and save ",
          "plain, dense tensors in a dict, such as a model's state_dict().");
   }
 
-  // A true result ends the walk, so whatever an earlier search has seen holds none.
+  // A true result ends the walk, so whatever an earlier search has seen hides none.
   bool HoldsTensor(const PickleValue& start) {
     std::vector<const PickleValue*> pending = {&start};
     while (!pending.empty()) {
@@ -220,16 +253,13 @@ class Walker {
   std::size_t keys_ = 0;  // That the walk has added to the name.
   std::vector<const PickleValue*> enclosing_;
   std::unordered_set<const PickleValue*> searched_;
-  std::size_t paths_ = 0;
 };
 
 }  // namespace
 
-std::size_t WalkPickle(const Pickle& pickle, const TorchStorages& storages, const std::string& name,
-                       ListingBuilder& listing) {
-  Walker walker(pickle, storages, name, listing);
-  walker.Visit(pickle.root());
-  return walker.paths();
+void WalkPickle(const Pickle& pickle, const TorchStorages& storages, const std::string& name,
+                ListingBuilder& listing) {
+  Walker(pickle, storages, name, listing).Visit(pickle.root());
 }
 
 // It writes tuple((name, array)) or eval("data", {"data": array}).

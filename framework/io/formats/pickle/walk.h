@@ -11,13 +11,11 @@
 namespace paddle_lite::io {
 
 inline constexpr std::size_t kMaxPickleDepth = 100;
-// A container that is shared counts once for each path to it.
-inline constexpr std::size_t kMaxPicklePaths = 10'000'000;
 
 // Adds what the pickle holds under `name`, which is empty for a whole file. It passes over an
-// unknown object, unless that would lose a tensor. Returns how many paths it took.
-std::size_t WalkPickle(const Pickle& pickle, const TorchStorages& storages, const std::string& name,
-                       ListingBuilder& listing);
+// unknown object, unless that would lose a tensor.
+void WalkPickle(const Pickle& pickle, const TorchStorages& storages, const std::string& name,
+                ListingBuilder& listing);
 
 // The array in what paddle.save writes for a tensor outside a state dict, or else null.
 const PickleValue* UnwrapPaddleTensor(const PickleValue& value);

@@ -147,7 +147,10 @@ class HeaderParser {
       for (const DType dtype : kAllDTypes) {
         if (!NameInHeader(dtype).empty()) why += StrCat(" ", NameInHeader(dtype));
       }
-      Refuse(entry(), why + " F6_E2M3 F6_E3M2.", kUnimplemented);
+      for (const PackedType& type : kPackedTypes) {
+        if (!type.dtype) why += StrCat(" ", type.name);
+      }
+      Refuse(entry(), why + ".", kUnimplemented);
     }
     entry().dtype = *found;
   }
