@@ -21,6 +21,7 @@ NB_MODULE(_core, module) {
   python::BindTensor(module);
   python::BindFactories(module);
   python::BindCheckpoints(module);
+  python::BindReaders(module);
   python::BindGroups(module);
   python::BindTraining(module);
 }
