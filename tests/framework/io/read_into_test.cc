@@ -105,20 +105,24 @@ TEST_P(ReadInto, TransposesInTiles) {
             std::vector<float>(expected.begin(), expected.end()));
 }
 
-TEST_P(ReadInto, NeedsNoRoomInAnyPool) {
-  const NumberedView view = {0, {30, 20}, {20, 1}};
-  const Tensor whole = Zeros({20, 40}, kFloat64, place_);
-  const Tensor into = whole.Slice(5, 35, 1).Transpose(0, 1);
+TEST_P(ReadInto, NeedsNoRoomInThePlacesPool) {
+  const NumberedView view = {0, {30, 20, 1}, {20, 1, 1}};
   const CheckpointReader reader = Open(view);
-  const std::size_t limit = memory::GetStats(place_).limit;
-  memory::SetLimit(place_, memory::GetStats(place_).reserved);
-  const Tensor rest = Empty(
-      {static_cast<std::int64_t>(memory::GetStats(place_).reserved - memory::Used(place_)) / 2},
-      kUInt8, place_);
-  reader.ReadInto({{"tensor", into}});
-  memory::SetLimit(place_, limit);
-  const std::vector<Real> expected = view.Box({0, 0}, view.dims);
-  EXPECT_EQ(ToVector<double>(into), std::vector<double>(expected.begin(), expected.end()));
+  const Tensor whole = Zeros({20, 40, 2}, kFloat64, place_);
+  const Tensor rows = Zeros({30, 25, 1}, kFloat64, place_).Slice(0, 20, 1);
+  const Tensor scattered = whole.Slice(5, 35, 1).Slice(1, 2, 2).Transpose(0, 1);
+  const memory::Stats stats = memory::GetStats(place_);
+  memory::SetLimit(place_, stats.reserved);
+  std::vector<Tensor> rest;
+  while (memory::Used(place_) + 32 * kKiB < stats.reserved) {
+    rest.push_back(Empty({16 * kKiB}, kUInt8, place_));
+  }
+  reader.ReadInto({{"tensor", rows}, {"tensor", scattered}});
+  memory::SetLimit(place_, stats.limit);
+  const std::vector<Real> expected = view.Box({0, 0, 0}, view.dims);
+  for (const Tensor& into : {rows, scattered}) {
+    EXPECT_EQ(ToVector<double>(into), std::vector<double>(expected.begin(), expected.end()));
+  }
 }
 
 TEST_P(ReadInto, ManyRequestsOnSeveralPlaces) {
