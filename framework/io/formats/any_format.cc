@@ -9,6 +9,7 @@
 #include "framework/io/formats/paddle.h"
 #include "framework/io/formats/pytorch/format.h"
 #include "framework/io/formats/safetensors/format.h"
+#include "framework/io/formats/safetensors/header.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::io {
@@ -48,8 +49,10 @@ FileListing ListAny(const InputFile& file) {
     return ListPickles(file);
   }
   RefuseOtherFormats(start, file.version().path);
-  Fail(kInvalidArgument, "it is not a safetensors file, which starts with a header's length and a ",
-       "JSON object, nor one of PyTorch, Paddle, GGUF or NumPy. It starts with ",
+  Fail(kInvalidArgument,
+       "it is not a safetensors file, which starts with a header's length, at most ",
+       kMaxHeaderBytes,
+       ", and a JSON object, nor one of PyTorch, Paddle, GGUF or NumPy. It starts with ",
        Quote(start.substr(0, 32)), ".");
 }
 

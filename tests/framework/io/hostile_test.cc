@@ -98,7 +98,8 @@ TEST_F(Hostile, OtherFormatsAreNamed) {
   EXPECT_TRUE(Refuses(kInvalidArgument, {"pdiparams", "paddle.jit.load"},
                       std::string(16, '\0') + LittleEndian(6, 4) + "\x08\x05"));
   EXPECT_TRUE(Refuses(kInvalidArgument, {"tar"}, std::string(257, 'x') + "ustar"));
-  EXPECT_TRUE(Refuses(kInvalidArgument, {"nor one of PyTorch"}, "plain words, and more"));
+  EXPECT_TRUE(Refuses(kInvalidArgument, {"at most 100000000", "nor one of PyTorch"},
+                      "plain words, and more"));
 }
 
 }  // namespace
