@@ -32,7 +32,8 @@ def test_it_needs_no_library_that_the_wheel_lacks():
     [extension] = PACKAGE.glob("_core*.so")
     dynamic = subprocess.check_output(["readelf", "-d", extension], text=True)
     assert re.findall(r"\((R\w*PATH)\).*\[(.*)\]", dynamic) == [("RUNPATH", "$ORIGIN/lib")]
-    system = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so|ld-linux")
+    # The manylinux standard counts zlib as part of the system.
+    system = re.compile(r"lib(c|m|z|dl|rt|pthread|gcc_s|stdc\+\+)\.so|ld-linux")
     needed = {name for name in re.findall(r"NEEDED.*\[(.*)\]", dynamic) if not system.match(name)}
     assert needed == {file.name for file in PACKAGE.glob("lib/*.so*")}
 
