@@ -41,12 +41,13 @@ void CheckExtents(const std::vector<ListedTensor>& tensors, std::size_t file_byt
            ", but has ", tensor.bytes, " bytes.");
     }
     const std::size_t size = tensor.encoded ? tensor.encoded->size() : file_bytes;
-    if (tensor.offset > size || SpannedBytes(tensor) > size - tensor.offset) {
+    const std::size_t spanned = SpannedBytes(tensor);
+    if (tensor.offset > size || spanned > size - tensor.offset) {
       Fail(kInvalidArgument, "the file is truncated: it ends before tensor ", Quote(tensor.name),
            " does. Download or copy it again.");
     }
     // What lies between the elements of encoded bytes is decoded too.
-    const std::size_t work = std::max(tensor.bytes, tensor.encoded ? SpannedBytes(tensor) : 0);
+    const std::size_t work = std::max(tensor.bytes, tensor.encoded ? spanned : 0);
     if (work > room) {
       Fail(kOutOfRange, "with ", Quote(tensor.name), ", its tensors unpack to more than ",
            kMaxExpansion, " times its size plus ", FormatBytes(kFreeExpansionBytes),

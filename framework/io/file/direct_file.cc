@@ -45,9 +45,9 @@ DirectBuffer::~DirectBuffer() {
   if (pages_.ptr != nullptr) ReleasePages(pages_);
 }
 
-void DirectBuffer::Aim(const Descriptor& direct, std::size_t end) {
+void DirectBuffer::StartRange(const Descriptor& direct, std::size_t end) {
   descriptor_ = direct.get();
-  aimed_end_ = RoundUp(end, kSector);
+  range_end_ = RoundUp(end, kSector);
   held_begin_ = held_end_ = 0;
 }
 
@@ -64,10 +64,10 @@ std::size_t DirectBuffer::Read(std::size_t offset, std::byte* to, std::size_t by
 }
 
 bool DirectBuffer::Fetch(std::size_t offset) {
-  if (pages_.ptr == nullptr || offset >= aimed_end_) return false;
+  if (pages_.ptr == nullptr || offset >= range_end_) return false;
   held_begin_ = RoundDown(offset, kSector);
   const ssize_t got =
-      pread(descriptor_, pages_.ptr, std::min(kBufferBytes, aimed_end_ - held_begin_),
+      pread(descriptor_, pages_.ptr, std::min(kBufferBytes, range_end_ - held_begin_),
             static_cast<off_t>(held_begin_));
   held_end_ = held_begin_ + std::max<ssize_t>(got, 0);
   return offset < held_end_;

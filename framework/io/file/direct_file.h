@@ -7,7 +7,6 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 
 #include "framework/io/file/input_file.h"
 
@@ -28,7 +27,7 @@ class DirectBuffer {
   ~DirectBuffer();
 
   // Forgets what it holds. It will fetch from `direct`, and no further than `end`.
-  void Aim(const Descriptor& direct, std::size_t end);
+  void StartRange(const Descriptor& direct, std::size_t end);
   // Returns how many it could read. Whatever stopped it, a plain read of the rest will explain.
   std::size_t Read(std::size_t offset, std::byte* to, std::size_t bytes);
 
@@ -37,7 +36,7 @@ class DirectBuffer {
 
   Region pages_;
   int descriptor_ = -1;
-  std::size_t aimed_end_ = 0;
+  std::size_t range_end_ = 0;
   std::size_t held_begin_ = 0;
   std::size_t held_end_ = 0;
 };

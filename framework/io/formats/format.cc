@@ -1,8 +1,20 @@
 #include "framework/io/formats/format.h"
 
+#include <utility>
+
 #include "framework/tensor/internal.h"
 
 namespace paddle_lite::io {
+
+void LocateIn(const EncodedRun& run, std::size_t offset, ListedTensor& tensor,
+              std::shared_ptr<const InputFile> copy) {
+  if (run.encoding == EncodedRun::Encoding::kPlain && copy == nullptr) {
+    tensor.offset = run.offset + offset;
+  } else {
+    tensor.offset = offset;
+    tensor.encoded = std::make_shared<EncodedBytes>(EncodedBytes{{run}, std::move(copy)});
+  }
+}
 
 Shape StridesOf(const ListedTensor& tensor) {
   return tensor.strides.empty() ? ContiguousStrides(tensor.dims) : Shape(tensor.strides);

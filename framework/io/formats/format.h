@@ -56,6 +56,10 @@ struct ListedTensor {
   std::size_t storage = 0;
 };
 
+// Says that `tensor` starts `offset` bytes into `run`, which lies in `copy` if that is not null.
+void LocateIn(const EncodedRun& run, std::size_t offset, ListedTensor& tensor,
+              std::shared_ptr<const InputFile> copy = nullptr);
+
 Shape StridesOf(const ListedTensor& tensor);
 // From the first element to the end of the last. Throws if that overflows.
 std::size_t SpannedBytes(const ListedTensor& tensor);

@@ -5,7 +5,6 @@
 #include <memory>
 #include <numeric>
 #include <utility>
-#include <vector>
 
 #include "framework/kernels/internal.h"
 #include "framework/ops/internal.h"
@@ -75,27 +74,14 @@ bool Box::transposes() const {
 }
 
 Box Simplify(const Box& box) {
-  std::vector<int> order;
-  for (int dim = 0; dim < box.dims.size(); ++dim) {
-    if (box.dims[dim] > 1) order.push_back(dim);
-  }
-  std::ranges::stable_sort(order, std::greater(), [&](int dim) { return box.stored_strides[dim]; });
+  // A plan follows the strides of its destination, so the stored side stands as that.
+  const kernels::CopyPlan plan =
+      kernels::PlanCopy(AsSpan(box.dims), {nullptr, box.from, AsSpan(box.stored_strides)},
+                        {nullptr, box.to, AsSpan(box.strides)});
   Box simple = box;
-  simple.dims = simple.stored_strides = simple.strides = {};
-  for (const int dim : order) {
-    const bool merges = !simple.dims.empty() &&
-                        simple.stored_strides[-1] == box.dims[dim] * box.stored_strides[dim] &&
-                        simple.strides[-1] == box.dims[dim] * box.strides[dim];
-    if (!merges) {
-      simple.dims.push_back(1);
-      simple.stored_strides.push_back(0);
-      simple.strides.push_back(0);
-    }
-    simple.dims[-1] *= box.dims[dim];
-    simple.stored_strides[-1] = box.stored_strides[dim];
-    simple.strides[-1] = box.strides[dim];
-  }
-  if (order.empty()) simple.dims = simple.stored_strides = simple.strides = {1};
+  simple.dims = Shape(std::span(plan.dims).first(plan.rank));
+  simple.stored_strides = Shape(std::span(plan.dst_strides).first(plan.rank));
+  simple.strides = Shape(std::span(plan.src_strides).first(plan.rank));
   return simple;
 }
 
@@ -147,8 +133,8 @@ void ReadBox(ByteSource& source, const Box& box) {
   const Tiling tiling(box, static_cast<std::int64_t>(kWindow) / Width(box.from));
   const auto window =
       std::make_unique_for_overwrite<std::byte[]>(tiling.packed_size() * Width(box.from));
-  std::pair<std::size_t, std::size_t>
-      held;  // By the window. The tiles of a broadcast are all the same.
+  // The offset and size of what the window holds. The tiles of a broadcast all have the same.
+  std::pair<std::size_t, std::size_t> held;
   for (std::int64_t i = 0; i < tiling.size(); ++i) {
     const Box tile = tiling[i];
     const std::pair span(tile.offset, tile.spanned_bytes());

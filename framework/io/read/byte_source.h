@@ -15,7 +15,7 @@ namespace paddle_lite::io {
 // Where one thread gets stored bytes: from the page cache, past it, or from a decoder.
 class ByteSource {
  public:
-  // `direct`, if not null, is aimed at the file.
+  // `direct`, if not null, has been started on the file.
   ByteSource(const InputFile& file, DirectBuffer* direct) : file_(file), direct_(direct) {}
   ByteSource(const InputFile& file, const EncodedBytes& encoded) : file_(file) {
     decoder_.emplace(file, encoded);

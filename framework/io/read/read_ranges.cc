@@ -74,14 +74,16 @@ bool ShouldReadDirectly(const InputFile& file, std::span<const ReadBatch> batche
   std::size_t total = 0;
   for (const ReadBatch& batch : batches) total += batch.bytes;
   if (total < kLeastDirectBytes || ThisMachine().local_ranks > 1) return false;
+  // In the middle of each of kProbes equal parts of the batches, laid end to end.
+  const auto position_of = [&](std::size_t probe) { return total / kProbes * (2 * probe + 1) / 2; };
   std::size_t probes = 0;
   std::size_t cold = 0;
-  for (std::size_t end = 0; const ReadBatch& batch : batches) {
-    end += batch.bytes;
-    // In the middle of each of kProbes equal parts.
-    for (std::size_t at = 0; (at = total / kProbes * (2 * probes + 1) / 2) < end; ++probes) {
-      cold += ProbeIsCold(file, batch.offset + batch.bytes - (end - at)) ? 1 : 0;
+  std::size_t begin = 0;
+  for (const ReadBatch& batch : batches) {
+    for (; position_of(probes) < begin + batch.bytes; ++probes) {
+      if (ProbeIsCold(file, batch.offset + position_of(probes) - begin)) ++cold;
     }
+    begin += batch.bytes;
   }
   return 2 * cold > probes;
 }
@@ -210,7 +212,7 @@ class BatchReader {
     if (!batch.views.empty()) return ServeViews(file, batch.views, thread);
     const bool is_direct = batch.file->direct.is_open() && batch.bytes > 0;
     if (is_direct && !buffer) buffer.emplace();
-    if (is_direct) buffer->Aim(batch.file->direct, batch.offset + batch.bytes);
+    if (is_direct) buffer->StartRange(batch.file->direct, batch.offset + batch.bytes);
     ByteSource source(file, is_direct ? &*buffer : nullptr);
     if (batch.tiling != nullptr) return ServeTile((*batch.tiling)[batch.tile], thread, source);
     sink_.ReadPieces(thread, source, batch.offset, batch.pieces);
@@ -220,8 +222,8 @@ class BatchReader {
   // One pass of a decoder serves them all, but for where they overlap.
   void ServeViews(const InputFile& file, std::span<const FileRange> views, std::size_t thread) {
     ByteSource source(file, *views.front().encoded);
-    for (std::size_t view = 0; view < views.size(); ++view) {
-      const Box& box = *views[view].box;
+    for (const FileRange& view : views) {
+      const Box& box = *view.box;
       if (views.size() > 1) source.Mark(box.offset);
       const Tiling tiling = TilingOf(box);
       for (std::int64_t i = 0; i < tiling.size(); ++i) {

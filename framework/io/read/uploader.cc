@@ -62,7 +62,7 @@ class Uploader final : public Sink {
         staging_(TryStaging(threads, slot_bytes, stream)),
         pageable_(staging_ ? 0 : slot_bytes),
         turns_(staging_ ? staging_->slots() / 2 : 1, 0) {
-    if (has_kernel_work) landing_ = TryDeviceBuffer(most_threads() * batch_bytes(), stream);
+    if (has_kernel_work) device_buffer_ = TryDeviceBuffer(most_threads() * batch_bytes(), stream);
   }
 
   std::size_t most_threads() const override { return turns_.size(); }
@@ -91,17 +91,17 @@ class Uploader final : public Sink {
     Box packed = tile;
     packed.destination = slot.memory;
     packed.strides = PackedLikeDestination(tile);
-    if (landing_ && SizeOf(tile.from) < SizeOf(tile.to)) packed.to = tile.from;
+    if (device_buffer_ && SizeOf(tile.from) < SizeOf(tile.to)) packed.to = tile.from;
     ReadBox(source, Simplify(packed));
 
     kernels::CopyPlan plan =
         kernels::PlanCopy(AsSpan(tile.dims), {tile.destination, tile.to, AsSpan(tile.strides)},
                           {slot.memory, packed.to, AsSpan(packed.strides)});
-    if (!landing_ || (plan.dense() && packed.to == tile.to)) {
+    if (!device_buffer_ || (plan.dense() && packed.to == tile.to)) {
       SendRuns(slot, plan);
       return Release(slot);
     }
-    std::byte* const own = static_cast<std::byte*>(landing_->ptr()) + thread * batch_bytes();
+    std::byte* const own = static_cast<std::byte*>(device_buffer_->ptr()) + thread * batch_bytes();
     Send(slot, own, slot.memory, tile.numel() * SizeOf(packed.to));
     Release(slot);
     plan.src = own + (static_cast<const std::byte*>(plan.src) - slot.memory);
@@ -156,7 +156,8 @@ class Uploader final : public Sink {
   std::optional<memory::StagingBuffer> staging_;
   std::vector<std::byte> pageable_;  // If the pinned pool has no room.
   std::vector<std::size_t> turns_;
-  std::optional<memory::Allocation> landing_;  // Where each thread's tile waits for its kernel.
+  std::optional<memory::Allocation>
+      device_buffer_;  // Where each thread's tile waits for its kernel.
 };
 
 }  // namespace

@@ -43,7 +43,7 @@ class ArrayLister {
       const auto read = [&] { return member.ReadStart(file_, start + bytes).substr(start); };
       return header.type.AddText(array, read, listing_);
     }
-    member.Locate(array, start);
+    LocateIn(member.data, start, array);
     listing_.AddTensor(std::move(array));
   }
 

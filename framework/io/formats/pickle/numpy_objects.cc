@@ -130,11 +130,7 @@ void PickledArray::AddTo(ListingBuilder& listing) const {
     return type_.AddText(
         tensor, [&] { return ReadRun(pickle_, *run); }, listing);
   }
-  if (run->encoding == EncodedRun::Encoding::kPlain && pickle_.copy() == nullptr) {
-    tensor.offset = run->offset;
-  } else {
-    tensor.encoded = std::make_shared<EncodedBytes>(EncodedBytes{{*run}, pickle_.copy()});
-  }
+  LocateIn(*run, 0, tensor, pickle_.copy());
   listing.AddTensor(std::move(tensor));
 }
 

@@ -69,13 +69,8 @@ void Locate(ListedTensor& tensor, std::size_t first, const EncodedRun& storage) 
   if (first > storage.bytes / width || SpannedBytes(tensor) > storage.bytes - first * width) {
     Refuse(tensor, StrCat("reaches past its storage of ", storage.bytes, " bytes."));
   }
-  tensor.offset = first * width;
+  LocateIn(storage, first * width, tensor);
   tensor.storage = storage.offset;  // No two storages with bytes have the same, and none has 0.
-  if (storage.encoding == EncodedRun::Encoding::kPlain) {
-    tensor.offset += storage.offset;
-  } else {
-    tensor.encoded = std::make_shared<EncodedBytes>(EncodedBytes{{storage}});
-  }
 }
 
 }  // namespace

@@ -52,8 +52,7 @@ void Pack(ListedTensor& entry, const PackedType& type) {
   }
 }
 
-// The dtype and the shape as a header has them.
-std::pair<std::string_view, Shape> Unpack(const ListedTensor& entry) {
+std::pair<std::string_view, Shape> DTypeAndShapeInHeader(const ListedTensor& entry) {
   if (entry.blocks) return {entry.blocks->type, entry.blocks->dims};
   if (NameInHeader(entry.dtype).empty()) {
     Refuse(entry,
@@ -161,10 +160,8 @@ class HeaderParser {
     }
     if (starts) {
       if (std::exchange(fields_.has_shape, true)) Refuse(entry(), "has two shapes.");
-    } else if (entry().dims.size() == Shape::kMaxRank) {
-      Refuse(entry(), StrCat("has a rank above the limit of ", Shape::kMaxRank, "."),
-             kUnimplemented);
     } else {
+      CheckRank(entry().name, entry().dims.size() + 1);
       entry().dims.push_back(value.count);
     }
   }
@@ -257,7 +254,7 @@ std::string RenderHeader(const FileListing& header) {
   }
   for (const ListedTensor& entry : header.tensors) {
     if (entry.name == kMetadataKey) Refuse(entry, "has a name that the format reserves.");
-    const auto [dtype, dims] = Unpack(entry);
+    const auto [dtype, dims] = DTypeAndShapeInHeader(entry);
     json += StrCat(comma(), ToJsonString(entry.name), R"(:{"dtype":")", dtype, R"(","shape":[)");
     for (const std::int64_t dim : dims) json += StrCat(comma(), dim);
     json += StrCat(R"(],"data_offsets":[)", entry.offset, ",", entry.offset + entry.bytes, "]}");

@@ -34,11 +34,6 @@ void CheckExtents(const InputFile& file, std::vector<ZipMember>& members) {
 
 }  // namespace
 
-void ZipMember::Locate(ListedTensor& tensor, std::size_t offset) const {
-  tensor.offset = compressed() ? offset : data.offset + offset;
-  if (compressed()) tensor.encoded = std::make_shared<EncodedBytes>(EncodedBytes{{data}});
-}
-
 std::string ZipMember::ReadStart(const InputFile& file, std::size_t bytes) const {
   std::string start(std::min(bytes, data.bytes), '\0');
   Decoder(file, {{data}}).Read(0, start.data(), start.size());

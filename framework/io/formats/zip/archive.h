@@ -21,8 +21,6 @@ struct ZipMember {
   EncodedRun data = {};  // Plain or deflated.
 
   bool compressed() const { return data.encoding != EncodedRun::Encoding::kPlain; }
-  // Says that `tensor` starts `offset` bytes into the member.
-  void Locate(ListedTensor& tensor, std::size_t offset) const;
   // The first `bytes`, or all if it has fewer.
   std::string ReadStart(const InputFile& file, std::size_t bytes) const;
 };
