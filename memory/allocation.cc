@@ -157,6 +157,24 @@ Allocation AllocForAnyStream(const Arena& arena, std::size_t bytes) {
   return AllocationAccess::Adopt(block, bytes, arena.place());
 }
 
+void ShrinkArena(const Arena& arena, std::size_t bytes) {
+  PoolOf(arena.place()).ShrinkArena(ArenaAccess::Of(arena), bytes);
+}
+
+std::optional<Allocation> AllocWithin(const Arena& arena, std::size_t bytes, std::size_t most_held,
+                                      const Stream& stream, AllocEffort effort) {
+  const auto allocate = [&](Request request) -> std::optional<Allocation> {
+    request.bytes = bytes;
+    request.arena = &ArenaAccess::Of(arena);
+    Allocation allocation = FromPool(arena.place(), request, StreamFor(arena.place(), &stream));
+    if (allocation.ptr() == nullptr && bytes > 0) return std::nullopt;
+    return allocation;
+  };
+  if (auto reused = allocate({.effort = AllocEffort::kTry, .may_grow = false})) return reused;
+  ShrinkArena(arena, most_held - std::min(most_held, bytes));
+  return allocate({.effort = effort});
+}
+
 Allocation AllocFrom(Place place, std::size_t bytes,
                      const std::shared_ptr<SystemAllocator>& source) {
   Request request = {.bytes = bytes, .direct = &source};

@@ -8,6 +8,7 @@
 #include "../framework/io/safetensors.h"
 #include "../framework/offload/offloader.h"
 #include "../framework/offload/prefetcher.h"
+#include "../framework/offload/weight_cache.h"
 #include "../framework/ops/matmul.h"
 #include "../framework/tensor/factories.h"
 #include "../framework/tensor/scalar.h"

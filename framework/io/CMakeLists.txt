@@ -21,4 +21,4 @@ paddle_lite_sources(formats/safetensors/format.cc formats/safetensors/header.cc)
 paddle_lite_sources(formats/zip/archive.cc formats/zip/directory.cc)
 paddle_lite_sources(
   read/box.cc read/byte_source.cc read/destination.cc read/file_range.cc read/map.cc
-  read/read_into.cc read/read_ranges.cc read/read_tensors.cc read/uploader.cc)
+  read/piece_reader.cc read/read_into.cc read/read_ranges.cc read/read_tensors.cc read/uploader.cc)

@@ -6,4 +6,5 @@
 #include "framework/io/formats/any_format.h"
 #include "framework/io/formats/safetensors/format.h"
 #include "framework/io/formats/safetensors/header.h"
+#include "framework/io/read/piece_reader.h"
 #include "framework/io/read/read_tensors.h"

@@ -84,6 +84,8 @@ class PADDLE_LITE_API CheckpointReader {
   Tensor Map(std::string_view name) const;
 
  private:
+  friend struct CheckpointReaderAccess;
+
   std::shared_ptr<const io::Checkpoint> checkpoint_;
 };
 

@@ -9,6 +9,7 @@
 #include "memory/allocation.h"
 #include "memory/pool/arena_choice.h"
 #include "memory/pool/block.h"
+#include "memory/pool/request.h"
 #include "memory/pool/sleep_gate.h"
 #include "memory/pool/thread_cache.h"
 #include "memory/system/system_allocator.h"
@@ -50,6 +51,15 @@ Allocation AllocAt(Place place, std::size_t bytes, const Stream* stream, const B
 
 // A block of `arena` that no stream still touches, as cudaMalloc gives.
 Allocation AllocForAnyStream(const Arena& arena, std::size_t bytes);
+
+// Gives the system the arena's idle memory until it holds at most `bytes`, as far as its live
+// blocks allow. It may wait for the streams of freed blocks. The arena never sleeps.
+void ShrinkArena(const Arena& arena, std::size_t bytes);
+
+// AllocUndeclared in such an arena. If that has to grow, it first shrinks so as to end up within
+// `most_held`. Only with kTry can the result be empty.
+std::optional<Allocation> AllocWithin(const Arena& arena, std::size_t bytes, std::size_t most_held,
+                                      const Stream& stream, AllocEffort effort);
 
 // A block of its own from `source`.
 Allocation AllocFrom(Place place, std::size_t bytes,

@@ -52,6 +52,14 @@ std::size_t PoolArena::ReleaseIdle(std::size_t bytes, IdleRule rule) {
   return before - budget_.reserved();
 }
 
+bool PoolArena::ShrinkTo(std::size_t bytes) {
+  // Breaking up huge pages comes last.
+  for (const IdleRule rule : {IdleRule{.unit = kHugePage}, IdleRule{}}) {
+    if (mappings_.bytes() > bytes) ReleaseIdle(mappings_.bytes() - bytes, rule);
+  }
+  return mappings_.bytes() <= bytes;
+}
+
 void PoolArena::PutBackOrRemove(Block* block, bool range_too) noexcept {
   const Region region = block->region();
   std::unique_lock lock(budget_.lock);

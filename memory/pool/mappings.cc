@@ -129,6 +129,7 @@ bool Mappings::MapOne(Region region, Kind kind) {
   auto entry = table_.extract(table_.emplace(region.ptr, Mapping{region.size, kind}).first);
   if (!sources_.pages()->Map(region)) return false;
   table_.insert(std::move(entry));
+  bytes_ += region.size;
   budget_.NoteReserved(region, /*in_range=*/true);
   return true;
 }
@@ -139,6 +140,7 @@ std::byte* Mappings::AddChunk(std::size_t bytes) {
   if (start == nullptr) return nullptr;
   entry.key() = start;
   table_.insert(std::move(entry));
+  bytes_ += bytes;
   budget_.NoteReserved({start, bytes}, /*in_range=*/false);
   return start;
 }
@@ -153,6 +155,7 @@ bool Mappings::Return(Region part) noexcept {
   const auto entry = table_.find(part.ptr);
   const bool chunk = entry->second.kind == Kind::kChunk;
   if (!chunk && !sources_.pages()->Unmap(part)) return false;
+  bytes_ -= part.size;
   budget_.NoteReturned(part);
   if (chunk) sources_.chunks()->Free(part);
   table_.erase(entry);

@@ -23,6 +23,7 @@ class Mappings {
  public:
   Mappings(Budget& budget, Sources& sources) : budget_(budget), sources_(sources) {}
 
+  std::size_t bytes() const { return bytes_; }
   // The parts of `region` that have no memory, in order.
   std::vector<Region> Gaps(Region region) const;
   bool Covers(Region region) const { return BytesFrom(region, /*unused_too=*/true) == region.size; }
@@ -74,6 +75,7 @@ class Mappings {
   Budget& budget_;
   Sources& sources_;
   Table table_;
+  std::size_t bytes_ = 0;
 };
 
 }  // namespace paddle_lite::memory

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -97,6 +98,8 @@ class Pool {
   // Throws kUnimplemented unless the pool maps pages. `what` starts the message.
   void RequirePages(std::string_view what);
   void RefuseAsleep(const std::byte* address);
+  // See memory::ShrinkArena.
+  void ShrinkArena(PoolArena& arena, std::size_t bytes);
   // The arena's gate must be changing for these.
   // Waits for its frees, and returns the runs of the blocks that are left.
   std::vector<Region> SettleArena(PoolArena& arena);
@@ -144,6 +147,8 @@ class Pool {
 
   // pool_sleep.cc. These need it.
   void RemoveClosedArenas();
+  // It lets go of the mutex while it waits.
+  void WaitForFrees(PoolArena& arena, std::unique_lock<std::mutex>& slow);
   // Its live blocks, if the observer wants to hear of them.
   std::vector<Region> WatchedBlocks(PoolArena& arena) noexcept;
 

@@ -93,6 +93,8 @@ class PoolArena {
   // Gives back idle memory until it has `bytes` or there is no more. Returns how much it did. For
   // SIZE_MAX the ranges that are left empty go too.
   std::size_t ReleaseIdle(std::size_t bytes, IdleRule rule);
+  // The same until it holds at most `bytes`. False if it still has more.
+  bool ShrinkTo(std::size_t bytes);
   // See Note [Unused memory].
   void MarkIdleAsUnused();
   bool IsEmpty();

@@ -60,6 +60,7 @@ Block* Pool::AllocateWithoutWaiting(Request& request) {
   if (Block* block = arena.TakeMapped(request, Search::kBestFit)) return block;
   Reclaim(/*except=*/request.stream);
   if (Block* block = arena.TakeMapped(request, Search::kBestFit)) return block;
+  if (!request.may_grow) return arena.TakeMapped(request, Search::kAnywhere);
   RemoveClosedArenas();
   if (Block* block = Grow(request, std::nullopt)) return block;
 

@@ -56,8 +56,7 @@ void Pool::RefuseAsleep(const std::byte* address) {
   }
 }
 
-std::vector<Region> Pool::SettleArena(PoolArena& arena) {
-  std::unique_lock slow(budget_.slow_mutex);
+void Pool::WaitForFrees(PoolArena& arena, std::unique_lock<std::mutex>& slow) {
   arena.Reclaim(direct_blocks_);
   std::vector<StreamPoint> points;
   if (!cuda::LostToFork()) arena.AppendOutstanding(points);
@@ -65,6 +64,20 @@ std::vector<Region> Pool::SettleArena(PoolArena& arena) {
   for (const StreamPoint& point : points) point.Wait();
   slow.lock();
   arena.Reclaim(direct_blocks_);
+}
+
+void Pool::ShrinkArena(PoolArena& arena, std::size_t bytes) {
+  if (!is_cpu_place(place()) && IsWaitingForRanks()) return;  // See Note [Frees and ranks].
+  std::unique_lock slow(budget_.slow_mutex);
+  arena.Reclaim(direct_blocks_);
+  if (arena.ShrinkTo(bytes)) return;
+  WaitForFrees(arena, slow);
+  arena.ShrinkTo(bytes);
+}
+
+std::vector<Region> Pool::SettleArena(PoolArena& arena) {
+  std::unique_lock slow(budget_.slow_mutex);
+  WaitForFrees(arena, slow);
   return arena.LiveRuns();
 }
 

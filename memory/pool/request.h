@@ -24,6 +24,7 @@ struct Request {
   std::size_t bytes = 0;             // As asked, and not 0.
   const Timeline* stream = nullptr;  // Null for a block that no stream may still touch.
   AllocEffort effort = AllocEffort::kInsist;
+  bool may_grow = true;  // Otherwise only memory that the arena has serves, and `effort` is kTry.
   PoolArena* arena = nullptr;          // Null for the pool's own.
   const std::byte* address = nullptr;  // Where the block should be, if that is free.
   std::size_t site_age = 0;            // The arena's age when a block was last there.

@@ -13,6 +13,7 @@ void BindTensor(nanobind::module_& module);
 void BindFactories(nanobind::module_& module);
 void BindCheckpoints(nanobind::module_& module);
 void BindReaders(nanobind::module_& module);
+void BindWeights(nanobind::module_& module);
 void BindGroups(nanobind::module_& module);
 void BindTraining(nanobind::module_& module);
 

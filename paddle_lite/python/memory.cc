@@ -8,6 +8,7 @@
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/gil.h"
+#include "paddle_lite/python/stats.h"
 #include "platform/flags.h"
 
 namespace paddle_lite::python {
@@ -15,13 +16,7 @@ namespace {
 
 using memory::Stats;
 
-struct Field {
-  const char* name;
-  std::size_t Stats::*member;
-  const char* doc;
-};
-
-constexpr std::array<Field, 9> kFields = {{
+constexpr std::array<StatsField<Stats>, 9> kFields = {{
     {"allocated", &Stats::allocated, "Live blocks, at their rounded sizes."},
     {"reserved", &Stats::reserved, "All that the pool holds. Never above the limit."},
     {"peak_allocated", &Stats::peak_allocated, "Short by at most 64 MiB or limit / 256."},
@@ -61,15 +56,7 @@ void BindMemory(nb::module_& module) {
       "get_flag", [](const std::string& name) { return GetFlag(name); }, "name"_a,
       "The flag's value, as text.");
 
-  nb::class_<Stats> stats(module, "MemoryStats", "A snapshot of one pool. Sizes are in bytes.");
-  for (const Field& field : kFields) stats.def_ro(field.name, field.member, field.doc);
-  stats.def("__repr__", [](const Stats& self) {
-    std::string text;
-    for (const Field& field : kFields) {
-      text += StrCat(text.empty() ? "MemoryStats(" : ", ", field.name, "=", self.*field.member);
-    }
-    return text + ")";
-  });
+  BindStats(module, "MemoryStats", "A snapshot of one pool. Sizes are in bytes.", kFields);
   module.def(
       "memory_stats", [](PlaceArg place) { return memory::GetStats(ToPlace(place)); }, "place"_a,
       "The state of the place's pool. Other frameworks' tensors do not count.");

@@ -22,6 +22,7 @@ NB_MODULE(_core, module) {
   python::BindFactories(module);
   python::BindCheckpoints(module);
   python::BindReaders(module);
+  python::BindWeights(module);
   python::BindGroups(module);
   python::BindTraining(module);
 }

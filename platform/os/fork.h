@@ -24,4 +24,7 @@ void SetForkHooks(const ForkHooks* hooks);
 // The number of forks between the program's start and this process.
 int ForkDepth();
 
+// It rises by one as this process starts a fork, and by one as that ends.
+unsigned ForkSequence();
+
 }  // namespace paddle_lite

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <map>
+#include <tuple>
 
 #include "platform/internal.h"
 
@@ -42,6 +44,22 @@ void Checkpoint::CheckComplete() const {
     Fail(kNotFound, "Cannot load all of ", Quote(path), ": its shard ", Quote(absent->path()),
          " is missing. Download it, or read only the tensors of the other shards.");
   }
+}
+
+std::vector<std::size_t> Checkpoint::FirstOfEachTie() const {
+  const auto view_of = [](const StoredTensor& stored) {
+    const InputFile* copy = stored.encoded ? stored.encoded->file.get() : nullptr;
+    return std::tuple(stored.file, stored.storage, stored.offset, copy, stored.dtype,
+                      stored.quantised, stored.fix,
+                      std::vector(stored.dims.begin(), stored.dims.end()), stored.strides);
+  };
+  std::map<decltype(view_of(tensors.front())), std::size_t> first_with_view;
+  std::vector<std::size_t> firsts(tensors.size());
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const bool may_be_tied = tensors[i].storage != 0;
+    firsts[i] = may_be_tied ? first_with_view.try_emplace(view_of(tensors[i]), i).first->second : i;
+  }
+  return firsts;
 }
 
 }  // namespace paddle_lite::io

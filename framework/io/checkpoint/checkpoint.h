@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <deque>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,8 @@ struct Checkpoint {
   const StoredTensor& Find(std::string_view name) const;
   // Throws kNotFound if a shard is absent.
   void CheckComplete() const;
+  // For each tensor, the index of the first that the file ties it to, which may be its own.
+  std::vector<std::size_t> FirstOfEachTie() const;
 };
 
 struct OpenOptions : CheckpointOptions {
@@ -42,3 +45,13 @@ Checkpoint OpenCheckpoint(const std::string& path, const Format& format,
                           const OpenOptions& options = {});
 
 }  // namespace paddle_lite::io
+
+namespace paddle_lite {
+
+struct CheckpointReaderAccess {
+  static const std::shared_ptr<const io::Checkpoint>& Of(const CheckpointReader& reader) {
+    return reader.checkpoint_;
+  }
+};
+
+}  // namespace paddle_lite

@@ -17,7 +17,7 @@ std::shared_ptr<const FileMapping> CheckpointFile::Map() const {
   const std::shared_ptr<const InputFile> file = Open();
   const std::lock_guard lock(mutex_);
   std::shared_ptr<const FileMapping> mapping = mapping_.lock();
-  if (!mapping) mapping_ = mapping = std::make_shared<FileMapping>(*file);
+  if (!mapping) mapping_ = mapping = std::make_shared<FileMapping>(*file, 0, version_.size);
   return mapping;
 }
 

@@ -11,11 +11,11 @@
 namespace paddle_lite::io {
 namespace {
 
-// No common disk has larger sectors.
-constexpr std::size_t kSector = 4 * kKiB;
 // A disk takes a huge page as one piece, and small pages at half the speed. The sector makes up for
 // a start that is not aligned.
 constexpr std::size_t kBufferBytes = kHugePage + kSector;
+// For less, the two extra reads of the ends cost more than the copy.
+constexpr std::size_t kLeastInPlace = kMiB;
 
 }  // namespace
 
@@ -24,6 +24,13 @@ bool ProbeIsCold(const InputFile& file, std::size_t offset) {
   const iovec buffer = {&byte, 1};
   return preadv2(file.descriptor(), &buffer, 1, static_cast<off_t>(offset), RWF_NOWAIT) < 0 &&
          errno == EAGAIN;
+}
+
+void DropFromPageCache(const InputFile& file, std::size_t offset, std::size_t bytes) {
+  const std::size_t begin = RoundDown(offset, PageSize());
+  posix_fadvise(file.descriptor(), static_cast<off_t>(begin),
+                static_cast<off_t>(RoundUp(offset + bytes, PageSize()) - begin),
+                POSIX_FADV_DONTNEED);
 }
 
 Descriptor TryToOpenDirect(const InputFile& file) {
@@ -52,10 +59,31 @@ void DirectBuffer::StartRange(const Descriptor& direct, std::size_t end) {
 }
 
 std::size_t DirectBuffer::Read(std::size_t offset, std::byte* to, std::size_t bytes) {
+  if (bytes < kLeastInPlace || (Address(to) - offset) % kSector != 0) {
+    return ReadThroughBuffer(offset, to, bytes, range_end_);
+  }
+  const std::size_t head = RoundUp(offset, kSector) - offset;
+  std::size_t done = ReadThroughBuffer(offset, to, head, offset + head);
+  if (done < head) return done;
+  done += ReadInPlace(offset + done, to + done, RoundDown(bytes - done, kSector));
+  return done + ReadThroughBuffer(offset + done, to + done, bytes - done,
+                                  RoundUp(offset + bytes, kSector));
+}
+
+std::size_t DirectBuffer::ReadInPlace(std::size_t offset, std::byte* to, std::size_t bytes) const {
+  const unsigned before = ForkSequence();
+  const ssize_t got = pread(descriptor_, to, bytes, static_cast<off_t>(offset));
+  // Unlike the buffer, this memory does go to a child.
+  const bool met_a_fork = before % 2 != 0 || ForkSequence() != before;
+  return met_a_fork || got < 0 ? 0 : got;
+}
+
+std::size_t DirectBuffer::ReadThroughBuffer(std::size_t offset, std::byte* to, std::size_t bytes,
+                                            std::size_t fetch_end) {
   std::size_t done = 0;
   while (done < bytes) {
     const std::size_t at = offset + done;
-    if ((at < held_begin_ || at >= held_end_) && !Fetch(at)) break;
+    if ((at < held_begin_ || at >= held_end_) && !Fetch(at, fetch_end)) break;
     const std::size_t part = std::min(bytes - done, held_end_ - at);
     std::memcpy(to + done, pages_.ptr + (at - held_begin_), part);
     done += part;
@@ -63,12 +91,11 @@ std::size_t DirectBuffer::Read(std::size_t offset, std::byte* to, std::size_t by
   return done;
 }
 
-bool DirectBuffer::Fetch(std::size_t offset) {
-  if (pages_.ptr == nullptr || offset >= range_end_) return false;
+bool DirectBuffer::Fetch(std::size_t offset, std::size_t end) {
+  if (pages_.ptr == nullptr || offset >= end) return false;
   held_begin_ = RoundDown(offset, kSector);
-  const ssize_t got =
-      pread(descriptor_, pages_.ptr, std::min(kBufferBytes, range_end_ - held_begin_),
-            static_cast<off_t>(held_begin_));
+  const ssize_t got = pread(descriptor_, pages_.ptr, std::min(kBufferBytes, end - held_begin_),
+                            static_cast<off_t>(held_begin_));
   held_end_ = held_begin_ + std::max<ssize_t>(got, 0);
   return offset < held_end_;
 }

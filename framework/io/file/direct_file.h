@@ -12,13 +12,20 @@
 
 namespace paddle_lite::io {
 
+// No common disk has larger sectors.
+inline constexpr std::size_t kSector = 4 * kKiB;
+
 // Whether the page cache is known to lack the byte. It starts to fetch that page.
 bool ProbeIsCold(const InputFile& file, std::size_t offset);
+
+// Takes the pages that hold those bytes out of the page cache, unless somebody has mapped them.
+void DropFromPageCache(const InputFile& file, std::size_t offset, std::size_t bytes);
 
 // The same file for direct reads, if it is on a local disk whose file system takes them.
 Descriptor TryToOpenDirect(const InputFile& file);
 
-// One thread's buffer, since a direct read must be aligned in the file and in memory.
+// One thread's buffer, since a direct read must be aligned in the file and in memory. A long read
+// passes it by where the destination lies within a sector as its bytes do in the file.
 class DirectBuffer {
  public:
   DirectBuffer();
@@ -32,7 +39,12 @@ class DirectBuffer {
   std::size_t Read(std::size_t offset, std::byte* to, std::size_t bytes);
 
  private:
-  bool Fetch(std::size_t offset);
+  // No further than `end`.
+  bool Fetch(std::size_t offset, std::size_t end);
+  // Both return how many they could read.
+  std::size_t ReadThroughBuffer(std::size_t offset, std::byte* to, std::size_t bytes,
+                                std::size_t fetch_end);
+  std::size_t ReadInPlace(std::size_t offset, std::byte* to, std::size_t bytes) const;
 
   Region pages_;
   int descriptor_ = -1;

@@ -12,22 +12,22 @@ namespace {
 
 using enum ErrorCode;
 
-void CheckBox(const StoredTensor& stored, const ReadRequest& request) {
-  const Shape& dims = request.into.dims();
-  if (request.offsets.empty()) {
+void CheckBounds(const StoredTensor& stored, std::span<const std::int64_t> offsets,
+                 const Shape& dims) {
+  if (offsets.empty()) {
     if (dims == stored.dims) return;
     Fail(kInvalidArgument, "It has shape ", stored.dims, ", and the destination ", dims,
          ". To read a part of it, give offsets.");
   }
-  if (dims.size() != stored.dims.size() || std::ssize(request.offsets) != dims.size()) {
+  if (dims.size() != stored.dims.size() || std::ssize(offsets) != dims.size()) {
     Fail(kInvalidArgument, "It has shape ", stored.dims, ", so the destination's rank and the ",
          "number of offsets must be ", stored.dims.size(), ", not ", dims.size(), " and ",
-         request.offsets.size(), ".");
+         offsets.size(), ".");
   }
   for (int dim = 0; dim < dims.size(); ++dim) {
-    if (request.offsets[dim] >= 0 && request.offsets[dim] <= stored.dims[dim] - dims[dim]) continue;
-    Fail(kOutOfRange, "Its shape ", stored.dims, " has no box of ", dims, " at ",
-         Shape(request.offsets), ".");
+    if (offsets[dim] >= 0 && offsets[dim] <= stored.dims[dim] - dims[dim]) continue;
+    Fail(kOutOfRange, "Its shape ", stored.dims, " has no box of ", dims, " at ", Shape(offsets),
+         ".");
   }
 }
 
@@ -35,12 +35,7 @@ Destination Check(const Checkpoint& checkpoint, const ReadRequest& request) {
   const StoredTensor& stored = checkpoint.Find(request.name);
   try {
     CheckWritable(request.into, "The destination");
-    CheckBox(stored, request);
-    CheckCast(request.into.dtype(), stored.dtype);
-    if (stored.blocks && request.into.dtype() != DType::kUInt8) {
-      Fail(kInvalidArgument, "It is blocks of ", stored.blocks->type, ", which a cast to ",
-           request.into.dtype(), " would not decode. Read it into uint8.");
-    }
+    CheckBox(stored, request.offsets, request.into.dims(), request.into.dtype());
   } catch (const Error& error) {
     FailBecause(error, "Cannot read tensor ", Quote(request.name), ". ", error.what());
   }
@@ -75,6 +70,16 @@ void RefuseOverlap(std::span<const Destination> destinations) {
 }
 
 }  // namespace
+
+void CheckBox(const StoredTensor& stored, std::span<const std::int64_t> offsets, const Shape& dims,
+              DType dtype) {
+  CheckBounds(stored, offsets, dims);
+  CheckCast(dtype, stored.dtype);
+  if (stored.blocks && dtype != DType::kUInt8) {
+    Fail(kInvalidArgument, "It is blocks of ", stored.blocks->type, ", which a cast to ", dtype,
+         " would not decode. Read it into uint8.");
+  }
+}
 
 void ReadInto(const Checkpoint& checkpoint, std::span<const ReadRequest> requests,
               const LoadOptions& options) {

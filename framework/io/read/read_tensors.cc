@@ -23,17 +23,8 @@ struct Request {
 };
 using Selection = std::span<const Request>;
 
-void CheckOptions(const LoadOptions& options) {
-  if (!options.dtype || (IsFloating(*options.dtype) && CanCast(*options.dtype, DType::kFloat32))) {
-    return;
-  }
-  Fail(ErrorCode::kInvalidArgument, "Cannot load floating tensors as ", *options.dtype,
-       ". Name a floating dtype, such as bfloat16, or cast each tensor after the load.");
-}
-
 Request RequestWhole(const StoredTensor& stored, const LoadOptions& options) {
-  const bool is_cast = IsFloating(stored.dtype) && !stored.quantised;
-  return {&stored, stored.dims, is_cast ? options.dtype.value_or(stored.dtype) : stored.dtype};
+  return {&stored, stored.dims, LoadedDType(stored, options.dtype)};
 }
 
 int CheckSlice(const StoredTensor& stored, const SafetensorsSlice& slice) {
@@ -46,19 +37,6 @@ int CheckSlice(const StoredTensor& stored, const SafetensorsSlice& slice) {
   } catch (const Error& error) {
     FailBecause(error, "Cannot slice tensor ", Quote(stored.name), ". ", error.what());
   }
-}
-
-// In file order. Names that the file ties are equal in it.
-bool ComesBefore(const Request& a, const Request& b) {
-  const auto position = [](const Request& request) {
-    const StoredTensor& stored = *request.stored;
-    const InputFile* copy = stored.encoded ? stored.encoded->file.get() : nullptr;
-    return std::tuple(stored.file, stored.offset, stored.storage, copy, stored.dtype, request.dtype,
-                      stored.fix);
-  };
-  if (position(a) != position(b)) return position(a) < position(b);
-  if (a.dims != b.dims) return std::ranges::lexicographical_compare(a.dims, b.dims);
-  return a.stored->strides < b.stored->strides;
 }
 
 // Fails now, rather than after pinning gigabytes, if `bytes` more cannot fit the limit.
@@ -110,16 +88,27 @@ std::vector<Destination> Load(const Checkpoint& checkpoint, Selection selection,
 
 }  // namespace
 
+void CheckLoadDType(std::optional<DType> dtype) {
+  if (!dtype || (IsFloating(*dtype) && CanCast(*dtype, DType::kFloat32))) return;
+  Fail(ErrorCode::kInvalidArgument, "Cannot load floating tensors as ", *dtype,
+       ". Name a floating dtype, such as bfloat16, or cast each tensor after the load.");
+}
+
+DType LoadedDType(const StoredTensor& stored, std::optional<DType> dtype) {
+  const bool is_cast = IsFloating(stored.dtype) && !stored.quantised;
+  return is_cast ? dtype.value_or(stored.dtype) : stored.dtype;
+}
+
 Tensor ReadTensor(const Checkpoint& checkpoint, std::string_view name, Place place,
                   const LoadOptions& options) {
-  CheckOptions(options);
+  CheckLoadDType(options.dtype);
   const Request request = RequestWhole(checkpoint.Find(name), options);
   return Load(checkpoint, {&request, 1}, place, options).front().into;
 }
 
 Tensor ReadSlice(const Checkpoint& checkpoint, std::string_view name, const SafetensorsSlice& slice,
                  Place place, const LoadOptions& options) {
-  CheckOptions(options);
+  CheckLoadDType(options.dtype);
   Request request = RequestWhole(checkpoint.Find(name), options);
   const int dim = CheckSlice(*request.stored, slice);
   std::vector<std::int64_t> offsets(request.dims.size(), 0);
@@ -131,25 +120,24 @@ Tensor ReadSlice(const Checkpoint& checkpoint, std::string_view name, const Safe
 
 std::map<std::string, Tensor> ReadAll(const Checkpoint& checkpoint, Place place,
                                       const LoadOptions& options) {
-  CheckOptions(options);
+  CheckLoadDType(options.dtype);
   checkpoint.CheckComplete();
-  std::vector<Request> all;
-  all.reserve(checkpoint.tensors.size());
-  for (const StoredTensor& stored : checkpoint.tensors)
-    all.push_back(RequestWhole(stored, options));
-  std::ranges::sort(all, ComesBefore);
-  const auto is_tied_to_last = [&](std::size_t i) {
-    return i > 0 && all[i].stored->storage != 0 && !ComesBefore(all[i - 1], all[i]);
-  };
+  const std::vector<StoredTensor>& tensors = checkpoint.tensors;
+  const std::vector<std::size_t> firsts = checkpoint.FirstOfEachTie();
   std::vector<Request> distinct;
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    if (!is_tied_to_last(i)) distinct.push_back(all[i]);
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (firsts[i] == i) distinct.push_back(RequestWhole(tensors[i], options));
   }
-  const std::vector<Destination> loaded = Load(checkpoint, distinct, place, options);
+  // Neighbours in the file then fill the same pages.
+  std::ranges::sort(distinct, {}, [](const Request& request) {
+    return std::tuple(request.stored->file, request.stored->offset, request.stored);
+  });
   std::map<std::string, Tensor> by_name;
-  for (std::size_t i = 0, next = 0; i < all.size(); ++i) {
-    if (!is_tied_to_last(i)) ++next;
-    by_name.emplace(all[i].stored->name, loaded[next - 1].into);
+  for (const Destination& loaded : Load(checkpoint, distinct, place, options)) {
+    by_name.emplace(loaded.stored->name, loaded.into);
+  }
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (firsts[i] != i) by_name.emplace(tensors[i].name, by_name.at(tensors[firsts[i]].name));
   }
   return by_name;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,6 +13,10 @@
 
 namespace paddle_lite::io {
 
+// The rules of LoadOptions::dtype.
+void CheckLoadDType(std::optional<DType> dtype);
+DType LoadedDType(const StoredTensor& stored, std::optional<DType> dtype);
+
 // These make new tensors.
 Tensor ReadTensor(const Checkpoint& checkpoint, std::string_view name, Place place,
                   const LoadOptions& options);
@@ -20,7 +25,9 @@ Tensor ReadSlice(const Checkpoint& checkpoint, std::string_view name, const Safe
 std::map<std::string, Tensor> ReadAll(const Checkpoint& checkpoint, Place place,
                                       const LoadOptions& options);
 
-// In read_into.cc.
+// In read_into.cc. The first throws unless the box can be read as `dtype`.
+void CheckBox(const StoredTensor& stored, std::span<const std::int64_t> offsets, const Shape& dims,
+              DType dtype);
 void ReadInto(const Checkpoint& checkpoint, std::span<const ReadRequest> requests,
               const LoadOptions& options);
 

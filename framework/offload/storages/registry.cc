@@ -119,6 +119,7 @@ std::string StorageRegistry::Objection(const Tensor& tensor, const KindOptions& 
   if (storage->role() == StorageRole::kSymmetric) {
     return "it is symmetric memory, which other ranks address. Add a Clone";
   }
+  if (storage->role() == StorageRole::kCached) return "it is a WeightCache's. Add a Clone";
   if (storage->Has(MoveBlocker::kExport)) {
     return "it is exported through DLPack. Drop the consumer's tensor first";
   }

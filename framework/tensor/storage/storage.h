@@ -21,6 +21,7 @@ enum class StorageRole : std::uint8_t {
   kOrdinary,
   kSymmetric,  // It is from SymmetricEmpty, and other ranks may read and write it.
   kMovable,    // An Offloader has it, so work on it has to tell move_guard().
+  kCached,     // It is a WeightCache's.
 };
 
 // Why a storage may not be written.

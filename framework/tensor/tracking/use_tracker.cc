@@ -76,6 +76,16 @@ void UseTracker::Record(const StreamPoint& point, ByteAccess access) {
   }
 }
 
+void UseTracker::MarkEnds() {
+  const std::lock_guard lock(mutex_);
+  for (Use& use : uses_) {
+    StreamPoint& point = use.point;
+    // A closed stream's end stands for its open uses.
+    if (point.timeline->closed() || point.ticket < point.timeline->Now()) continue;
+    point.ticket = point.timeline->Mark();
+  }
+}
+
 void UseTracker::Forget() {
   const std::lock_guard lock(mutex_);
   uses_.clear();

@@ -48,6 +48,10 @@ class UseTracker {
   // Nor does this: no other thread may use either.
   void Swap(UseTracker& other) noexcept;
 
+  // For an owner whose users have all gone. It ends the open uses and gives every use an event, so
+  // that whoever waits for them later waits for none of what is queued in between.
+  void MarkEnds();
+
   // For a caller that has ordered all the uses in another way.
   void Forget();
 

@@ -1,0 +1,110 @@
+#include "framework/offload/weights/use_history.h"
+
+#include <algorithm>
+
+namespace paddle_lite::offload {
+namespace {
+
+// A few layers. Each use costs a walk over them.
+constexpr std::size_t kMostUpcoming = 64;
+// The log has room for a pass that uses every weight this often, and for a small model's loops.
+constexpr std::size_t kLoggedPerWeight = 4;
+constexpr std::size_t kLeastLogged = 1024;
+// How many of a weight's earlier uses are searched for one that came after the same weight.
+constexpr int kMostUsesSearched = 8;
+
+// A wrong guess adds the first, and a right one takes 1 off. So one right guess makes up for one
+// wrong one, and it takes two in a row after more.
+constexpr int kTooMuchDoubt = 2;
+constexpr int kMostDoubt = 3;
+
+// A hint is dropped once it is this many uses late.
+constexpr UseHistory::Time kLatestHint = 32;
+
+}  // namespace
+
+UseHistory::UseHistory(std::size_t weights)
+    // Until it is measured: a pass uses each weight once.
+    : records_(weights, {.interval = static_cast<Time>(weights)}) {}
+
+void UseHistory::NoteUse(WeightId id) {
+  Record& record = records_[id];
+  const Time time = now();
+  log_.push_back({id, record.last_use});
+  MoveCursor(id);
+  if (log_.size() > kLoggedPerWeight * records_.size() + kLeastLogged) {
+    log_.pop_front();
+    ++first_logged_;
+  }
+  if (record.last_use != kNever) {
+    const Time latest = time - record.last_use;
+    record.interval = record.is_measured ? (3 * record.interval + latest + 2) / 4 : latest;
+    record.is_measured = true;
+  }
+  record.last_use = time;
+  DropHints(id);
+}
+
+// The use of `id` is the last in the log.
+void UseHistory::MoveCursor(WeightId id) {
+  if (!IsLogged(cursor_)) {
+    cursor_ = FindLikeUse(id);
+    return;
+  }
+  int& doubt = records_[At(cursor_).id].doubt;
+  if (At(cursor_ + 1).id == id) {
+    doubt = std::max(doubt - 1, 0);
+    ++cursor_;
+  } else {
+    doubt = std::min(doubt + kTooMuchDoubt, kMostDoubt);
+    cursor_ = FindLikeUse(id);
+  }
+}
+
+UseHistory::Time UseHistory::FindLikeUse(WeightId id) const {
+  const Time latest = records_[id].last_use;
+  Time time = latest;
+  for (int i = 0; i < kMostUsesSearched && IsLogged(time - 1); ++i, time = At(time).before) {
+    if (At(time - 1).id == At(now() - 2).id) return time;
+  }
+  return latest;
+}
+
+void UseHistory::NoteHint(std::span<const WeightId> ids) {
+  Time number = hint_progress_;
+  if (!hints_.empty()) number = std::max(number, hints_.rbegin()->first);
+  for (const WeightId id : ids) {
+    if (is_hinted(id)) continue;
+    hints_.emplace(++number, id);
+    records_[id].hint = number;
+  }
+}
+
+void UseHistory::DropHints(WeightId used) {
+  std::optional<Time>& hint = records_[used].hint;
+  ++hint_progress_;
+  if (hint) {
+    hint_progress_ = std::max(hint_progress_, *hint);
+    hints_.erase(*hint);
+    hint.reset();
+  }
+  while (!hints_.empty() && hints_.begin()->first + kLatestHint < hint_progress_) {
+    records_[hints_.begin()->second].hint.reset();
+    hints_.erase(hints_.begin());
+  }
+}
+
+void UseHistory::ListUpcoming(std::vector<WeightId>& upcoming) const {
+  upcoming.clear();
+  for (auto hint = hints_.begin(); hint != hints_.end() && upcoming.size() < kMostUpcoming;
+       ++hint) {
+    upcoming.push_back(hint->second);
+  }
+  if (!IsLogged(cursor_)) return;
+  for (Time time = cursor_; time + 1 < now() && upcoming.size() < kMostUpcoming; ++time) {
+    if (records_[At(time).id].doubt >= kTooMuchDoubt) return;
+    upcoming.push_back(At(time + 1).id);
+  }
+}
+
+}  // namespace paddle_lite::offload
