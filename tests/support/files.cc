@@ -1,13 +1,18 @@
 #include "tests/support/files.h"
 
+#include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <vector>
 
+#include "framework/io/file/direct_file.h"
 #include "platform/os/read_text.h"
 
 namespace paddle_lite::test {
@@ -35,6 +40,29 @@ std::string ReadFile(const std::string& path) {
 
 std::ptrdiff_t CountEntries(const std::string& folder) {
   return std::distance(std::filesystem::directory_iterator(folder), {});
+}
+
+double CachedShare(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY));
+  const std::size_t size = std::filesystem::file_size(path);
+  void* pages = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
+  std::vector<unsigned char> cached(DivideUp(size, PageSize()));
+  EXPECT_EQ(mincore(pages, size, cached.data()), 0);
+  munmap(pages, size);
+  return static_cast<double>(std::ranges::count(cached, 1)) / static_cast<double>(cached.size());
+}
+
+void EvictFromPageCache(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY));
+  EXPECT_EQ(fdatasync(file.get()), 0);
+  EXPECT_EQ(posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED), 0);
+}
+
+bool HasDirectReads(const TempFolder& folder) {
+  const std::string path = folder.Write("probed", std::string(kMiB, 'x'));
+  EvictFromPageCache(path);
+  const io::InputFile file(path);
+  return io::ProbeIsCold(file, kMiB / 2) && io::TryToOpenDirect(file).is_open();
 }
 
 std::string BesideThisProgram(const std::string& name) {

@@ -28,6 +28,12 @@ std::string ReadFile(const std::string& path);
 
 std::ptrdiff_t CountEntries(const std::string& folder);
 
+// The part of a file's pages that the page cache has.
+double CachedShare(const std::string& path);
+void EvictFromPageCache(const std::string& path);
+// Whether its file system tells what is cached, and reads past the cache.
+bool HasDirectReads(const TempFolder& folder);
+
 // The path of `name` in the folder of this program, where the build puts the commands too.
 std::string BesideThisProgram(const std::string& name);
 

@@ -12,6 +12,8 @@ namespace {
 constexpr std::size_t kPieceBytes = 8 * kMiB;
 // Two slots of pinned memory, which stay for as long as the reader does.
 constexpr std::size_t kStagingBytes = 4 * kMiB;
+// A piece that is only partly cached seldom passes this many.
+constexpr int kProbesOfAPiece = 8;
 
 Tiling TilingOf(const Box& box, std::size_t bytes) {
   return {box, static_cast<std::int64_t>(bytes / SizeOf(box.to))};
@@ -78,13 +80,20 @@ void PieceReader::Serve(const FileRange& piece, Sink* uploader) {
   file->CheckUnchanged();
 }
 
+// At random, so that a page which an earlier probe has left behind cannot mislead every later one.
+std::optional<std::size_t> PieceReader::FindColdByte(const InputFile& file, std::size_t offset,
+                                                     std::size_t bytes) {
+  for (int i = 0; i < kProbesOfAPiece; ++i) {
+    const std::size_t probe = offset + random_() % bytes;
+    if (ProbeIsCold(file, probe)) return probe;
+  }
+  return std::nullopt;
+}
+
 void PieceReader::ServePlain(const InputFile& file, const FileRange& piece, Sink* uploader) {
   const std::size_t spanned = piece.box ? piece.box->spanned_bytes() : piece.bytes;
-  // At random, so that a page which an earlier probe has left behind cannot mislead every later
-  // one.
-  const std::size_t probe = piece.offset + random_() % spanned;
-  const bool is_cold = ProbeIsCold(file, probe);
-  const Descriptor direct = is_cold && IsReadInOrder(piece) ? TryToOpenDirect(file) : Descriptor();
+  const std::optional<std::size_t> cold = FindColdByte(file, piece.offset, spanned);
+  const Descriptor direct = cold && IsReadInOrder(piece) ? TryToOpenDirect(file) : Descriptor();
   if (direct.is_open()) {
     if (!buffer_) buffer_.emplace();
     buffer_->StartRange(direct, piece.offset + spanned);
@@ -92,8 +101,8 @@ void PieceReader::ServePlain(const InputFile& file, const FileRange& piece, Sink
   ByteSource source(file, direct.is_open() ? &*buffer_ : nullptr);
   Transfer(source, piece, uploader);
   if (direct.is_open()) {
-    DropFromPageCache(file, probe, 1);
-  } else if (is_cold) {
+    DropFromPageCache(file, *cold, 1);
+  } else if (cold) {
     DropFromPageCache(file, piece.offset, spanned);
   }
 }

@@ -77,7 +77,8 @@ void Fetcher::Discard(Tensor& tensor) {
 void Fetcher::Start(Fetch fetch, bool is_needed) {
   {
     const std::lock_guard lock(mutex_);
-    jobs_.insert(is_needed ? FirstNotNeeded() : jobs_.end(), {std::move(fetch), is_needed});
+    jobs_.insert(is_needed ? FirstNotNeeded() : jobs_.end(),
+                 {std::move(fetch), is_needed, discards_taken_ + discarded_.size()});
   }
   has_work_.notify_one();
 }
@@ -123,8 +124,11 @@ void Fetcher::Prepare(Job& job, Lock& lock) {
   job.stage = Stage::kPreparing;
   is_preparing_ = true;
   const bool is_needed = job.is_needed;
+  // No later ones, or its upload would wait for the work on those too.
   std::list<Tensor> discarded;
-  discarded.swap(discarded_);
+  for (; discards_taken_ < job.discards_before; ++discards_taken_) {
+    discarded.splice(discarded.end(), discarded_, discarded_.begin());
+  }
   lock.unlock();
 
   // Where a stream cannot be made to wait for a tensor, the pool keeps its block until it is done.

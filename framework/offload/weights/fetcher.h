@@ -59,6 +59,7 @@ class Fetcher {
   struct Job {
     Fetch fetch;
     bool is_needed = false;
+    std::size_t discards_before = 0;  // Of all time, when it was started.
     Stage stage = Stage::kQueued;
     std::vector<io::FileRange> pieces = {};
     std::size_t started = 0;  // Of the pieces.
@@ -90,6 +91,7 @@ class Fetcher {
   std::condition_variable has_work_;
   Jobs jobs_;
   std::list<Tensor> discarded_;
+  std::size_t discards_taken_ = 0;  // Out of that list.
   bool is_preparing_ = false;
   bool is_stopping_ = false;
   unsigned working_threads_ = 0;

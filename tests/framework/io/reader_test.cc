@@ -1,6 +1,4 @@
 // What CheckpointReader does with files: mapping them, holding them open, and reading them cold.
-#include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <filesystem>
@@ -166,45 +164,24 @@ TEST(AnyFolder, AFileMustBeTheVariantThatIsAsked) {
                      [&] { CheckpointReader(path, {.variant = "bf16"}); }));
 }
 
-double CachedShare(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY));
-  const std::size_t size = fs::file_size(path);
-  void* pages = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
-  std::vector<unsigned char> cached(DivideUp(size, PageSize()));
-  EXPECT_EQ(mincore(pages, size, cached.data()), 0);
-  munmap(pages, size);
-  return static_cast<double>(std::ranges::count(cached, 1)) / static_cast<double>(cached.size());
-}
-
-void Evict(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY));
-  EXPECT_EQ(fdatasync(file.get()), 0);
-  EXPECT_EQ(posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED), 0);
-}
-
 class ColdLoad : public OnEachPlace {};
 INSTANTIATE_ON_EACH_PLACE(ColdLoad);
 
 TEST_P(ColdLoad, PassesTheCacheOnceAndFillsItTheSecondTime) {
   const TempFolder folder;
-  const std::string probed = folder.Write("probed", std::string(kMiB, 'x'));
-  Evict(probed);
-  if (const io::InputFile file(probed);
-      !io::ProbeIsCold(file, kMiB / 2) || !io::TryToOpenDirect(file).is_open()) {
-    GTEST_SKIP() << "this file system has no direct reads";
-  }
+  if (!HasDirectReads(folder)) GTEST_SKIP() << "this file system has no direct reads";
   const Model model = {Random("odd", "U8", {3}), Random("large", "I32", {25 * kMiB + 1}),
                        Random("small", "I16", {5})};
   const std::string path = folder.Write("m", Encode(model));
   const CheckpointReader reader(path);
-  Evict(path);
+  EvictFromPageCache(path);
   EXPECT_TRUE(Holds(reader.ReadAll(GetParam()), model, GetParam()));
   EXPECT_LT(CachedShare(path), 0.25);
   reader.ReadAll(GetParam());
   EXPECT_GT(CachedShare(path), 0.75);
 
   if (is_gpu_place(GetParam())) return;  // The simulator would take long over the cast.
-  Evict(path);
+  EvictFromPageCache(path);
   const Tensor wide = Empty({25 * kMiB}, DType::kInt64, GetParam());
   reader.ReadInto({{"large", wide, {1}}});
   EXPECT_LT(CachedShare(path), 0.25);
