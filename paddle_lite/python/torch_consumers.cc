@@ -30,8 +30,8 @@ nb::object VersionOf(nb::handle consumer) {
 }
 
 // PyTorch ignores DLPack's read-only flag. When the result is dropped, a version that has moved
-// tells the Offloader to copy the bytes back after all.
-std::shared_ptr<void> KeepConsumersWrites(Tensor& exported, nb::handle version) {
+// tells the tensor's owner.
+std::shared_ptr<void> ReportConsumersWrites(Tensor& exported, nb::handle version) {
   return {&exported, [&exported, shared = Share(version)](void*) {
             ReleaseWithGil([&] {
               const nb::error_scope pending;
@@ -44,8 +44,8 @@ std::shared_ptr<void> KeepConsumersWrites(Tensor& exported, nb::handle version) 
 void WatchConsumer(dlpack::ExportState& exported, nb::handle consumer) {
   if (nb::bool_(consumer.attr("is_inference")())) return;  // It has no version.
   const nb::object version = VersionOf(consumer);
-  exported.attachment = interop::IsReadOnlyByOffloader(exported.tensor)
-                            ? KeepConsumersWrites(exported.tensor, version)
+  exported.attachment = interop::HasOriginalElsewhere(exported.tensor)
+                            ? ReportConsumersWrites(exported.tensor, version)
                             : WatchWrites(interop::BytesReachedBy(exported.tensor), version);
 }
 

@@ -226,6 +226,16 @@ TEST_P(ManualTest, Offload) {
   EXPECT_TRUE(AllAre(x, 32 * 32 * 32));
 }
 
+TEST_P(ManualTest, Weights) {
+  const TempFolder folder;
+  const std::string path = folder.path() + "/model.safetensors";
+  std::map<std::string, Tensor> layers;
+  for (int i = 0; i < 6; ++i) layers[StrCat("layers.", i, ".weight")] = Filled({64, 64}, 1.0F / 32);
+  SaveSafetensors(path, layers);
+#include "manual/weights_0.inc"
+  EXPECT_TRUE(AllAre(x, 64));
+}
+
 TEST_P(ManualTest, Recording) {
   const TempFolder folder;
   const std::string path = folder.path() + "/job.trace";

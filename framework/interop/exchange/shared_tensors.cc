@@ -55,8 +55,9 @@ bool IsInPinnedMemory(const Tensor& tensor) {
 
 bool IsReadOnly(const Tensor& tensor) { return StorageOf(tensor).read_only() != ReadOnly::kNo; }
 
-bool IsReadOnlyByOffloader(const Tensor& tensor) {
-  return StorageOf(tensor).read_only() == ReadOnly::kByOffloader;
+bool HasOriginalElsewhere(const Tensor& tensor) {
+  const Storage& storage = StorageOf(tensor);
+  return storage.read_only() == ReadOnly::kByOffloader || storage.role() == StorageRole::kCached;
 }
 
 void NoteWrittenAnyway(const Tensor& tensor) { StorageOf(tensor).written_anyway() = true; }

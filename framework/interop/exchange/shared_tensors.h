@@ -32,8 +32,10 @@ bool IsSharedWithOthers(const Tensor& tensor);
 bool IsInPinnedMemory(const Tensor& tensor);
 
 bool IsReadOnly(const Tensor& tensor);
-bool IsReadOnlyByOffloader(const Tensor& tensor);
-// Tells that Offloader that a consumer has written the tensor anyway, so that it is copied back.
+// Whether an Offloader or a WeightCache has it as read-only.
+bool HasOriginalElsewhere(const Tensor& tensor);
+// Tells that owner that a consumer has written the tensor anyway. The first then copies it back,
+// and the second reads it again.
 void NoteWrittenAnyway(const Tensor& tensor);
 
 // Throws while the CUDA stream is being captured into a graph.

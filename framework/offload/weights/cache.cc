@@ -146,8 +146,13 @@ void Cache::EndHold(WeightId id) noexcept {
   if (--entry.holds > 0) return;
   held_bytes_ -= entry.bytes;
   if (entry.state == State::kResident) {
+    Storage& storage = *TensorAccess::StorageOf(entry.tensor);
     try {
-      if (!cuda::IsGone()) TensorAccess::StorageOf(entry.tensor)->uses().MarkEnds();
+      if (storage.written_anyway()) {
+        Evict(id);
+      } else if (!cuda::IsGone()) {
+        storage.uses().MarkEnds();
+      }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): open uses are as safe.
     }
   }
@@ -245,13 +250,16 @@ void Cache::MakeRoom(std::size_t bytes, std::size_t spared) {
     const std::optional<Victim> alike = FindVictim(bytes, spared);
     const bool takes_alike =
         alike && 2 * alike->distance >= furthest.distance && !entries_[alike->id].is_ahead;
-    const WeightId id = takes_alike ? alike->id : furthest.id;
-    Entry& entry = entries_[id];
-    fetcher_.Discard(entry.tensor);
-    idle_.Remove(id);
-    entry.state = State::kAbsent;
-    stats_.bytes -= entry.bytes;
+    Evict(takes_alike ? alike->id : furthest.id);
   }
+}
+
+void Cache::Evict(WeightId id) {
+  Entry& entry = entries_[id];
+  fetcher_.Discard(entry.tensor);
+  idle_.Remove(id);
+  entry.state = State::kAbsent;
+  stats_.bytes -= entry.bytes;
 }
 
 std::optional<Victim> Cache::FindVictim(std::optional<std::size_t> bytes,

@@ -74,6 +74,7 @@ class Cache : public std::enable_shared_from_this<Cache> {
   // Evicts what is needed after the first `spared` of `upcoming_`, until there is room. There is
   // enough of that.
   void MakeRoom(std::size_t bytes, std::size_t spared);
+  void Evict(WeightId id);
   std::optional<Victim> FindVictim(std::optional<std::size_t> bytes, std::size_t spared) const;
   void StartFetch(WeightId id);
   bool MakePinnedRoom(WeightId id);
