@@ -1,4 +1,4 @@
-"""paddle_lite in a PyTorch training loop. Only this module needs PyTorch."""
+"""paddle_lite for PyTorch's models and training loops. Only this module needs PyTorch."""
 
 import functools
 import gc
@@ -16,10 +16,18 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from . import _core
 from ._gloo import GlooEngine
+from ._model_loading import load_model, weight_cache
 from ._torch_arena import use_arena
 from .typing import Backend
 
-__all__ = ["all_reduce_hook", "clip_grad_norm_", "group_from_torch", "use_arena"]
+__all__ = [
+    "all_reduce_hook",
+    "clip_grad_norm_",
+    "group_from_torch",
+    "load_model",
+    "use_arena",
+    "weight_cache",
+]
 
 _core._check_torch_version()
 
