@@ -202,7 +202,7 @@ def cached_parameter(weight: Weight, old: torch.Tensor, dtype: torch.dtype) -> C
     """A parameter with the shape and the attributes of `old`."""
     whole = torch.empty(old.shape, dtype=dtype, device="meta")
     parameter = CachedTensor(weight, whole, whole)
-    vars(parameter).update(vars(old) | vars(parameter))
+    parameter.__dict__ = vars(old) | vars(parameter)
     parameter._is_param = True  # What isinstance(parameter, torch.nn.Parameter) looks for.
     return parameter
 
