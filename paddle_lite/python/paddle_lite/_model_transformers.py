@@ -56,6 +56,16 @@ def _generation_config(model: Any, folder: Path) -> Any:
     return None
 
 
+def _copy_configs(model: Any) -> None:
+    """Gives the model configs of its own, since the caller may build another from the same."""
+    copies: dict[int, Any] = {}
+    original = model.config
+    copy.deepcopy(original, copies)
+    for module in model.modules():
+        if id(vars(module).get("config")) in copies:
+            module.config = copies[id(module.config)]
+
+
 def _matches(patterns: Any, name: str) -> bool:
     return any(re.search(pattern, name) for pattern in patterns or ())
 
@@ -204,6 +214,8 @@ class TransformersRules(Rules):
         for name, source in self.ties().items():
             if tensors.get(name) is not tensors.get(source):
                 del model.all_tied_weights_keys[name]
+        if self._casts:
+            _copy_configs(model)
         for config in [model.config, *(getattr(model.config, x) for x in model.config.sub_configs)]:
             if config is not None:
                 config.dtype = self.dtype

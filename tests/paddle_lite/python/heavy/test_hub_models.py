@@ -131,6 +131,13 @@ def test_it_follows_transformers_rules(tmp_path, case, on_meta, dtype, budget):
     assert_same_tensors(model, auto.from_pretrained(tmp_path, dtype=dtype))
 
 
+def test_a_dtype_does_not_reach_the_callers_config(tmp_path):
+    make = builder(CAUSAL, generate_folder(tmp_path, CAUSAL, tf.LlamaConfig(**TINY)))
+    model = load_model(make, tmp_path, "cpu", dtype="bfloat16")
+    assert model.config is model.model.layers[0].mlp.config
+    assert (model.config.dtype, make().dtype) == (torch.bfloat16, torch.float32)
+
+
 def edit(folder, change):
     path = folder / "model.safetensors"
     state = change(safetensors.torch.load_file(path))
