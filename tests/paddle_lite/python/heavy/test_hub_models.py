@@ -1,7 +1,9 @@
 """load_model on models of transformers, against from_pretrained."""
 
+import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -94,14 +96,21 @@ def test_smollm_generates_under_a_third_of_its_size():
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_resident_size_follows_the_budget(folder_of, name):
-    def growth(what):
-        job = [sys.executable, Path(__file__).with_name("resident_job.py"), name, folder_of(name)]
-        return int(subprocess.check_output([*job, what], timeout=240))
+    job = [sys.executable, Path(__file__).with_name("resident_job.py"), name, folder_of(name)]
+    # By default glibc keeps freed activations, by an amount that differs from run to run.
+    variables = os.environ | {"MALLOC_MMAP_THRESHOLD_": "131072"}
 
-    budget, activations = MODELS[name][2], growth("activations")
-    grown = {what: growth(what) for what in ("read", "map")}
-    print(name, budget // MIB, activations // MIB, {k: v // MIB for k, v in grown.items()})
-    assert max(grown.values()) <= budget + activations + 32 * MIB
+    def growth(what):
+        return int(subprocess.check_output([*job, what], env=variables, timeout=240))
+
+    budget = MODELS[name][2]
+    with ThreadPoolExecutor() as threads:
+        activations, read, mapped = threads.map(growth, ["activations", "read", "map"])
+    print(
+        f"{name}: budget {budget // MIB}, activations {activations // MIB}, "
+        f"growth {read // MIB}, with map {mapped // MIB} MiB"
+    )
+    assert max(read, mapped) <= budget + activations + 32 * MIB
 
 
 T5 = tf.T5Config(vocab_size=128, d_model=32, d_kv=8, d_ff=48, num_layers=1, num_heads=4)
