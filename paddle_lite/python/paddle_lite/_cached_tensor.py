@@ -78,10 +78,19 @@ class CachedTensor(torch.Tensor):  # type: ignore[misc, unused-ignore]
             dtype=view.dtype,
             device=weight.device,
         )
-        # An extension that asks for the address would otherwise get a null pointer.
-        torch._C._set_throw_on_mutable_data_ptr(self)
         self._weight, self._whole, self._view = weight, whole, view
+        self._guard_address()
         return self
+
+    def _guard_address(self) -> None:
+        """An extension, or `other.data = self`, would otherwise get a null pointer."""
+        # Only builds with CUDA have the call that covers reads too.
+        if hasattr(torch._C, "_set_storage_data_ptr_access_error_msg"):
+            with torch._C.DisableTorchFunctionSubclass():
+                storage = self.untyped_storage()
+            torch._C._set_storage_data_ptr_access_error_msg(storage._cdata, self._no_memory())
+        else:
+            torch._C._set_throw_on_mutable_data_ptr(self)
 
     def _with_view(self, view: torch.Tensor) -> "CachedTensor":
         if not torch.is_inference_mode_enabled():
@@ -117,6 +126,8 @@ class CachedTensor(torch.Tensor):  # type: ignore[misc, unused-ignore]
             _map_tensors(
                 _refuse_write, args[position] if position < len(args) else kwargs.get(name)
             )
+        if func.overloadpacket is torch.ops.aten.set_:
+            raise RuntimeError(_first_cached(args)._no_memory())
         if operator.is_view and operator.is_composite:
             # reshape, to and their like come whole in inference mode, and may view or copy.
             return func.decompose(*args, **kwargs)
@@ -190,6 +201,9 @@ class CachedTensor(torch.Tensor):  # type: ignore[misc, unused-ignore]
         array = self.clone().numpy(force=force)
         array.flags.writeable = False
         return array
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item() if self.ndim == 0 else repr(self), format_spec)
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:
         return (

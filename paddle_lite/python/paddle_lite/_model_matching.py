@@ -233,8 +233,8 @@ def _missing_message(missing: list[Slot], unused: list[str]) -> str:
     message = f"The checkpoint lacks {listed([slot.name for slot in missing])}."
     if any(slot.attribute in slot.module._buffers for slot in missing):
         message += (
-            " A buffer on the meta device has no values to keep: pass a function that builds the "
-            "module, outside torch.device('meta')."
+            " A buffer on the meta device has no values to keep. Pass a function that builds the "
+            "module or, if the buffer is computed from parameters, a module with real tensors."
         )
     if unused:
         message += f" It has {listed(unused)}, which the module lacks. `rename` can map them."

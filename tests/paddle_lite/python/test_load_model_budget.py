@@ -171,6 +171,7 @@ REFUSED = {
     "data": (lambda m: setattr(m[0].weight, "data", X), "cannot be converted"),
     "share_memory": (lambda m: m.share_memory(), "no memory of its own"),
     "data_ptr": (lambda m: m[0].weight.data_ptr(), "no memory of its own"),
+    "set_": (lambda m: torch.empty(0).set_(m[0].weight), "no memory of its own"),
     "save": (lambda m: torch.save(m.state_dict(), io.BytesIO()), "no memory of its own"),
 }
 
@@ -190,8 +191,16 @@ def test_no_address_is_given_out(tight):
         with pytest.raises(BufferError):
             share(weight)
     for address in (torch.Tensor.data_ptr, lambda w: w.untyped_storage().data_ptr()):
-        with pytest.raises(RuntimeError, match="data pointer"):
+        with pytest.raises(RuntimeError, match="data pointer|no memory of its own"):
             address(weight)
+
+
+@pytest.mark.skipif(torch.version.cuda is None, reason="PyTorch without CUDA cannot guard reads")
+def test_a_tensor_that_took_a_weights_data_raises(tight):
+    other = nn.Parameter(torch.ones(1))
+    other.data = tight[0][0].weight.data
+    with pytest.raises(RuntimeError, match="'0.weight' .* no memory of its own"):
+        other.sum()
 
 
 @in_each_mode
@@ -204,6 +213,7 @@ def test_harmless_calls_work(tight, mode):
     assert model[0].weight is weight and isinstance(twin[0].weight, nn.Parameter)
     assert torch.equal(twin(X), saved(X)) and weight_cache(twin) is weight_cache(model)
     assert weight[0].tolist() == saved[0].weight[0].tolist()
+    assert f"{weight[0, 0]:.4f}" == f"{saved[0].weight[0, 0]:.4f}"
     assert np.array_equal(weight, saved[0].weight) and not weight.numpy().flags.writeable
     saved[1].load_state_dict(model[0].state_dict())
     assert torch.equal(saved[1].weight, saved[0].weight)
