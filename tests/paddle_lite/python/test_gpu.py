@@ -8,7 +8,7 @@ import torch
 from processes import run, run_ddp_job
 
 import paddle_lite as pl
-from paddle_lite.torch import clip_grad_norm_, use_arena
+from paddle_lite.torch import clip_grad_norm_, load_model, use_arena, weight_cache
 
 GPU = "cuda:0"
 COUNT = 1 << 20
@@ -184,6 +184,46 @@ class WithPyTorch(unittest.TestCase):
         with self.assertRaises(torch.OutOfMemoryError) as raised, use_arena(arena):
             torch.empty(before.reserved + 128 * COUNT, dtype=torch.uint8, device=GPU)
         self.assertIn("set_memory_limit", raised.exception.__notes__[0])
+
+    def saved_layers(self):
+        """A function that builds eight layers of 4 MiB, their folder, and the layers themselves."""
+
+        def make():
+            layers = [torch.nn.Linear(1024, 1024) for _ in range(8)]
+            model = torch.nn.Sequential(*layers, torch.nn.BatchNorm1d(1024))
+            model.register_buffer("absent", torch.arange(3), persistent=False)
+            return model
+
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        saved = make().eval()
+        pl.save(saved.state_dict(), f"{folder}/model.safetensors")
+        return make, folder, saved.to(GPU)
+
+    @twice
+    def test_load_model_puts_every_tensor_on_the_device(self):
+        make, folder, saved = self.saved_layers()
+        delay()
+        model = load_model(make, folder, GPU, dtype=torch.bfloat16)
+        torch.testing.assert_close(model.state_dict(), saved.bfloat16().state_dict())
+        torch.testing.assert_close(model.absent, saved.absent)
+
+    @twice
+    def test_a_weight_is_not_evicted_under_a_queued_operator(self):
+        make, folder, saved = self.saved_layers()
+        x = torch.randn(4, 1024, device=GPU)
+        budget = 13 << 20
+        for pinned_budget in (0, 64 << 20):
+            model = load_model(make, folder, GPU, budget=budget, pinned_budget=pinned_budget)
+            self.assertEqual(model[0].weight.device, torch.device(GPU))
+            with torch.no_grad():
+                for _ in range(3):
+                    delay()
+                    torch.testing.assert_close(model(x), saved(x))
+            stats = weight_cache(model).stats()
+            self.assertLessEqual(stats.peak_bytes, budget)
+            self.assertEqual(stats.pinned_bytes > 0, pinned_budget > 0)
+            with self.assertRaisesRegex(RuntimeError, "cannot be converted, moved"):
+                model.cpu()
 
     def test_either_import_order_works_and_exits_quietly(self):
         for order in ("paddle_lite as pl, torch", "torch, paddle_lite as pl"):

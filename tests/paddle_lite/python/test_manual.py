@@ -21,6 +21,15 @@ def test_the_manuals_examples_run(tmp_path):
     subprocess.run(["env", *job.split(), sys.executable, "examples.py"], cwd=tmp_path, check=True)
 
 
+def test_the_examples_of_load_model_run(tmp_path):
+    page = (HERE.parents[2] / "docs" / "models.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    # heavy/test_hub_models.py runs the one that downloads a model.
+    examples = [example for example in examples if "transformers" not in example]
+    assert len(examples) >= 3
+    subprocess.run([sys.executable, "-c", "\n".join(examples)], cwd=tmp_path, check=True)
+
+
 def test_every_public_name_has_a_docstring():
     things = [getattr(pl, name) for name in pl.__all__ if not name.startswith("_")]
     things += [getattr(paddle_lite.torch, name) for name in paddle_lite.torch.__all__]

@@ -1,6 +1,7 @@
 """load_model on models of transformers, against from_pretrained."""
 
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -92,6 +93,14 @@ def test_smollm_generates_under_a_third_of_its_size():
     ours, theirs = (x.generate(**prompt, max_new_tokens=24) for x in (model, expected))
     assert torch.equal(ours, theirs) and ours.shape[1] == prompt["input_ids"].shape[1] + 24
     assert weight_cache(model).stats().peak_bytes <= budget
+
+
+def test_the_manuals_example_runs(capsys):
+    page = (Path(__file__).parents[4] / "docs" / "models.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    [example] = [example for example in examples if "transformers" in example]
+    exec(example, {})
+    assert "Paris" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("name", MODELS)
