@@ -49,9 +49,9 @@ def _check_budgets(budget: int | None, pinned_budget: int, map: bool) -> None:
             raise TypeError(f"`{name}` is a whole number of bytes, not {value!r}.")
         if value < 0:
             raise ValueError(f"`{name}` is a number of bytes, and cannot be {value}.")
-    if torch.__version__ < "2.8":
+    if torch.__version__ < "2.9":
         raise RuntimeError(
-            f"A budget needs PyTorch 2.8 or later, which can take read-only tensors, and this "
+            f"A budget needs PyTorch 2.9 or later, which can take read-only tensors, and this "
             f"process has imported {torch.__version__}. Upgrade PyTorch."
         )
 
