@@ -164,8 +164,8 @@ void Cache::EndHold(WeightId id) noexcept {
 void Cache::NoteIfIdle(WeightId id) noexcept {
   const Entry& entry = entries_[id];
   if (entry.holds > 0) return;
-  if (entry.state == State::kResident) idle_.Add(id, history_.due(id));
-  if (entry.pinned.IsInitialized()) idle_pinned_.Add(id, history_.due(id));
+  if (entry.state == State::kResident) idle_.Add(id, history_.interval(id), history_.last_use(id));
+  if (entry.pinned.IsInitialized()) idle_pinned_.Add(id, history_.interval(id), entry.last_fetch);
 }
 
 void Cache::RefuseForRoom(WeightId id) const {
@@ -266,13 +266,13 @@ std::optional<Victim> Cache::FindVictim(std::optional<std::size_t> bytes,
                                         std::size_t spared) const {
   const auto is_upcoming = [&](WeightId id) { return entries_[id].rank != kNotUpcoming; };
   if (const std::optional<Victim> victim = idle_.Furthest(history_.now(), bytes, is_upcoming)) {
-    return Victim{victim->id, std::max(victim->distance, std::ssize(upcoming_))};
+    return Victim{victim->id, std::max(victim->distance, static_cast<double>(upcoming_.size()))};
   }
   for (std::size_t rank = upcoming_.size(); rank-- > spared;) {
     const WeightId id = upcoming_[rank];
     const Entry& entry = entries_[id];
     if (entry.rank == rank && idle_.contains(id) && bytes.value_or(entry.bytes) == entry.bytes) {
-      return Victim{id, static_cast<UseHistory::Time>(rank)};
+      return Victim{id, static_cast<double>(rank)};
     }
   }
   return std::nullopt;
@@ -283,6 +283,7 @@ void Cache::StartFetch(WeightId id) {
   const bool fills_pinned = !entry.is_pinned && MakePinnedRoom(id);
   fetcher_.Start({id, entry.pinned, fills_pinned}, /*is_needed=*/entry.holds > 0);
   entry.state = State::kOnItsWay;
+  entry.last_fetch = history_.now();
   stats_.bytes += entry.bytes;
   stats_.peak_bytes = std::max(stats_.peak_bytes, stats_.bytes);
   entry.pinned = Tensor();
@@ -294,7 +295,7 @@ void Cache::StartFetch(WeightId id) {
 }
 
 // In a loop any weights serve as well as any others, so the first to come stay. One gives way only
-// to a weight that is used far more, and that fits its memory, since pinning is slow.
+// to a weight that is fetched far more often, and that fits its memory, since pinning is slow.
 bool Cache::MakePinnedRoom(WeightId id) {
   const std::size_t bytes = entries_[id].bytes;
   if (bytes <= pinned_budget_ - stats_.pinned_bytes) return bytes > 0;

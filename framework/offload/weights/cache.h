@@ -50,8 +50,9 @@ class Cache : public std::enable_shared_from_this<Cache> {
     bool had_no_room = false;            // In the pool, so it is left to its Get.
     std::exception_ptr error = nullptr;  // Of its last fetch, until a Get reports it.
     std::size_t rank = kNotUpcoming;     // Its first index in `upcoming_`.
-    bool is_pinned = false;              // The pinned budget counts it.
-    Tensor pinned = {};                  // Unless the Fetcher has it.
+    UseHistory::Time last_fetch = 0;
+    bool is_pinned = false;  // The pinned budget counts it.
+    Tensor pinned = {};      // Unless the Fetcher has it.
   };
   class Hold;
   using Lock = std::unique_lock<std::mutex>;

@@ -10,7 +10,7 @@ namespace paddle_lite::offload {
 namespace {
 
 // They mostly wait for the disk, which needs this many reads at a time to reach its speed.
-constexpr std::size_t kThreads = 4;
+constexpr std::size_t kThreads = 6;
 
 template <typename Step>
 std::exception_ptr ErrorOf(const Step& step) noexcept {

@@ -1,6 +1,8 @@
 #include "framework/offload/weights/use_history.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 namespace paddle_lite::offload {
 namespace {
@@ -18,14 +20,24 @@ constexpr int kMostUsesSearched = 8;
 constexpr int kTooMuchDoubt = 2;
 constexpr int kMostDoubt = 3;
 
+// Of a weight's interval.
+constexpr double kShareOfLatest = 0.25;
+// Multiples of the golden ratio spread it evenly. It outweighs a pass that is a little longer.
+constexpr double kMostStretch = 0.5;
+
 // A hint is dropped once it is this many uses late.
 constexpr UseHistory::Time kLatestHint = 32;
 
 }  // namespace
 
-UseHistory::UseHistory(std::size_t weights)
-    // Until it is measured: a pass uses each weight once.
-    : records_(weights, {.interval = static_cast<Time>(weights)}) {}
+UseHistory::UseHistory(std::size_t weights) : records_(weights) {}
+
+double UseHistory::interval(WeightId id) const {
+  const Record& record = records_[id];
+  // Until it is measured: a pass uses each weight once.
+  if (record.mean == 0) return record.stretch * static_cast<double>(records_.size());
+  return record.stretch * record.mean_square / record.mean;
+}
 
 void UseHistory::NoteUse(WeightId id) {
   Record& record = records_[id];
@@ -36,10 +48,12 @@ void UseHistory::NoteUse(WeightId id) {
     log_.pop_front();
     ++first_logged_;
   }
-  if (record.last_use != kNever) {
-    const Time latest = time - record.last_use;
-    record.interval = record.is_measured ? (3 * record.interval + latest + 2) / 4 : latest;
-    record.is_measured = true;
+  if (record.last_use == kNever) {
+    record.stretch = 1 + kMostStretch * std::fmod(static_cast<double>(time) * std::numbers::phi, 1);
+  } else {
+    const auto latest = static_cast<double>(time - record.last_use);
+    record.mean = std::lerp(record.mean, latest, kShareOfLatest);
+    record.mean_square = std::lerp(record.mean_square, latest * latest, kShareOfLatest);
   }
   record.last_use = time;
   DropHints(id);

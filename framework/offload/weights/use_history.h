@@ -4,6 +4,11 @@
 // is like the present: of the same weight and, if possible, after the same weight. What followed it
 // is the guess. The guess stops at a weight after which it has lately been wrong, as it is after a
 // router. Apart from that, each weight has a usual interval, which is short for those used most.
+//
+// Note [Which weights stay]: a loop reads the same amount whichever of its weights stay. But if
+// they were neighbours, the disk would idle while they are used, and the work would wait for it
+// elsewhere. So each interval is stretched a little, by a factor that makes the shortest lie evenly
+// apart.
 #pragma once
 
 #include <cstddef>
@@ -29,9 +34,11 @@ class UseHistory {
   void NoteHint(std::span<const WeightId> ids);
 
   Time now() const { return first_logged_ + std::ssize(log_); }
-  Time interval(WeightId id) const { return records_[id].interval; }
-  // When its interval says that it will be used again. Long past, for one that never was.
-  Time due(WeightId id) const { return records_[id].last_use + records_[id].interval; }
+  // Long ago, for one that was never used.
+  Time last_use(WeightId id) const { return records_[id].last_use; }
+  // The mean in which each counts by its length, so that uses in quick succession are as one. See
+  // also Note [Which weights stay].
+  double interval(WeightId id) const;
 
   // The next few uses, nearest first: the hints, then the guess. A weight may come more than once.
   void ListUpcoming(std::vector<WeightId>& upcoming) const;
@@ -42,9 +49,11 @@ class UseHistory {
 
   struct Record {
     Time last_use = kNever;
-    Time interval = 0;
-    bool is_measured = false;  // Whether the interval is.
-    int doubt = 0;             // Of the guess that follows it.
+    // Moving means of its intervals, and of their squares. 0 before its second use.
+    double mean = 0;
+    double mean_square = 0;
+    double stretch = 1;
+    int doubt = 0;  // Of the guess that follows it.
     std::optional<Time> hint = std::nullopt;
   };
   struct Use {

@@ -53,6 +53,18 @@ TEST_F(WeightDeviceTest, PinnedCopiesGoToWhatIsUsedMost) {
   EXPECT_EQ(cache.stats().pinned_bytes, 3 * kWeightBytes);
 }
 
+TEST_F(WeightDeviceTest, PinnedCopiesGoToWhatDoesNotStayOnTheDevice) {
+  const WeightFile file(200, kWeightBytes);
+  const WeightCache cache =
+      file.Cache(kGpu0, {.budget = 80 * kWeightBytes, .pinned_budget = 140 * kWeightBytes});
+  std::size_t read = 0;
+  for (int pass = 0; pass < 10; ++pass) {
+    read = cache.stats().read_bytes;
+    for (int i = 0; i < 200; ++i) cache.Get(StrCat(i));
+  }
+  EXPECT_EQ(cache.stats().read_bytes, read);
+}
+
 TEST_F(WeightDeviceTest, AFullPinnedPoolOnlyCostsReads) {
   const std::size_t limit = memory::GetStats(kPinned).limit;
   memory::SetLimit(kPinned, 0);

@@ -53,7 +53,16 @@ TEST(WeightOrder, ALoopIsReadAheadFromItsSecondPassAndKeepsWhatFits) {
     EXPECT_EQ(walker.Walk(order).misses, weights);
     const Cost cost = walker.Walk(order, 10);
     EXPECT_LE(cost.misses, 1) << weights << " " << room;
-    EXPECT_LE(cost.fetches, 10 * (weights - room + room / 8 + 2)) << weights << " " << room;
+    EXPECT_LE(cost.fetches, 10 * (weights - room + room / 8 + 3)) << weights << " " << room;
+  }
+}
+
+TEST(WeightOrder, TheWeightsThatStayLieEvenlyApart) {
+  const Walker walker(400, 200);
+  walker.Walk(Counting(0, 400), 3);
+  // Of each 100, about 57 are fetched, and up to 25 of those earlier.
+  for (std::size_t first = 0; first < 400; first += 100) {
+    EXPECT_GE(walker.Walk(Counting(first, first + 100)).fetches, 25) << first;
   }
 }
 
