@@ -84,7 +84,7 @@ find "$build/bin" -maxdepth 1 -type f \( -name 'pl_*' -o -name '*.so' \) \
 # The examples and their data. Without that, the tests that need it skip.
 mkdir "$stage/data"
 if [[ -x $build/bin/train_classifier ]]; then
-  cp "$build"/bin/{stream_layers,train_classifier} "$stage/bin"
+  cp "$build"/bin/{llama,train_classifier} "$stage/bin"
   if "$root/tests/paddle_lite/examples/fetch_digits.sh" "$build/data/digits.csv"; then
     cp "$build/data/digits.csv" "$stage/data"
   elif (($? != 77)); then

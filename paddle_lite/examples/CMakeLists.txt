@@ -9,13 +9,17 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
   find_package(paddle_lite 0.1 CONFIG REQUIRED COMPONENTS paddle_lite)
   find_package(Eigen3 CONFIG REQUIRED)
+  find_package(nlohmann_json CONFIG REQUIRED)
 endif()
-
-add_executable(stream_layers stream_layers.cc)
-target_link_libraries(stream_layers PRIVATE paddle_lite::paddle_lite)
 
 add_library(example_operators OBJECT operators.cc)
 target_link_libraries(example_operators PRIVATE paddle_lite::core Eigen3::Eigen)
+
+add_library(example_llama OBJECT llama_config.cc llama_model.cc)
+target_link_libraries(example_llama PRIVATE paddle_lite::core nlohmann_json::nlohmann_json)
+
+add_executable(llama llama.cc)
+target_link_libraries(llama PRIVATE example_llama example_operators paddle_lite::paddle_lite)
 
 add_executable(train_classifier train_classifier.cc dataset.cc)
 target_link_libraries(train_classifier PRIVATE example_operators paddle_lite::paddle_lite)
@@ -30,6 +34,6 @@ if(paddle_lite_HAS_CUDA OR PADDLE_LITE_HAS_CUDA)
   # Both warnings are about Eigen's own code.
   target_compile_options(example_operators PRIVATE -diag-suppress=20012,20014)
   # Eigen is slow to compile, so there is one architecture, which the driver fits to any GPU.
-  set_target_properties(example_operators train_classifier PROPERTIES
+  set_target_properties(example_operators llama train_classifier PROPERTIES
     CUDA_ARCHITECTURES 75-virtual CUDA_RUNTIME_LIBRARY Shared)
 endif()

@@ -22,7 +22,7 @@ inline int Main(int argc, char** argv, const char* file, const char* usage, void
     gflags::GetAllFlags(&flags);
     for (const gflags::CommandLineFlagInfo& flag : flags) {
       if (flag.filename != file) continue;
-      std::printf("  --%-14s %s\n", (flag.name + "=" + flag.default_value).c_str(),
+      std::printf("  --%-18s %s\n", (flag.name + "=" + flag.default_value).c_str(),
                   flag.description.c_str());
     }
     return 0;

@@ -26,10 +26,20 @@ template <typename T>
 auto Flat(const pl::Tensor& tensor) {
   return pl::EigenVector<T>::Flatten(tensor, StreamOf(tensor));
 }
+template <typename T, int D>
+auto View(const pl::Tensor& tensor, const pl::Shape& dims) {
+  return pl::EigenTensor<T, D>::From(tensor, dims, StreamOf(tensor));
+}
+
+// A matrix as [rows, columns, 1]. On a GPU, Eigen reduces a long last dimension with atomics, whose
+// order changes the bits from run to run, and a middle one in order.
+auto Rows(const pl::Tensor& matrix) {
+  return View<const float, 3>(matrix, {matrix.dims()[0], matrix.dims()[1], 1});
+}
 
 // Evaluates `view = value` on the place of `tensor`.
-template <typename View, typename Expression>
-void Assign([[maybe_unused]] const pl::Tensor& tensor, View view, const Expression& value) {
+template <typename Map, typename Expression>
+void Assign([[maybe_unused]] const pl::Tensor& tensor, Map view, const Expression& value) {
 #ifdef __CUDACC__
   if (pl::is_gpu_place(tensor.place())) {
     const pl::EigenCUDADevice device(StreamOf(tensor));
@@ -85,6 +95,54 @@ void MomentumStep(const pl::Tensor& weights, const pl::Tensor& velocity, const p
   const auto v = Flat<float>(velocity), w = Flat<float>(weights);
   Assign(velocity, v, v * momentum + Flat<const float>(gradient));
   Assign(weights, w, w - v * rate);
+}
+
+void Add(const pl::Tensor& x, const pl::Tensor& y) {
+  const auto sum = Flat<float>(x);
+  Assign(x, sum, sum + Flat<const float>(y));
+}
+
+pl::Tensor RmsNorm(const pl::Tensor& x, const pl::Tensor& weight, float epsilon) {
+  const std::int64_t rows = x.dims()[0];
+  const std::int64_t columns = x.dims()[1];
+  const Eigen::array<int, 1> each_row = {1};
+  const pl::Tensor roots = pl::Empty({rows, 1}, x.dtype(), x.place());
+  pl::Tensor y = pl::Empty(x.dims(), x.dtype(), x.place());
+  Assign(roots, Matrix<float>(roots), (Rows(x).square().mean(each_row) + epsilon).sqrt());
+  Assign(y, Matrix<float>(y),
+         Matrix<const float>(x) / Matrix<const float>(roots).broadcast(Dims{1, columns}) *
+             View<const float, 2>(weight, {1, columns}).broadcast(Dims{rows, 1}));
+  return y;
+}
+
+pl::Tensor Rotate(const pl::Tensor& x, const pl::Tensor& cosines, const pl::Tensor& sines) {
+  const pl::Shape halves = {x.dims()[0], x.dims()[1], 2, x.dims()[2] / 2};
+  const pl::Shape table = {halves[0], 1, 2, halves[3]};
+  const Eigen::array<Eigen::Index, 4> each_head = {1, halves[1], 1, 1};
+  const Eigen::array<bool, 4> swap = {false, false, true, false};
+  const auto heads = View<const float, 4>(x, halves);
+  pl::Tensor y = pl::Empty(x.dims(), x.dtype(), x.place());
+  Assign(y, View<float, 4>(y, halves),
+         heads * View<const float, 4>(cosines, table).broadcast(each_head) +
+             heads.reverse(swap) * View<const float, 4>(sines, table).broadcast(each_head));
+  return y;
+}
+
+void Softmax(const pl::Tensor& x, float scale) {
+  const Eigen::array<int, 1> each_row = {1};
+  const pl::Tensor reduced = pl::Empty({x.dims()[0], 1}, x.dtype(), x.place());
+  const auto z = Matrix<float>(x);
+  const auto column = Matrix<float>(reduced);
+  const auto across = column.broadcast(Dims{1, x.dims()[1]});
+  Assign(reduced, column, Rows(x).maximum(each_row));
+  Assign(x, Matrix<float>(x), ((z - across) * scale).exp());
+  Assign(reduced, column, Rows(x).sum(each_row));
+  Assign(x, Matrix<float>(x), z / across);
+}
+
+void SwiGlu(const pl::Tensor& gate, const pl::Tensor& up) {
+  const auto g = Flat<float>(gate);
+  Assign(gate, g, g / ((-g).exp() + 1.0F) * Flat<const float>(up));
 }
 
 }  // namespace example

@@ -1,6 +1,8 @@
 # The program runs the examples, which it finds beside itself, as it does ../data/digits.csv.
-paddle_lite_add_test(examples_test examples_test.cc $<TARGET_OBJECTS:example_operators>)
-add_dependencies(examples_test pl_launch stream_layers train_classifier)
+paddle_lite_add_test(examples_test examples_test.cc llama_test.cc llama_reference.cc
+  $<TARGET_OBJECTS:example_llama> $<TARGET_OBJECTS:example_operators>)
+target_link_libraries(examples_test PRIVATE nlohmann_json::nlohmann_json)
+add_dependencies(examples_test llama pl_launch train_classifier)
 set(runs examples_test)
 if(PADDLE_LITE_HAS_CUDA)
   list(APPEND runs examples_test_on_sim)

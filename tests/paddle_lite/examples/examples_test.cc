@@ -1,10 +1,11 @@
-// Runs the examples as a user would, and checks what they print and save.
+// Runs train_classifier as a user would, and checks what it prints and saves.
 
 #include <cmath>
 #include <filesystem>
 #include <sstream>
 
 #include "paddle_lite/examples/operators.h"
+#include "tests/paddle_lite/examples/launch.h"
 #include "tests/support/simulator_option.h"
 #include "tests/support/support.h"
 
@@ -15,123 +16,6 @@ namespace {
 constexpr double kGradientTolerance = 0x1p-7, kEarlyTolerance = 0.01, kLateTolerance = 0.01;
 constexpr int kShortRun = 10;
 constexpr int kWholeRun = 300;
-
-struct Output {
-  int status = 0;
-  std::string text = {};
-
-  bool Has(std::string_view words) const { return text.find(words) != std::string::npos; }
-
-  // The number after `word`, from each line that has `marker`.
-  std::vector<double> Numbers(const std::string& word, const std::string& marker = "") const {
-    std::vector<double> numbers;
-    std::istringstream lines(text);
-    for (std::string line; std::getline(lines, line);) {
-      const std::size_t at = line.find(word + " ");
-      if (at == std::string::npos || line.find(marker) == std::string::npos) continue;
-      numbers.push_back(std::stod(line.substr(at + word.size())));
-    }
-    return numbers;
-  }
-  // Nine digits, as printed, tell any two float32 values apart.
-  std::vector<double> losses() const { return Numbers("loss", "step "); }
-  std::vector<double> norms() const { return Numbers("gradient norm", "step "); }
-};
-
-Output Launch(const std::string& program, const std::vector<std::string>& options, int ranks = 1) {
-  std::string command = "'" + BesideThisProgram(program) + "'";
-  if (ranks > 1) {
-    command = "'" + BesideThisProgram("pl_launch") + "' --nproc=" + std::to_string(ranks) + " -- " +
-              command;
-  }
-  for (const std::string& option : options) command += " '" + option + "'";
-  const CommandResult result = RunCommand(command + " 2>&1");
-  return {result.status, result.output};
-}
-
-void ExpectRefusal(const std::string& program, const std::vector<std::string>& options,
-                   std::string_view words) {
-  const Output output = Launch(program, options);
-  EXPECT_EQ(output.status, 1) << output.text;
-  EXPECT_TRUE(output.Has(words)) << "no '" << words << "' in: " << output.text;
-}
-
-// Random values that bfloat16 holds exactly, within `scale`, a power of two, of zero.
-std::vector<double> RandomValues(std::size_t count, std::uint64_t seed, double scale) {
-  std::vector<double> values;
-  for (const int byte : RandomBytes(count, seed)) values.push_back((byte - 128) * scale / 128);
-  return values;
-}
-
-class OnEachDevice : public OnEachPlace {
- protected:
-  void SetUp() override {
-    if (GetParam() == kCpu) {
-      SKIP_ON_SIMULATOR();
-    }
-    OnEachPlace::SetUp();
-  }
-  static std::string PlaceOption() { return "--place=" + ToString(GetParam()); }
-
-  TempFolder folder_;
-};
-#define INSTANTIATE_ON_EACH_DEVICE(suite)                         \
-  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(kCpu, kGpu0), \
-                           [](const auto& run) { return NameOf(run.param); })
-
-using StreamLayers = OnEachDevice;
-INSTANTIATE_ON_EACH_DEVICE(StreamLayers);
-
-TEST_P(StreamLayers, MatchesAReferenceWithinAQuarterOfTheCheckpoint) {
-  std::map<std::string, Tensor> tensors;
-  std::map<std::string, double> squares;  // Of the elements of each layer's products.
-  std::vector<double> x(4 * 1024);
-  for (std::size_t i = 0; i < x.size(); ++i) x[i] = std::cos(i);
-  double bytes = 0;
-  const auto add = [&](const std::string& layer, const std::string& name, const Shape& dims) {
-    const Tensor tensor = tensors[layer + name] = Empty(dims, DType::kFloat32, kCpu);
-    bytes += tensor.nbytes();
-    auto* const weights = tensor.data<float>();
-    const std::vector<std::uint8_t> random = RandomBytes(tensor.numel(), tensors.size());
-    std::ranges::transform(random, weights, [](int byte) { return (byte - 128) / 256.0F; });
-    for (std::int64_t i = 0; dims.size() == 2 && i < 4 * dims[0]; ++i) {
-      const float* const row = weights + i / 4 * dims[1];
-      const double* const column = &x[i % 4];
-      double sum = 0;
-      for (std::int64_t k = 0, end = dims[1]; k < end; ++k) sum += row[k] * column[4 * k];
-      squares[layer] += sum * sum;
-    }
-  };
-  add("wte", ".weight", {8000, 128});  // More than the device holds.
-  for (int i = 0; i < 12; ++i) {
-    const std::string layer = "h." + std::to_string(i);
-    add(layer, ".mlp.c_fc.weight", {128, 1024});
-    add(layer, ".mlp.c_fc.bias", {1024});
-    add(layer, ".mlp.c_proj.weight", {1024, 128 - i});
-  }
-  SaveSafetensors(folder_.path() + "/model.safetensors", tensors);
-
-  const Output output = Launch("stream_layers", {"--model=" + folder_.path(), PlaceOption()});
-  ASSERT_EQ(output.status, 0) << output.text;
-  double all = 0;
-  for (const auto& [layer, expected] : squares) {
-    double got = 0;
-    for (const double norm : output.Numbers("norm", layer + (layer == "wte" ? "." : " "))) {
-      got += norm * norm;
-    }
-    EXPECT_NEAR(got, expected, 1e-5 * expected) << layer;
-    all += expected;
-  }
-  EXPECT_NEAR(output.Numbers("norm", "All").at(0), std::sqrt(all), 1e-5 * std::sqrt(all));
-  EXPECT_LT(output.text.find("h.2 "), output.text.find("h.10 "));
-  const double limit = output.Numbers("limit").at(0), peak = output.Numbers("peak").at(0);
-  EXPECT_NEAR(limit, bytes / 4 / kMiB, 0.01);
-  EXPECT_LE(peak, limit);
-  EXPECT_GE(peak, 2) << "two layers are on the device at once";
-
-  ExpectRefusal("stream_layers", {"--model=" + folder_.path(), PlaceOption(), "--limit_mb=1"},
-                "--limit_mb");
-}
 
 using Operators = OnEachDevice;
 INSTANTIATE_ON_EACH_DEVICE(Operators);
@@ -370,10 +254,7 @@ TEST(ExampleInput, IsRefusedWithItsCause) {
   ExpectRefusal("train_classifier", {data, "--place=pinned"}, "cpu or cuda:N");
   ExpectRefusal("train_classifier", {path}, "Unexpected argument");
   ExpectRefusal("train_classifier", {}, "--data is required");
-  ExpectRefusal("stream_layers", {}, "--model is required");
-  SaveSafetensors(saved, {{"bias", Zeros({3}, DType::kFloat32, kCpu)}});
-  ExpectRefusal("stream_layers", {"--model=" + saved}, "no floating matrix");
-  for (const char* program : {"stream_layers", "train_classifier"}) {
+  for (const char* program : {"llama", "train_classifier"}) {
     const Output help = Launch(program, {"--help"});
     EXPECT_TRUE(help.status == 0 && help.Has("--place=cpu")) << help.text;
   }
