@@ -19,7 +19,7 @@ python3 "$driver" --list "$@" >/dev/null
 [[ -x $venv/bin/uv ]] || "$venv/bin/pip" install --quiet --disable-pip-version-check uv >&2
 "$venv/bin/uv" pip install --quiet --system-certs --python "$venv" torch paddlepaddle \
   'safetensors>=0.8' fastsafetensors runai-model-streamer numpy huggingface_hub \
-  nanobind scikit-build-core >&2
+  transformers 'accelerate>=1.16' nanobind scikit-build-core >&2
 torch=$("$venv/bin/python" -c \
   'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])')
 read -ra options <<<"${CMAKE_ARGS:-}"

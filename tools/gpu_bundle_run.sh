@@ -172,10 +172,6 @@ if [[ -f $scratch/data/digits.csv ]]; then
   step example_training summarise_command 10 100 "$scratch/bin/pl_launch" --nproc=3 -- \
     "$scratch/bin/train_classifier" --data=data/digits.csv --place=cuda:0 --steps="$training_steps"
 fi
-if [[ -x $scratch/bin/stream_layers ]]; then
-  step example_streaming summarise_command 10 100 sh -c \
-    'bin/pl_make_checkpoint --out=gpt2 && bin/stream_layers --model=gpt2 --place=cuda:0 && rm gpt2'
-fi
 step pl_bandwidth summarise_command 10 100 "$scratch/bin/pl_bandwidth" --max_mb=$bandwidth_mb
 for family in Alloc Copy Kernel Load Pages; do
   step "bench_$family" summarise_benchmarks 15 100 "$scratch/bin/pl_gpu_bench" \
@@ -189,6 +185,7 @@ python=(sh -c 'command -v "$0" >/dev/null || { echo "there is no $0"; exit 77; }
 step upload summarise_optional 20 100 "${python[@]}" data/upload.py bin $((repetitions < 3 ? 1 : 3))
 step trace_peaks summarise_optional 25 100 "${python[@]}" data/trace_peaks.py bin/pl_replay \
   "$scratch"/data/*.trace.xz
+step large_model summarise_optional 40 100 "${python[@]}" data/large_model.py cuda:0 large
 
 where=${PADDLE_LITE_EXPECT_SIM:+ on the simulator}
 if ((steps == 0)); then

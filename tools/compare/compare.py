@@ -14,18 +14,21 @@ from pathlib import Path
 
 import report
 from measure import LEAST_ROUNDS, CompareError, Line, Row, measure
-from rows import Rows
+from rows import GPU_BENCHMARKS, Rows
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build" / "compare"
 MODEL = BUILD / "gpt2" / "model.safetensors"
 CHART = ROOT / "docs" / "performance.svg"
 PACKAGES = ("libtcmalloc-minimal4", "libjemalloc2", "libmimalloc2.0", "openmpi-bin")
-PYTHON_PEERS = ("torch", "paddlepaddle", "safetensors", "fastsafetensors", "runai-model-streamer")
+PYTHON_PEERS = """
+    torch paddlepaddle safetensors fastsafetensors runai-model-streamer transformers accelerate
+""".split()
 CHECKED = """
     alloc/one_thread/256B alloc/two_threads/1MiB alloc/freed_by_another/64KiB trace/decode python
     tensor hello load copy/transpose/5001 copy/cast norm/bfloat16 norm/tiny
     all_reduce/symmetric/4KiB all_reduce/ordinary/4KiB growth/blocks/1000000 growth/ranks/4
+    offload/evicted/1 offload/mapped/64
 """.split()
 
 
@@ -78,7 +81,11 @@ def select(rows: list[Row], starts: list[str]) -> list[Row]:
     return [row for row in rows if row.name.startswith(tuple(starts or [""]))]
 
 
-def prepare(rows: list[Row]) -> None:
+def offloads(rows: list[Row]) -> bool:
+    return any(row.name.startswith("offload/") for row in rows)
+
+
+def prepare(rows: list[Row], llama: Path) -> None:
     """Fetches and builds what only some rows need."""
     if not MODEL.exists() and any(str(MODEL.parent) in " ".join(row.ours.command) for row in rows):
         download = import_module("huggingface_hub").hf_hub_download
@@ -89,7 +96,10 @@ def prepare(rows: list[Row]) -> None:
         subprocess.run(
             [sys.executable, "-c", convert, MODEL, MODEL.with_suffix(".bin")], check=True
         )
-    if any(row.name.startswith("python/") for row in rows):
+    if offloads(rows) and not (llama / "logits.pt").exists():
+        write = [sys.executable, GPU_BENCHMARKS / "llamas.py", llama, llama.name]
+        subprocess.run([str(it) for it in write], check=True, stdout=sys.stderr)
+    if offloads(rows) or any(row.name.startswith("python/") for row in rows):
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
         options = ["--force-reinstall", "--no-deps", "--no-build-isolation"]
         settings = f"--config-settings=build-dir={ROOT / 'build' / 'compare-wheel'}"
@@ -115,18 +125,24 @@ def describe_machine() -> str:
 
 def main(scratch: Path) -> None:
     arguments = parse_arguments()
-    every = Rows(BUILD / "bin", MODEL, find_traces(arguments.traces, scratch)).all()
+    llama = BUILD / "llama" / ("small" if arguments.check else "large")
+    every = Rows(BUILD / "bin", MODEL, llama, find_traces(arguments.traces, scratch)).all()
     rows = select(every, arguments.rows)
     if arguments.list:
         print(*(row.name for row in rows), sep="\n")
         return
-    prepare(rows)
+    prepare(rows, llama)
     print(describe_machine(), "", report.HEADER, sep="\n", flush=True)
     lines: list[Line] = []
     for row in rows:
         for line in measure(row, arguments.rounds):
             lines.append(line)
             print(report.table_row(line), flush=True)
+
+    if arguments.check and offloads(rows):
+        print("\nThe GPU bundle's measurement of the same, on the CPU:", flush=True)
+        script = GPU_BENCHMARKS / "large_model.py"
+        subprocess.run([sys.executable, script, "cpu", "small", "1"], check=True)
 
     results = BUILD / "results.json"
     results.write_text(json.dumps([dataclasses.asdict(line) for line in lines], indent=1))

@@ -46,6 +46,7 @@ class Row:
     limit: Side | None
     unit: str = "s"
     tolerance: float = 0  # Relative, between the answers.
+    seconds_a_round: float = SECONDS_A_ROUND
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ def run(row: Row, rounds: int) -> dict[Side, Worker]:
             worker.calibrate(timed=row.unit == "s")
 
         order = list(workers.values())
-        deadline = time.monotonic() + rounds * SECONDS_A_ROUND
+        deadline = time.monotonic() + rounds * row.seconds_a_round
         for done in range(rounds):
             if done >= LEAST_ROUNDS and time.monotonic() > deadline:
                 break

@@ -21,6 +21,8 @@ BARS = {
     "load/warm": "Load GPT-2, warm",
     "load/bin": "Load GPT-2 from a .bin, warm",
     "load/cold": "Load GPT-2, cold",
+    "offload/evicted": "Llama in a quarter of its size, cold",
+    "offload/mapped": "The same, warm and mapped",
     "copy/transpose": "Transposed copy",
     "copy/cast": "float32 to bfloat16",
     "norm/float32": "Gradient norm, float32",

@@ -11,6 +11,9 @@ from measure import Rival, Row, Side
 KIB = 1 << 10
 MIB = 1 << 20
 GPT2_PARAMETERS = 124_439_808
+GPU_BENCHMARKS = Path(__file__).resolve().parents[1] / "bench" / "gpu"
+# Four sides take some seconds each to evict a Llama's file and run it.
+OFFLOAD_SECONDS_A_ROUND = 10
 
 # No allocator gives memory back to the system, and those that can use huge pages do.
 TCMALLOC = {
@@ -73,10 +76,19 @@ def variants(name: str, choices: dict[str, dict[str, str]], *command: object) ->
 class Rows:
     bin: Path
     model: Path
+    llama: Path
     traces: list[Path]
 
     def all(self) -> list[Row]:
-        parts = (self.allocation, self.tensors, self.loads, self.kernels, self.ranks, self.growth)
+        parts = (
+            self.allocation,
+            self.tensors,
+            self.loads,
+            self.offload,
+            self.kernels,
+            self.ranks,
+            self.growth,
+        )
         return [row for part in parts for row in part()]
 
     def ours(self, *work: object) -> Side:
@@ -178,6 +190,29 @@ class Rows:
         peers = [it for rival in self.safetensors_loaders("cold") for it in rival.sides]
         limit = self.limit("direct_read", self.model)
         yield Row("load/cold", "Load GPT-2, cold", self.ours(*work), (Rival(tuple(peers)),), limit)
+
+    def offload_row(self, kind: str, tokens: int) -> Row:
+        """`kind` is `evicted`, `cached`, or `mapped`, which is cached too."""
+        state = "evicted" if kind == "evicted" else "cached"
+        worker = Path(__file__).parent / "workers" / "offload.py"
+        work = (sys.executable, worker, self.llama, tokens, state)
+        folders = (str(GPU_BENCHMARKS), os.environ.get("PYTHONPATH"))
+        path = {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
+        choices = {label: path | settings for label, settings in LARGE.items()}
+        count = "1 token" if tokens == 1 else f"{tokens} tokens"
+        return Row(
+            f"offload/{kind}/{tokens}",
+            f"Llama under a quarter of its size, {kind}, {count}",
+            side("paddle_lite", *work, "mapped" if kind == "mapped" else "ours", settings=path),
+            (Rival(variants("accelerate", choices, *work, "accelerate")),),
+            side("limit", *work, "limit", settings=path) if kind == "evicted" else None,
+            seconds_a_round=OFFLOAD_SECONDS_A_ROUND,
+        )
+
+    def offload(self) -> Iterator[Row]:
+        for kind in ("evicted", "cached", "mapped"):
+            for tokens in (1, 64):
+                yield self.offload_row(kind, tokens)
 
     def kernels(self) -> Iterator[Row]:
         def row(name: str, title: str, work: tuple[object, ...], limit: Side, error: float) -> Row:
