@@ -50,7 +50,7 @@ def at_once(first: Callable[[], float], second: Callable[[], float]) -> Callable
 
 def main(folder: str, tokens: str, state: str, way: str) -> None:
     llama = Llama(Path(folder))
-    models = {
+    models: dict[str, Callable[[], object]] = {
         "ours": lambda: llama.ours("cpu"),
         "mapped": lambda: llama.ours("cpu", map=True),
         "accelerate": lambda: llama.accelerate("cpu"),
