@@ -225,32 +225,25 @@ TEST(Llama, RefusesBadWeightsAndOptions) {
   ExpectRefusal("llama", {}, "--model is required");
 }
 
-// The parameter is the pinned budget.
-using LlamaUploads = testing::TestWithParam<std::size_t>;
-INSTANTIATE_TEST_SUITE_P(, LlamaUploads, testing::Values(0, kAmpleBudget),
-                         [](const auto& run) { return run.param == 0 ? "file" : "pinned"; });
-
-TEST_P(LlamaUploads, AreFreeToOverlapTheProducts) {
+// The weights are pinned. From the file, the host would wait for a staging buffer while the
+// products are held back, and the log leaves out the order of what the host has seen finish.
+TEST(Llama, QueuesAPassWithoutWaitingAndItsUploadsAreFreeToOverlapItsProducts) {
   SKIP_WITHOUT_SIMULATOR();
   const LlamaFolder model;
   model.Save(DType::kFloat32);
-  example::Llama llama = model.Open(kGpu0, {.budget = kTightBudget, .pinned_budget = GetParam()});
+  example::Llama llama = model.Open(kGpu0, {.budget = kTightBudget, .pinned_budget = kAmpleBudget});
   for (const std::int64_t token : kPrompt) ToVector<float>(llama.Forward({token}));
 
-  // With the products held back, the log leaves out no order as already seen by the host.
   const Stream& compute = ContextStream(kGpu0);
   const Stalled stalled(compute);
   cuda_sim::StartLog();
-  const bool waited = stalled.Blocks([&] { llama.Forward({1}); });
+  EXPECT_FALSE(stalled.Blocks([&] { llama.Forward({1}); }));
   std::vector<cuda_sim::LoggedWork> uploads;
   std::vector<cuda_sim::LoggedWork> products;
   for (const cuda_sim::LoggedWork& work : cuda_sim::EndLog()) {
     const bool computes = work.stream == reinterpret_cast<std::uintptr_t>(compute.native_handle());
     if (!computes && work.call == "cudaMemcpyAsync") uploads.push_back(work);
     if (computes && work.call.starts_with("cublas")) products.push_back(work);
-  }
-  if (GetParam() > 0) {
-    EXPECT_FALSE(waited);
   }
 
   const auto overlaps = [&](const cuda_sim::LoggedWork& upload) {
@@ -259,7 +252,8 @@ TEST_P(LlamaUploads, AreFreeToOverlapTheProducts) {
     });
   };
   ASSERT_GE(uploads.size(), 5 * ReferenceLlama::kLayers);
-  EXPECT_GE(std::ranges::count_if(uploads, overlaps), 0.9 * uploads.size());
+  // Those at a pass's ends may have no product beside them. With room for one weight, 30% have one.
+  EXPECT_GE(std::ranges::count_if(uploads, overlaps), 0.75 * uploads.size());
 }
 
 }  // namespace
