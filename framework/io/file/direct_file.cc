@@ -5,6 +5,7 @@
 #include <sys/uio.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 
@@ -14,7 +15,7 @@ namespace {
 // A disk takes a huge page as one piece, and small pages at half the speed. The sector makes up for
 // a start that is not aligned.
 constexpr std::size_t kBufferBytes = kHugePage + kSector;
-// For less, the two extra reads of the ends cost more than the copy.
+// Less is better served by one long read into the buffer, with its neighbours.
 constexpr std::size_t kLeastInPlace = kMiB;
 
 }  // namespace
@@ -59,31 +60,14 @@ void DirectBuffer::StartRange(const Descriptor& direct, std::size_t end) {
 }
 
 std::size_t DirectBuffer::Read(std::size_t offset, std::byte* to, std::size_t bytes) {
-  if (bytes < kLeastInPlace || (Address(to) - offset) % kSector != 0) {
-    return ReadThroughBuffer(offset, to, bytes, range_end_);
+  if (bytes >= kLeastInPlace && (Address(to) - offset) % kSector == 0 &&
+      ReadInPlace(offset, to, bytes)) {
+    return bytes;
   }
-  const std::size_t head = RoundUp(offset, kSector) - offset;
-  std::size_t done = ReadThroughBuffer(offset, to, head, offset + head);
-  if (done < head) return done;
-  done += ReadInPlace(offset + done, to + done, RoundDown(bytes - done, kSector));
-  return done + ReadThroughBuffer(offset + done, to + done, bytes - done,
-                                  RoundUp(offset + bytes, kSector));
-}
-
-std::size_t DirectBuffer::ReadInPlace(std::size_t offset, std::byte* to, std::size_t bytes) const {
-  const unsigned before = ForkSequence();
-  const ssize_t got = pread(descriptor_, to, bytes, static_cast<off_t>(offset));
-  // Unlike the buffer, this memory does go to a child.
-  const bool met_a_fork = before % 2 != 0 || ForkSequence() != before;
-  return met_a_fork || got < 0 ? 0 : got;
-}
-
-std::size_t DirectBuffer::ReadThroughBuffer(std::size_t offset, std::byte* to, std::size_t bytes,
-                                            std::size_t fetch_end) {
   std::size_t done = 0;
   while (done < bytes) {
     const std::size_t at = offset + done;
-    if ((at < held_begin_ || at >= held_end_) && !Fetch(at, fetch_end)) break;
+    if ((at < held_begin_ || at >= held_end_) && !Fetch(at)) break;
     const std::size_t part = std::min(bytes - done, held_end_ - at);
     std::memcpy(to + done, pages_.ptr + (at - held_begin_), part);
     done += part;
@@ -91,11 +75,33 @@ std::size_t DirectBuffer::ReadThroughBuffer(std::size_t offset, std::byte* to, s
   return done;
 }
 
-bool DirectBuffer::Fetch(std::size_t offset, std::size_t end) {
-  if (pages_.ptr == nullptr || offset >= end) return false;
+// The sectors that it has only in part go through the buffer, in the same system call.
+bool DirectBuffer::ReadInPlace(std::size_t offset, std::byte* to, std::size_t bytes) {
+  if (pages_.ptr == nullptr) return false;
+  held_begin_ = held_end_ = 0;
+  const std::size_t skipped = offset % kSector;
+  const std::size_t head = RoundUp(offset, kSector) - offset;
+  const std::size_t tail = (offset + bytes) % kSector;
+  const std::array<iovec, 3> parts = {{{pages_.ptr, skipped + head},
+                                       {to + head, bytes - head - tail},
+                                       {pages_.ptr + kSector, RoundUp(tail, kSector)}}};
+  const unsigned forks = ForkSequence();
+  const ssize_t got =
+      preadv(descriptor_, parts.data(), parts.size(), static_cast<off_t>(offset - skipped));
+  // Unlike the buffer, the destination does go to a child.
+  const bool met_a_fork = forks % 2 != 0 || ForkSequence() != forks;
+  if (met_a_fork || got < static_cast<ssize_t>(skipped + bytes)) return false;
+  std::memcpy(to, pages_.ptr + skipped, head);
+  std::memcpy(to + bytes - tail, pages_.ptr + kSector, tail);
+  return true;
+}
+
+bool DirectBuffer::Fetch(std::size_t offset) {
+  if (pages_.ptr == nullptr || offset >= range_end_) return false;
   held_begin_ = RoundDown(offset, kSector);
-  const ssize_t got = pread(descriptor_, pages_.ptr, std::min(kBufferBytes, end - held_begin_),
-                            static_cast<off_t>(held_begin_));
+  const ssize_t got =
+      pread(descriptor_, pages_.ptr, std::min(kBufferBytes, range_end_ - held_begin_),
+            static_cast<off_t>(held_begin_));
   held_end_ = held_begin_ + std::max<ssize_t>(got, 0);
   return offset < held_end_;
 }

@@ -39,12 +39,8 @@ class DirectBuffer {
   std::size_t Read(std::size_t offset, std::byte* to, std::size_t bytes);
 
  private:
-  // No further than `end`.
-  bool Fetch(std::size_t offset, std::size_t end);
-  // Both return how many they could read.
-  std::size_t ReadThroughBuffer(std::size_t offset, std::byte* to, std::size_t bytes,
-                                std::size_t fetch_end);
-  std::size_t ReadInPlace(std::size_t offset, std::byte* to, std::size_t bytes) const;
+  bool ReadInPlace(std::size_t offset, std::byte* to, std::size_t bytes);
+  bool Fetch(std::size_t offset);
 
   Region pages_;
   int descriptor_ = -1;

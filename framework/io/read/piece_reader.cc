@@ -55,9 +55,11 @@ void CutIntoPieces(FileRange range, std::vector<FileRange>& pieces) {
     }
     return;
   }
+  // Of like sizes, and cut on huge pages, so that two threads seldom fault the same one.
+  const std::size_t usual = RoundUp(range.bytes / DivideUp(range.bytes, kPieceBytes), kHugePage);
   for (std::size_t at = 0; at < range.bytes; at += pieces.back().bytes) {
-    // Cuts fall on huge pages, so that two threads seldom fault the same one.
-    const std::size_t most = kPieceBytes - Address(range.destination + at) % kHugePage;
+    const std::size_t to_cut = usual - Address(range.destination + at) % kHugePage;
+    const std::size_t most = range.bytes - at < to_cut + kHugePage ? SIZE_MAX : to_cut;
     pieces.push_back(
         {range.file, range.offset + at, std::min(range.bytes - at, most), range.destination + at});
   }

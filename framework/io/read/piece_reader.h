@@ -15,7 +15,7 @@
 
 namespace paddle_lite::io {
 
-// Appends `range` as pieces of up to 8 MiB, which different threads may read. Encoded bytes stay
+// Appends `range` as pieces of about 8 MiB, which different threads may read. Encoded bytes stay
 // one piece.
 void CutIntoPieces(FileRange range, std::vector<FileRange>& pieces);
 
