@@ -85,6 +85,9 @@ void PieceReader::Serve(const FileRange& piece, Sink* uploader) {
 // At random, so that a page which an earlier probe has left behind cannot mislead every later one.
 std::optional<std::size_t> PieceReader::FindColdByte(const InputFile& file, std::size_t offset,
                                                      std::size_t bytes) {
+  // Probes of small pieces would look like reading in order. The kernel would then read ahead, and
+  // so make every next piece look cached. So those take in what follows them.
+  bytes = std::min(std::max(bytes, kPieceBytes), file.version().size - offset);
   for (int i = 0; i < kProbesOfAPiece; ++i) {
     const std::size_t probe = offset + random_() % bytes;
     if (ProbeIsCold(file, probe)) return probe;

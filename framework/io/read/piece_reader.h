@@ -35,6 +35,7 @@ class PieceReader {
  private:
   void Serve(const FileRange& piece, Sink* uploader);
   void ServePlain(const InputFile& file, const FileRange& piece, Sink* uploader);
+  // Among those bytes, or near them.
   std::optional<std::size_t> FindColdByte(const InputFile& file, std::size_t offset,
                                           std::size_t bytes);
 

@@ -19,8 +19,10 @@ constexpr int kMostUsesSearched = 8;
 // wrong one, and it takes two in a row after more.
 constexpr int kTooMuchDoubt = 2;
 constexpr int kMostDoubt = 3;
+// Four wrong guesses in a row pass it.
+constexpr double kMostWrong = 0.6;
 
-// Of a weight's interval.
+// Of the moving means.
 constexpr double kShareOfLatest = 0.25;
 // Multiples of the golden ratio spread it evenly. It outweighs a pass that is a little longer.
 constexpr double kMostStretch = 0.5;
@@ -66,7 +68,9 @@ void UseHistory::MoveCursor(WeightId id) {
     return;
   }
   int& doubt = records_[At(cursor_).id].doubt;
-  if (At(cursor_ + 1).id == id) {
+  const bool was_right = At(cursor_ + 1).id == id;
+  wrong_share_ = std::lerp(wrong_share_, was_right ? 0 : 1, kShareOfLatest);
+  if (was_right) {
     doubt = std::max(doubt - 1, 0);
     ++cursor_;
   } else {
@@ -114,7 +118,7 @@ void UseHistory::ListUpcoming(std::vector<WeightId>& upcoming) const {
        ++hint) {
     upcoming.push_back(hint->second);
   }
-  if (!IsLogged(cursor_)) return;
+  if (!IsLogged(cursor_) || wrong_share_ > kMostWrong) return;
   for (Time time = cursor_; time + 1 < now() && upcoming.size() < kMostUpcoming; ++time) {
     if (records_[At(time).id].doubt >= kTooMuchDoubt) return;
     upcoming.push_back(At(time + 1).id);

@@ -3,7 +3,8 @@
 // Note [Guessing the order]: the log has the recent uses, and the cursor is at an earlier one that
 // is like the present: of the same weight and, if possible, after the same weight. What followed it
 // is the guess. The guess stops at a weight after which it has lately been wrong, as it is after a
-// router. Apart from that, each weight has a usual interval, which is short for those used most.
+// router, and there is none while most are wrong. Apart from that, each weight has a usual
+// interval, which is short for those used most.
 //
 // Note [Which weights stay]: a loop reads the same amount whichever of its weights stay. But if
 // they were neighbours, the disk would idle while they are used, and the work would wait for it
@@ -71,6 +72,7 @@ class UseHistory {
   std::deque<Use> log_;
   Time first_logged_ = 0;
   Time cursor_ = kNever;
+  double wrong_share_ = 0;  // A moving mean, over the guesses after any weight.
 
   // By numbers that rise from hint to hint. `hint_progress_` is the number that uses have reached.
   std::map<Time, WeightId> hints_;

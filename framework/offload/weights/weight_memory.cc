@@ -13,8 +13,9 @@
 namespace paddle_lite::offload {
 namespace {
 
-// Beyond the budget, for the parts of huge pages at the ends of holes.
-constexpr std::size_t kArenaSlack = 8 * kMiB;
+// Beyond the budget, for the parts of huge pages at the ends of holes. The pool may add as much
+// again, as it maps the whole huge pages around a new block.
+constexpr std::size_t kArenaSlack = 4 * kMiB;
 // A smaller weight is copied faster than it is mapped and unmapped.
 constexpr std::size_t kLeastMapped = 256 * kKiB;
 // From this size on, a sector more costs a weight at most 0.2%.
@@ -87,7 +88,8 @@ Tensor WeightMemory::Map(const Weight& weight) {
   return tensor;
 }
 
-void WeightMemory::GiveBack(Tensor tensor) {
+void WeightMemory::GiveBack(Tensor&& given) {
+  const Tensor tensor = std::move(given);
   Storage& storage = *TensorAccess::StorageOf(tensor);
   if (!storage.pooled()) mapped_bytes_ -= storage.size();
   if (!is_gpu_place(storage.place())) return storage.uses().WaitOnHost(AllOf(storage));

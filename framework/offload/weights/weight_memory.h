@@ -31,8 +31,8 @@ class WeightMemory {
   // A tensor to be filled on the stream, or a mapped one. For a weight that nobody needs yet it may
   // give nothing, rather than have the pool make room.
   std::optional<Tensor> Take(const Weight& weight, bool is_needed);
-  // For the last reference to such a tensor, or to a pinned copy.
-  void GiveBack(Tensor tensor);
+  // Drops the last reference to such a tensor, or to a pinned copy.
+  void GiveBack(Tensor&& given);
 
  private:
   Tensor Map(const Weight& weight);

@@ -26,6 +26,9 @@ class Weight(NamedTuple):
 class _Operator(NamedTuple):
     # The position and the name of each argument that it writes.
     written: list[tuple[int, str]]
+    # For batch norm and its like: the flag with which it writes its running statistics unannounced.
+    trains: tuple[int, str] | None
+    statistics: list[tuple[int, str]]
     # Whether its result may share memory with its first argument.
     is_view: bool
     is_composite: bool
@@ -39,9 +42,16 @@ def _describe(func: Any) -> _Operator:
         for position, argument in enumerate(schema.arguments)
         if argument.alias_info is not None and argument.alias_info.is_write
     ]
+    named = [(position, argument.name) for position, argument in enumerate(schema.arguments)]
+    trains = next((it for it in named if it[1] in ("training", "use_input_stats")), None)
+    statistics = [it for it in named if it[1] in ("running_mean", "running_var")]
     is_view = not written and any(result.alias_info is not None for result in schema.returns)
     is_composite = func.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd)
-    return _Operator(written, is_view, is_composite)
+    return _Operator(written, trains, statistics, is_view, is_composite)
+
+
+def _argument(args: Any, kwargs: dict[str, Any], position: int, name: str) -> Any:
+    return args[position] if position < len(args) else kwargs.get(name)
 
 
 def _map_tensors(function: Callable[[Any], Any], value: Any) -> Any:
@@ -122,10 +132,9 @@ class CachedTensor(torch.Tensor):  # type: ignore[misc, unused-ignore]
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         operator = _describe(func)
-        for position, name in operator.written:
-            _map_tensors(
-                _refuse_write, args[position] if position < len(args) else kwargs.get(name)
-            )
+        trains = operator.trains is not None and _argument(args, kwargs, *operator.trains)
+        for where in operator.written + operator.statistics if trains else operator.written:
+            _map_tensors(_refuse_write, _argument(args, kwargs, *where))
         if func.overloadpacket is torch.ops.aten.set_:
             raise RuntimeError(_first_cached(args)._no_memory())
         if operator.is_view and operator.is_composite:

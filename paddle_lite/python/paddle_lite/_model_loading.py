@@ -16,6 +16,7 @@ from ._model_building import build, parameter_like
 from ._model_layout import Layout
 from ._model_matching import Entry, listed, match, slots_of
 from ._model_rules import FLOATS, Rules
+from ._model_strays import refuse_strays, storage_id
 from ._model_transformers import TransformersRules, is_transformers_model
 from .typing import DTypeLike, PlaceLike
 
@@ -26,6 +27,8 @@ _madvise = ctypes.CDLL(None).madvise
 
 
 def _to_device(place: PlaceLike) -> torch.device:
+    if place is None:
+        raise TypeError("`place` is 'cpu' or 'cuda:N', not None.")
     name = _core.empty((0,), place=place).place
     if name == "pinned":
         raise ValueError("A model runs on 'cpu' or 'cuda:N', not in pinned memory.")
@@ -64,10 +67,7 @@ def _to_module(given: Any) -> Any:
             "load_model takes a torch.nn.Module or a function that builds one, not "
             f"{type(given).__name__}."
         )
-    model = build(given)
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"The function returned {type(model).__name__}, not a torch.nn.Module.")
-    return model
+    return build(given)
 
 
 def _empty(entry: Entry, device: torch.device) -> torch.Tensor:
@@ -153,12 +153,37 @@ def _make_cache(
     )
 
 
-def _install(entry: Entry, tensor: torch.Tensor) -> None:
-    for slot in entry.slots:
-        if slot.attribute in slot.module._buffers:
-            slot.module._buffers[slot.attribute] = tensor
-        else:
-            setattr(slot.module, slot.attribute, tensor)
+def _keeping_identity(old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
+    """`old` with the content of `new` if it can be, for the lists and closures that have it too."""
+    if old is new or not isinstance(old, torch.nn.Parameter):
+        return new
+    try:
+        torch.utils.swap_tensors(old, new)
+    except RuntimeError:  # It has a view, or a weak reference as in nn.LSTM.
+        return new
+    return old
+
+
+def _install(
+    model: torch.nn.Module, entries: list[Entry], tensors: dict[str, torch.Tensor]
+) -> None:
+    # Entries that were untied have one old tensor, which the first of them keeps.
+    taken = set()
+    left_behind = set()
+    for entry in entries:
+        tensor = tensors.pop(entry.name)
+        if id(entry.old) not in taken:
+            taken.add(id(entry.old))
+            tensor = _keeping_identity(entry.old, tensor)
+            if entry.is_parameter and tensor is not entry.old:
+                left_behind.add(storage_id(entry.old))
+        for slot in entry.slots:
+            if slot.attribute in slot.module._buffers:
+                slot.module._buffers[slot.attribute] = tensor
+            else:
+                setattr(slot.module, slot.attribute, tensor)
+    if left_behind:
+        refuse_strays(model, left_behind)
 
 
 def load_model(
@@ -197,6 +222,8 @@ def load_model(
         if is_transformers_model(model):
             rules = TransformersRules(model, path, dtype)
         entries, unused = match(slots, reader, rules, rename)
+        moving = [x for x in entries if budget is not None or not _can_refill(x, device)]
+        refuse_strays(model, {storage_id(x.old) for x in moving if x.is_parameter})
         if unused:
             warnings.warn(f"The module has no use for {listed(unused)}.", stacklevel=2)
 
@@ -204,7 +231,7 @@ def load_model(
             tensors = _make_resident(entries, reader, device)
         else:
             budget, pinned_budget = operator.index(budget), operator.index(pinned_budget)
-            cache = _make_cache(entries, reader, device, budget, pinned_budget, map)
+            cache = _make_cache(entries, reader, device, budget, pinned_budget, bool(map))
             tensors = _make_resident([x for x in entries if not _is_cached(x)], reader, device)
             cached = [entry for entry in entries if _is_cached(entry)]
             for entry in cached:
@@ -213,8 +240,7 @@ def load_model(
             # Until the cache has seen a pass, the module's own order is the best guess.
             cache.prefetch([entry.name for entry in cached])
 
-        for entry in entries:
-            _install(entry, tensors[entry.name])
+        _install(model, entries, tensors)
     rules.finish()
     model.eval()
     return model

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 
 from . import _core
-from ._cached_tensor import CachedTensor
 from ._model_layout import Layout
 from ._model_rules import Rules, add_once
+from ._model_strays import storage_id
 
 # Tied tensors that the file holds twice are compared in pieces of this size, outside the budget.
 _COMPARED_BYTES = 2 << 20
@@ -71,23 +71,14 @@ def slots_of(model: torch.nn.Module) -> list[Slot]:
             if tensor is not None:
                 persistent = attribute not in module._non_persistent_buffers_set
                 slots.append(Slot(prefix + attribute, module, attribute, tensor, persistent))
-        # weight_norm and its like compute such an attribute again in a hook.
-        for attribute, value in {} if module._forward_pre_hooks else vars(module).items():
-            if isinstance(value, torch.Tensor) and value.is_meta:
-                raise ValueError(
-                    f"'{prefix}{attribute}' is a tensor with no values, and neither a parameter "
-                    "nor a buffer, so no checkpoint can fill it. Pass a module that was built "
-                    "with real tensors."
-                )
     return slots
 
 
 def _identity(tensor: torch.Tensor) -> Hashable:
     """Equal for two tensors over the same elements, also on `meta`."""
-    if isinstance(tensor, CachedTensor) or tensor.layout != torch.strided:
+    if tensor.layout != torch.strided:
         return id(tensor)
-    storage = tensor.untyped_storage()._cdata
-    return storage, tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
+    return storage_id(tensor), tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
 
 
 def _tied_groups(slots: list[Slot], ties: dict[str, str]) -> list[list[Slot]]:

@@ -214,7 +214,7 @@ class TransformersRules(Rules):
         for name, source in self.ties().items():
             if tensors.get(name) is not tensors.get(source):
                 del model.all_tied_weights_keys[name]
-        if self._casts:
+        if self._casts or model.config.dtype != self.dtype:
             _copy_configs(model)
         for config in [model.config, *(getattr(model.config, x) for x in model.config.sub_configs)]:
             if config is not None:

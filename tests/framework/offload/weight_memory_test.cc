@@ -97,6 +97,16 @@ TEST_P(ColdWeights, PassesLeaveThePageCacheAsItWas) {
   EXPECT_EQ(CountEntries(file.folder.path()), 2);  // With HasDirectReads' file.
 }
 
+TEST_P(ColdWeights, SoDoManySmallWeights) {
+  const WeightFile file(1200, 32 * kKiB);
+  if (!HasDirectReads(file.folder)) GTEST_SKIP() << "this file system has no direct reads";
+  const WeightCache cache = file.Cache(GetParam(), {.budget = kMiB});
+  EvictFromPageCache(file.path);
+  for (std::size_t i = 0; i < file.model.size(); ++i)
+    EXPECT_TRUE(file.Has(cache.Get(StrCat(i)), i));
+  EXPECT_LT(CachedShare(file.path), 0.3);
+}
+
 TEST_P(ColdWeights, SoDoWeightsThatAreCast) {
   const TempFolder folder;
   if (!HasDirectReads(folder)) GTEST_SKIP() << "this file system has no direct reads";

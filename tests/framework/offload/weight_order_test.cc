@@ -112,6 +112,15 @@ TEST(WeightOrder, WithNoOrderWhatIsUsedMostStays) {
   EXPECT_LE(walker.Walk(later).fetches, rare * 13 / 10);
 }
 
+TEST(WeightOrder, ANewOrderInEachPassWastesFewReads) {
+  const Walker walker(1000, 500);
+  Order order = Counting(0, 1000);
+  for (int pass = 0; pass < 3; ++pass) {
+    std::ranges::shuffle(order, std::mt19937(pass));
+    EXPECT_LE(walker.Walk(order).fetches, 1100) << pass;
+  }
+}
+
 // 8 layers, each of 5 weights that every token uses, and 16 experts of 3 of which it uses 2.
 TEST(WeightOrder, ARoutersHintsAreFetchedAndTheSharedWeightsStay) {
   constexpr std::size_t kLayer = 5 + 16 * 3;

@@ -61,9 +61,9 @@ TEST_P(RandomWeightUse, NeverPassesTheBudgetOrGivesAWrongByte) {
   for (std::uint32_t seed = 0; seed < 12; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    std::vector<std::size_t> sizes;
+    std::vector<std::size_t> sizes(kRandomWeights);
     for (std::size_t i = 0; i < kRandomWeights; ++i) {
-      sizes.push_back(i % 3 == 0 ? kLargestWeight / 4 : 4 * (random() % (kLargestWeight / 4)));
+      sizes[i] = i % 3 == 0 ? kLargestWeight / 4 : 4 * (random() % (kLargestWeight / 4));
     }
     const WeightFile file(sizes);
     const WeightFile other(sizes);

@@ -4,6 +4,7 @@ Usage: resident_job.py MODEL FOLDER activations|read|map
 """
 
 import ctypes
+import os
 import sys
 from pathlib import Path
 
@@ -29,6 +30,10 @@ def start():
 
 with torch.device("meta"):
     make()  # Imports the model's code.
+if what == "read":  # Direct reads take buffers.
+    with Path(folder, "model.safetensors").open("rb") as file:
+        os.fdatasync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 if what == "activations":
     model = load_model(make, folder, "cpu", dtype="float32")
     before = start()

@@ -114,7 +114,8 @@ def test_the_resident_size_follows_the_budget(folder_of, name):
 
     budget = MODELS[name][2]
     with ThreadPoolExecutor() as threads:
-        activations, read, mapped = threads.map(growth, ["activations", "read", "map"])
+        activations, mapped = threads.map(growth, ["activations", "map"])
+    read = growth("read")  # Alone, as it takes the file out of the page cache.
     print(
         f"{name}: budget {budget // MIB}, activations {activations // MIB}, "
         f"growth {read // MIB}, with map {mapped // MIB} MiB"
@@ -154,6 +155,19 @@ def test_a_dtype_does_not_reach_the_callers_config(tmp_path):
     model = load_model(make, tmp_path, "cpu", dtype="bfloat16")
     assert model.config is model.model.layers[0].mlp.config
     assert (model.config.dtype, make().dtype) == (torch.bfloat16, torch.float32)
+
+
+def test_nor_does_the_dtype_that_the_constructor_chose(tmp_path):
+    generate_folder(tmp_path, CAUSAL, tf.LlamaConfig(**TINY, dtype="bfloat16"))
+    config = tf.AutoConfig.from_pretrained(tmp_path)
+    model = load_model(lambda: tf.LlamaForCausalLM(config), tmp_path, "cpu")
+    assert (model.config.dtype, config.dtype) == (torch.float32, torch.bfloat16)
+
+
+def test_from_pretrained_as_the_function_points_to_from_config(tmp_path):
+    generate_folder(tmp_path, CAUSAL, tf.LlamaConfig(**TINY))
+    with pytest.raises(ValueError, match="use from_config"):
+        load_model(lambda: CAUSAL.from_pretrained(tmp_path), tmp_path, "cpu")
 
 
 def edit(folder, change):
