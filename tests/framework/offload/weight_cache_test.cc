@@ -188,6 +188,16 @@ TEST_P(WeightCacheTest, AFileThatIsRewrittenInPlaceIsRefused) {
   }
 }
 
+TEST_P(WeightCacheTest, SoIsOneThatIsRewrittenDuringTheRead) {
+  const WeightFile file(1, kMiB);
+  const WeightCache cache = file.Cache(place_, {.budget = kMiB});
+  const FailingReads rewriting([&](std::size_t) {
+    std::fstream(file.path).seekp(kMiB / 2) << "changed";
+    return false;
+  });
+  EXPECT_TRUE(Throws(kPreconditionNotMet, {"changed"}, [&] { cache.Get("0"); }));
+}
+
 TEST(WeightForkTest, AChildKeepsWhatItHoldsAndIsToldToMakeItsOwnCache) {
   SKIP_ON_SIMULATOR();
   const WeightFile file(2, 64);

@@ -98,12 +98,13 @@ TEST_P(ColdWeights, PassesLeaveThePageCacheAsItWas) {
 }
 
 TEST_P(ColdWeights, SoDoManySmallWeights) {
-  const WeightFile file(1200, 32 * kKiB);
+  const WeightFile file(500, 128 * kKiB);
   if (!HasDirectReads(file.folder)) GTEST_SKIP() << "this file system has no direct reads";
+  EvictFromPageCache(file.path);  // First, so that reading the header starts a run of reads.
   const WeightCache cache = file.Cache(GetParam(), {.budget = kMiB});
-  EvictFromPageCache(file.path);
-  for (std::size_t i = 0; i < file.model.size(); ++i)
+  for (std::size_t i = 0; i < file.model.size(); ++i) {
     EXPECT_TRUE(file.Has(cache.Get(StrCat(i)), i));
+  }
   EXPECT_LT(CachedShare(file.path), 0.3);
 }
 
