@@ -98,9 +98,11 @@ TEST_P(ColdWeights, PassesLeaveThePageCacheAsItWas) {
 }
 
 TEST_P(ColdWeights, SoDoManySmallWeights) {
-  const WeightFile file(500, 128 * kKiB);
+  std::vector<std::size_t> sizes(400, 128 * kKiB);
+  sizes.resize(2000);  // A long header, whose reading sets off the kernel's read-ahead.
+  const WeightFile file(sizes);
   if (!HasDirectReads(file.folder)) GTEST_SKIP() << "this file system has no direct reads";
-  EvictFromPageCache(file.path);  // First, so that reading the header starts a run of reads.
+  EvictFromPageCache(file.path);
   const WeightCache cache = file.Cache(GetParam(), {.budget = kMiB});
   for (std::size_t i = 0; i < file.model.size(); ++i) {
     EXPECT_TRUE(file.Has(cache.Get(StrCat(i)), i));
