@@ -22,6 +22,7 @@ BARS = {
     "load/bin": "Load GPT-2 from a .bin, warm",
     "load/cold": "Load GPT-2, cold",
     "offload/evicted": "Llama in a quarter of its size, cold",
+    "offload/cached": "The same, warm",
     "offload/mapped": "The same, warm and mapped",
     "copy/transpose": "Transposed copy",
     "copy/cast": "float32 to bfloat16",
