@@ -85,9 +85,6 @@ void PieceReader::Serve(const FileRange& piece, Sink* uploader) {
 // At random, so that a page which an earlier probe has left behind cannot mislead every later one.
 std::optional<std::size_t> PieceReader::FindColdByte(const InputFile& file, std::size_t offset,
                                                      std::size_t bytes) {
-  // Probes of small pieces would look like reading in order. The kernel would then read ahead, and
-  // so make every next piece look cached. So those take in what follows them.
-  bytes = std::min(std::max(bytes, kPieceBytes), file.version().size - offset);
   for (int i = 0; i < kProbesOfAPiece; ++i) {
     const std::size_t probe = offset + random_() % bytes;
     if (ProbeIsCold(file, probe)) return probe;
@@ -95,9 +92,23 @@ std::optional<std::size_t> PieceReader::FindColdByte(const InputFile& file, std:
   return std::nullopt;
 }
 
+// Probes for each small piece would keep the kernel reading ahead, and so make every next piece
+// look cached. So one set takes in what follows, and answers for the pieces further on in that.
+std::optional<std::size_t> PieceReader::ColdByteNear(const InputFile& file, const FileRange& piece,
+                                                     std::size_t spanned) {
+  const std::size_t end = piece.offset + spanned;
+  if (piece.file != probed_.file || piece.offset < probed_.begin || end > probed_.end) {
+    probed_.file = piece.file;
+    probed_.end = std::min(std::max(end, piece.offset + kPieceBytes), file.version().size);
+    probed_.cold_byte = FindColdByte(file, piece.offset, probed_.end - piece.offset);
+  }
+  probed_.begin = end;  // So that a later pass probes again.
+  return probed_.cold_byte;
+}
+
 void PieceReader::ServePlain(const InputFile& file, const FileRange& piece, Sink* uploader) {
   const std::size_t spanned = piece.box ? piece.box->spanned_bytes() : piece.bytes;
-  const std::optional<std::size_t> cold = FindColdByte(file, piece.offset, spanned);
+  const std::optional<std::size_t> cold = ColdByteNear(file, piece, spanned);
   const Descriptor direct = cold && IsReadInOrder(piece) ? TryToOpenDirect(file) : Descriptor();
   if (direct.is_open()) {
     if (!buffer_) buffer_.emplace();

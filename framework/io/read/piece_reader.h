@@ -33,15 +33,26 @@ class PieceReader {
   void Upload(const FileRange& piece);
 
  private:
+  // What the last probes found, and the bytes of which file it still speaks for.
+  struct Probed {
+    std::size_t file = 0;
+    std::size_t begin = 0;
+    std::size_t end = 0;
+    std::optional<std::size_t> cold_byte = std::nullopt;
+  };
+
   void Serve(const FileRange& piece, Sink* uploader);
   void ServePlain(const InputFile& file, const FileRange& piece, Sink* uploader);
-  // Among those bytes, or near them.
+  // Among the `spanned` bytes of the piece, or near them.
+  std::optional<std::size_t> ColdByteNear(const InputFile& file, const FileRange& piece,
+                                          std::size_t spanned);
   std::optional<std::size_t> FindColdByte(const InputFile& file, std::size_t offset,
                                           std::size_t bytes);
 
   const Checkpoint& checkpoint_;
   const Stream stream_;
   std::minstd_rand random_;
+  Probed probed_;
   std::optional<DirectBuffer> buffer_;
   std::unique_ptr<Sink> uploader_;
 };

@@ -110,6 +110,15 @@ TEST_P(ColdWeights, SoDoManySmallWeights) {
   EXPECT_LT(CachedShare(file.path), 0.3);
 }
 
+TEST_P(ColdWeights, SoDoThousandsOfTinyWeights) {
+  const WeightFile file(4000, 8 * kKiB);
+  if (!HasDirectReads(file.folder)) GTEST_SKIP() << "this file system has no direct reads";
+  EvictFromPageCache(file.path);
+  const WeightCache cache = file.Cache(GetParam(), {.budget = kMiB});
+  for (std::size_t i = 0; i < file.model.size(); ++i) cache.Get(StrCat(i));
+  EXPECT_LT(CachedShare(file.path), 0.3);
+}
+
 TEST_P(ColdWeights, SoDoWeightsThatAreCast) {
   const TempFolder folder;
   if (!HasDirectReads(folder)) GTEST_SKIP() << "this file system has no direct reads";
