@@ -71,6 +71,17 @@ def _fresh_store(store: dist.Store, ranks: Sequence[int], rank: int, timeout: fl
     return fresh
 
 
+def _connect(store: dist.Store, rank: int, size: int, timeout: float) -> Any:
+    """A Gloo group with one worker thread, where PyTorch's default has two or more."""
+    gloo: Any = dist.ProcessGroupGloo
+    options = gloo._Options()
+    # PyTorch reads GLOO_SOCKET_IFNAME only for a group without options, so a group of one asks it.
+    options._devices = gloo(dist.HashStore(), 0, 1).options._devices
+    options._threads = 1
+    options._timeout = timedelta(seconds=min(timeout, _FOREVER.total_seconds()))
+    return gloo(store, rank, size, options)
+
+
 class GlooEngine:
     """Gloo connections among `ranks`, of which this process is `ranks[rank]`.
 
@@ -84,8 +95,11 @@ class GlooEngine:
         self._timeout = timeout
         name = "paddle_lite/" + ",".join(map(str, ranks))
         self._store = _fresh_store(dist.PrefixStore(name, store), ranks, rank, timeout)
-        to_connect = timedelta(seconds=min(timeout, _FOREVER.total_seconds()))
-        self._gloo: Any = dist.ProcessGroupGloo(self._store, rank, self.size, to_connect)
+        self._gloo = _connect(self._store, rank, self.size, timeout)
+        # Whoever drops a work last needs the GIL for its tensors. If that is Gloo's thread, and
+        # Python is exiting by then, the process aborts. So we keep a work until that one thread
+        # has finished a later one, or has ended: `_gloo` is set first, and so is dropped first.
+        self._works: list[dist.Work] = []
 
     def subgroup(self, ranks: Sequence[int]) -> "GlooEngine":
         return GlooEngine(self._store, ranks, ranks.index(self.rank), self._timeout)
@@ -105,14 +119,13 @@ class GlooEngine:
         data.copy_(total)
 
     def _wait(self, work: dist.Work) -> None:
-        # Whoever drops the work last needs the GIL for its tensors. If that is Gloo's thread, and
-        # Python is exiting by then, the process aborts.
-        self._last_work = work
+        self._works.append(work)
         try:
             for _ in _steps(self._timeout):
                 with contextlib.suppress(RuntimeError):
                     work.wait(_WORK_POLL)
                 if work.is_completed():
+                    del self._works[:-1]
                     work.wait()
                     return
             raise _late("Another rank", self._timeout)

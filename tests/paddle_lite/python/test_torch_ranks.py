@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch.distributed as dist
+from processes import run
 
 import paddle_lite as pl
 from paddle_lite._gloo import GlooEngine
@@ -80,3 +81,33 @@ def test_a_wait_in_gloo_times_out_and_tells_the_others():
         first.all_reduce_sum(value)
     with pytest.raises(RuntimeError):
         second.all_reduce_sum(value)
+
+
+def test_gloos_threads_never_free_a_tensor():
+    """They would need the GIL for it, and asking for that while Python exits is an abort."""
+    code = """
+    import os, threading, weakref, torch, torch.distributed as dist, paddle_lite as pl
+    from paddle_lite._gloo import GlooEngine
+    freed_by = []
+    def watched_clone(tensor, clone=torch.Tensor.clone):
+        copy = clone(tensor)
+        weakref.finalize(copy, lambda: freed_by.append(threading.get_native_id()))
+        return copy
+    torch.Tensor.clone = watched_clone
+
+    # On one core, and with the least priority, Gloo's threads stop as soon as they wake the caller.
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    older = set(os.listdir("/proc/self/task"))
+    engine = GlooEngine(dist.HashStore(), [0], 0, timeout=60)
+    for thread in set(os.listdir("/proc/self/task")) - older:
+        os.setpriority(os.PRIO_PROCESS, int(thread), 19)
+
+    mine, everyone = pl.zeros((2, 1), dtype="uint8", place="cpu")
+    for _ in range(25):
+        engine.all_gather(everyone, mine)
+        engine.all_reduce_sum(mine)
+    kept = 50 - len(freed_by)
+    del engine
+    print(kept, freed_by.count(os.getpid()))
+    """
+    assert run(code) == "1 50\n"
