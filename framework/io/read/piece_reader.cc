@@ -83,8 +83,8 @@ void PieceReader::Serve(const FileRange& piece, Sink* uploader) {
 }
 
 // At random, so that a page which an earlier probe has left behind cannot mislead every later one.
-std::optional<std::size_t> PieceReader::FindColdByte(const InputFile& file, std::size_t offset,
-                                                     std::size_t bytes) {
+std::optional<std::size_t> PieceReader::ProbeAtRandom(const InputFile& file, std::size_t offset,
+                                                      std::size_t bytes) {
   for (int i = 0; i < kProbesOfAPiece; ++i) {
     const std::size_t probe = offset + random_() % bytes;
     if (ProbeIsCold(file, probe)) return probe;
@@ -100,7 +100,7 @@ std::optional<std::size_t> PieceReader::ColdByteNear(const InputFile& file, cons
   if (piece.file != probed_.file || piece.offset < probed_.begin || end > probed_.end) {
     probed_.file = piece.file;
     probed_.end = std::min(std::max(end, piece.offset + kPieceBytes), file.version().size);
-    probed_.cold_byte = FindColdByte(file, piece.offset, probed_.end - piece.offset);
+    probed_.cold_byte = ProbeAtRandom(file, piece.offset, probed_.end - piece.offset);
   }
   probed_.begin = end;  // So that a later pass probes again.
   return probed_.cold_byte;

@@ -46,8 +46,8 @@ class PieceReader {
   // Among the `spanned` bytes of the piece, or near them.
   std::optional<std::size_t> ColdByteNear(const InputFile& file, const FileRange& piece,
                                           std::size_t spanned);
-  std::optional<std::size_t> FindColdByte(const InputFile& file, std::size_t offset,
-                                          std::size_t bytes);
+  std::optional<std::size_t> ProbeAtRandom(const InputFile& file, std::size_t offset,
+                                           std::size_t bytes);
 
   const Checkpoint& checkpoint_;
   const Stream stream_;
