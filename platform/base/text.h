@@ -58,4 +58,17 @@ std::string StrCat(const Parts&... parts) {
   return text;
 }
 
+// "a, b and 3 more": what `describe` says of the first `most` items, and a count of the rest.
+template <typename Items, typename Describe>
+std::string ListFirst(std::size_t most, const Items& items, const Describe& describe) {
+  std::string text;
+  std::size_t listed = 0;
+  for (const auto& item : items) {
+    if (listed == most) return StrCat(text, " and ", items.size() - most, " more");
+    text += StrCat(listed == 0 ? "" : ", ", describe(item));
+    ++listed;
+  }
+  return text;
+}
+
 }  // namespace paddle_lite

@@ -60,6 +60,13 @@ TEST(Text, FormatsBytes) {
   EXPECT_EQ(FormatBytes(SIZE_MAX), "16.0 EiB");
 }
 
+TEST(Text, ListsTheFirstItemsAndCountsTheRest) {
+  const std::vector<std::string> names = {"a", "b", "c"};
+  EXPECT_EQ(ListFirst(3, names, Quote), "'a', 'b', 'c'");
+  EXPECT_EQ(ListFirst(2, names, Quote), "'a', 'b' and 1 more");
+  EXPECT_EQ(ListFirst(2, std::vector<std::string>(), Quote), "");
+}
+
 TEST(Text, EscapesWhatATerminalWouldObey) {
   EXPECT_EQ(Escape("层/é\x1b[2J\n"), "层/é\\x1b[2J\\x0a");
   EXPECT_EQ(Escape("\xc2\x9b \xff \xe5\xb1"), "\\xc2\\x9b \\xff \\xe5\\xb1");

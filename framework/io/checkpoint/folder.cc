@@ -330,13 +330,7 @@ FileNames ListSubfolders(const fs::path& folder) { return List(folder).folders; 
 
 std::string QuoteAll(const FileNames& names) {
   constexpr std::size_t kMostShown = 5;
-  std::string text;
-  std::size_t shown = 0;
-  for (const std::string& name : names) {
-    if (shown == kMostShown) return StrCat(text, " and ", names.size() - shown, " more");
-    text += StrCat(shown++ == 0 ? "" : ", ", Quote(name));
-  }
-  return text;
+  return ListFirst(kMostShown, names, Quote);
 }
 
 }  // namespace paddle_lite::io

@@ -14,13 +14,8 @@ namespace {
 template <typename Map>
 std::string ListKeys(const Map& map) {
   constexpr std::size_t kMostListed = 8;
-  std::string list;
-  std::size_t count = 0;
-  for (const auto& [key, value] : map) {
-    if (count == kMostListed) return StrCat(list, " and ", map.size() - count, " more");
-    list += (count++ == 0 ? "" : ", ") + Quote(key);
-  }
-  return map.empty() ? "none" : list;
+  if (map.empty()) return "none";
+  return ListFirst(kMostListed, map, [](const auto& entry) { return Quote(entry.first); });
 }
 
 std::mutex& Mutex() { return ProcessMutex(ProcessLock::kLeaf); }

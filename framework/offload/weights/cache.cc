@@ -174,20 +174,19 @@ void Cache::RefuseForRoom(WeightId id) const {
     if (entries_[other].holds > 0) held.push_back(other);
   }
   std::ranges::stable_sort(held, std::greater(), [&](WeightId it) { return entries_[it].bytes; });
+  const auto describe = [&](WeightId it) {
+    return StrCat(Quote(weights_[it].name), " (", FormatBytes(entries_[it].bytes), ")");
+  };
   std::string beside;
-  for (std::size_t i = 0; i < std::min(held.size(), kMostNamesInError); ++i) {
-    beside +=
-        StrCat(i == 0 ? StrCat(" beside the ", FormatBytes(held_bytes_), " still held: ") : ", ",
-               Quote(weights_[held[i]].name), " (", FormatBytes(entries_[held[i]].bytes), ")");
-  }
-  if (held.size() > kMostNamesInError) {
-    beside += StrCat(" and ", held.size() - kMostNamesInError, " more");
+  if (!held.empty()) {
+    beside = StrCat(" beside the ", FormatBytes(held_bytes_),
+                    " still held: ", ListFirst(kMostNamesInError, held, describe));
   }
   const std::size_t least = kept_ + held_bytes_ + entries_[id].bytes;
   Fail(ErrorCode::kResourceExhausted, "A budget of ", FormatBytes(budget_),
        kept_ > 0 ? StrCat(", of which ", FormatBytes(kept_), " stay resident,") : "",
-       " has no room for ", Quote(weights_[id].name), " (", FormatBytes(entries_[id].bytes), ")",
-       beside, held.empty() ? ". Raise" : ". Drop those tensors and their views first, or raise",
+       " has no room for ", describe(id), beside,
+       held.empty() ? ". Raise" : ". Drop those tensors and their views first, or raise",
        " the budget to at least ", least, " bytes (", FormatBytes(least), ").");
 }
 
