@@ -16,6 +16,7 @@
 #include "../framework/tensor/tensor.h"
 #include "../framework/tensor/tensor_list.h"
 #include "../framework/training/norm.h"
+#include "../framework/training/state.h"
 #include "../memory/allocation.h"
 #include "../memory/arena.h"
 #include "../memory/copy.h"

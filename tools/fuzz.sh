@@ -11,7 +11,7 @@ die() {
 cd "$(dirname "$(dirname "$(readlink -f "$0")")")"
 seconds=${1:-300}
 [[ $seconds =~ ^(0|[1-9][0-9]*)$ ]] || die "usage: tools/fuzz.sh [SECONDS [TARGET...]]"
-all=(header index pickle zip npy gguf trace place flag)
+all=(header index manifest pickle zip npy gguf trace place flag)
 targets=("${@:2}")
 ((${#targets[@]} > 0)) || targets=("${all[@]}")
 for target in "${targets[@]}"; do

@@ -8,7 +8,7 @@ set -euo pipefail
 packages=(
   g++ cmake ninja-build ccache
   libgflags-dev libgoogle-glog-dev libhwy-dev nlohmann-json3-dev libeigen3-dev libopenblas-dev
-  zlib1g-dev xz-utils zstd libzstd-dev libgtest-dev libgmock-dev libbenchmark-dev
+  libxxhash-dev zlib1g-dev xz-utils zstd libzstd-dev libgtest-dev libgmock-dev libbenchmark-dev
   # The tests use only MPICH's launcher. Open MPI has the higher priority among the system's
   # alternatives, so it stays the MPI that CMake finds.
   libopenmpi-dev openmpi-bin mpich

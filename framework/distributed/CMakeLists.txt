@@ -4,9 +4,9 @@ paddle_lite_sources(
   fused/all_gather_matmul.cc fused/arguments.cc fused/matmul_reduce_scatter.cc fused/product.cc
   fused/workspace.cc)
 paddle_lite_sources(
-  group/announcement.cc group/call_details.cc group/run_collective.cc group/device_transport_chooser.cc
-  group/group.cc group/peer_buffers.cc group/allocations_by_id.cc group/refusal.cc
-  group/stream_order.cc)
+  group/allocations_by_id.cc group/announcement.cc group/background_work.cc group/call_details.cc
+  group/device_transport_chooser.cc group/exchange_bytes.cc group/group.cc group/peer_buffers.cc
+  group/refusal.cc group/run_collective.cc group/stream_order.cc)
 paddle_lite_sources(
   local/bootstrap_sockets.cc local/group_health.cc local/local_ranks.cc local/share_memory.cc
   local/shared_segment.cc local/socket_message.cc local/subgroup_waits.cc local/waiting.cc)

@@ -65,6 +65,9 @@ struct GroupCallbacks {
   // Optional: the callbacks of these ranks, in this order. Only they call it. It is needed for
   // subgroups that span machines, and for each machine's first rank to send for the others.
   std::function<GroupCallbacks(const std::vector<int>& ranks)> subgroup = {};
+  // Whether a thread of the library's may call a subgroup's callbacks while the application calls
+  // others. Only then does a SaveState that spans machines finish in the background.
+  bool thread_safe = false;
 };
 
 // Processes that work together. Copies are the same group.

@@ -60,23 +60,44 @@ std::vector<std::string> CgroupFolders(const std::string& root, std::string_view
   return folders;
 }
 
-std::size_t ReadRam(const std::string& root) {
-  const std::string info = ReadText(root + "/proc/meminfo");
-  for (const std::string_view line : Split(info, '\n')) {
-    if (!line.starts_with("MemTotal:")) continue;
-    const auto kib = ParseNumber<std::size_t>(Split(Trim(line.substr(9)), ' ')[0]);
-    if (kib) return *kib * kKiB;
+// The number after `label`, on the line that starts with it.
+std::optional<std::size_t> FindField(std::string_view text, std::string_view label) {
+  for (const std::string_view line : Split(text, '\n')) {
+    if (!line.starts_with(label)) continue;
+    return ParseNumber<std::size_t>(Split(Trim(line.substr(label.size())), ' ')[0]);
   }
-  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * PageSize();
+  return std::nullopt;
+}
+
+std::size_t ReadRam(const std::string& root) {
+  const auto kib = FindField(ReadText(root + "/proc/meminfo"), "MemTotal:");
+  return kib ? *kib * kKiB : static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * PageSize();
+}
+
+std::size_t ReadMemoryLimit(const std::string& cgroup) {
+  std::size_t least = SIZE_MAX;
+  // Above memory.high the kernel throttles the cgroup, and cannot reclaim pinned pages.
+  for (const char* file : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"}) {
+    least = std::min(least, ReadCount(cgroup + file).value_or(SIZE_MAX));
+  }
+  return least;
+}
+
+// Without its page cache, which the kernel would drop.
+std::size_t ReadMemoryInUse(const std::string& cgroup) {
+  const std::optional<std::size_t> v1_used = ReadCount(cgroup + "/memory.usage_in_bytes");
+  std::size_t used = v1_used.value_or(ReadCount(cgroup + "/memory.current").value_or(0));
+  const std::string stat = ReadText(cgroup + "/memory.stat");
+  for (const char* field : {"active_file ", "inactive_file "}) {
+    used -= std::min(used, FindField(stat, StrCat(v1_used ? "total_" : "", field)).value_or(0));
+  }
+  return used;
 }
 
 std::size_t ReadCgroupMemory(const std::string& root) {
   std::size_t least = SIZE_MAX;
   for (const std::string& folder : CgroupFolders(root, "memory")) {
-    // Above memory.high the kernel throttles the cgroup, and cannot reclaim pinned pages.
-    for (const char* file : {"/memory.max", "/memory.high", "/memory.limit_in_bytes"}) {
-      least = std::min(least, ReadCount(folder + file).value_or(SIZE_MAX));
-    }
+    least = std::min(least, ReadMemoryLimit(folder));
   }
   return least;
 }
@@ -126,6 +147,17 @@ MachineResources ReadMachine(const std::string& root) {
   const int share = CountCores({0, LauncherProcess()}) / machine.local_ranks;
   machine.own_cores = WithinQuota(std::min(machine.cores, share), machine);
   return machine;
+}
+
+std::size_t ReadAvailableMemory(const std::string& root) {
+  const auto kib = FindField(ReadText(root + "/proc/meminfo"), "MemAvailable:");
+  std::size_t available = kib ? *kib * kKiB : SIZE_MAX;
+  for (const std::string& folder : CgroupFolders(root, "memory")) {
+    const std::size_t limit = ReadMemoryLimit(folder);
+    if (limit == SIZE_MAX) continue;
+    available = std::min(available, limit - std::min(limit, ReadMemoryInUse(folder)));
+  }
+  return available;
 }
 
 MachineResources ThisMachine() {

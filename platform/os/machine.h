@@ -24,6 +24,9 @@ struct MachineResources {
 // Reads /proc and /sys below `root`, and the launchers' variables. What cannot be read is no limit.
 MachineResources ReadMachine(const std::string& root);
 
+// What the machine and the cgroup could give now without swapping, from the same files.
+std::size_t ReadAvailableMemory(const std::string& root);
+
 // ReadMachine of the real root, read once, with what NoteLocalRanks has added since.
 MachineResources ThisMachine();
 

@@ -10,7 +10,7 @@ function(paddle_lite_add_fuzz_replay name)
   add_test(NAME ${name}_fuzz COMMAND ${name}_fuzz ${CMAKE_CURRENT_SOURCE_DIR}/seeds/${name})
 endfunction()
 
-foreach(name flag gguf header index npy pickle place zip)
+foreach(name flag gguf header index manifest npy pickle place zip)
   paddle_lite_add_fuzz_replay(${name})
 endforeach()
 if(PADDLE_LITE_BUILD_TOOLS)

@@ -70,7 +70,7 @@ TEST(FileFaultTest, SavingOverAFile) {
 void ReplaceThroughAHiddenFile(Trial& trial) {
   ExpectAllOrNothing(trial, "old", "new", [](const std::string& path) {
     io::AtomicFile file(path, /*try_unnamed=*/false);
-    file.Write("new", 3);
+    file.Write("new");
     file.Commit();
   });
 }

@@ -13,6 +13,7 @@ namespace {
 // Puts every flag and limit back after each test, and fails one that leaves memory allocated.
 class ResetAfterEachTest : public testing::EmptyTestEventListener {
   void OnTestEnd(const testing::TestInfo& /*test*/) override {
+    ReleaseSnapshot();
     cuda_sim::ClearFaults();
     for (const std::atomic<memory::Pool*>& slot : memory::pools) {
       if (slot == nullptr) continue;

@@ -20,6 +20,10 @@ find_package(ZLIB QUIET)
 if(NOT ZLIB_FOUND)
   string(APPEND paddle_lite_missing "\n  zlib: apt-get install zlib1g-dev")
 endif()
+find_path(PADDLE_LITE_XXHASH_DIR xxhash.h DOC "The folder that has xxhash.h, of version 0.8 or later")
+if(NOT PADDLE_LITE_XXHASH_DIR)
+  string(APPEND paddle_lite_missing "\n  xxHash: apt-get install libxxhash-dev")
+endif()
 
 if(PADDLE_LITE_WITH_GFLAGS)
   # A process may hold only one gflags and one glog, so an application's own targets come first.

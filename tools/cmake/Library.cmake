@@ -13,6 +13,7 @@ add_library(paddle_lite_objects OBJECT)
 target_include_directories(paddle_lite_objects PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(paddle_lite_objects PUBLIC ${paddle_lite_dependencies}
                                           PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
+target_include_directories(paddle_lite_objects SYSTEM PRIVATE ${PADDLE_LITE_XXHASH_DIR})
 # Every x86 CPU with SSSE3 but without SSE4 is too old to be worth the compile time.
 add_compile_definitions(HWY_DISABLED_TARGETS=HWY_SSSE3)
 target_compile_options(paddle_lite_objects PRIVATE

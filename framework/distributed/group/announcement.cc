@@ -12,7 +12,8 @@ std::string Describe(const Announcement& announcement) {
   using enum Operation;
   const CallSignature& call = announcement.signature;
   std::string text(NameOf(call.operation));
-  if (call.operation == kBarrier) return text;
+  if (call.operation == kBarrier || call.operation == kSaveState || call.operation == kLoadState)
+    return text;
   text += StrCat(" of ", call.dtype, announcement.dims,
                  call.on_device ? " on a device" : " on the host");
   if (call.operation == kAllReduce || call.operation == kReduce ||
@@ -58,6 +59,10 @@ std::string_view NameOf(Operation operation) {
       return "GlobalNorm";
     case Operation::kSubgroup:
       return "Subgroup";
+    case Operation::kSaveState:
+      return "SaveState";
+    case Operation::kLoadState:
+      return "LoadState";
   }
   return "an unknown call";
 }

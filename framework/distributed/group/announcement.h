@@ -23,6 +23,8 @@ enum class Operation : std::uint8_t {
   kMatmulReduceScatter,
   kGlobalNorm,
   kSubgroup,
+  kSaveState,
+  kLoadState,
 };
 
 std::string_view NameOf(Operation operation);

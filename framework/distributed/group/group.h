@@ -36,6 +36,8 @@ class Group {
     CollectiveBackend host_backend;
     std::unique_ptr<HostTransport> host_transport;
     SubgroupMaker make_subgroup;
+    // Whether a thread of the library's may use a subgroup of all the ranks beside this group.
+    bool allows_background_calls = true;
   };
 
   explicit Group(Setup setup);
@@ -49,6 +51,7 @@ class Group {
   const std::shared_ptr<LocalRanks>& local() const { return setup_.local; }
   const GroupHealth& health() const { return setup_.local->health(); }
   bool on_one_machine() const { return setup_.local->size() == size(); }
+  bool allows_background_calls() const { return setup_.allows_background_calls; }
 
   // What serves tensors on `place`. Throws if nothing can. Thread-safe.
   CollectiveBackend BackendFor(Place place) const;
@@ -73,6 +76,9 @@ class Group {
     fused_workspaces_[is_gpu_place(place) ? 1 : 0] = std::move(workspace);
   }
 
+  // What SaveState keeps from one call to the next. Null before the first.
+  std::shared_ptr<void>& saver() { return saver_; }
+
  private:
   // The later ones use the earlier ones as they end.
   const int number_;
@@ -83,6 +89,7 @@ class Group {
   CompletedRendezvous rendezvous_;
   AllocationsById allocations_by_id_;
   std::array<std::shared_ptr<FusedWorkspace>, 2> fused_workspaces_;
+  std::shared_ptr<void> saver_;
 };
 
 // Checks the options and applies --collective_backend, which makes them resolved.

@@ -88,11 +88,14 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
     Check(MPI_Comm_rank(handle_, &rank_), "MPI_Comm_rank");
     Check(MPI_Comm_size(handle_, &size_), "MPI_Comm_size");
     const auto self = shared_from_this();
+    int level = MPI_THREAD_SINGLE;
+    MPI_Query_thread(&level);
     return {.backend = CollectiveBackend::kMpi,
             .calls = {.rank = rank_,
                       .size = size_,
                       .all_gather = std::bind_front(&Communicator::AllGather, self),
-                      .all_reduce_sum = std::bind_front(&Communicator::Sum, self)},
+                      .all_reduce_sum = std::bind_front(&Communicator::Sum, self),
+                      .thread_safe = level == MPI_THREAD_MULTIPLE},
             .subgroup = std::bind_front(&Communicator::Subgroup, self)};
   }
 

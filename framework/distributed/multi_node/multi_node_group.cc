@@ -177,6 +177,8 @@ std::shared_ptr<Group> MakeMultiNodeGroup(NetworkEngine engine, const GroupOptio
   }
 
   const std::shared_ptr<LocalRanks> local = routes.local;
+  const bool allows_background_calls =
+      leaders.size() == 1 || (engine.subgroup && calls.thread_safe);
   return std::make_shared<Group>(Group::Setup{
       .rank = calls.rank,
       .size = calls.size,
@@ -184,7 +186,8 @@ std::shared_ptr<Group> MakeMultiNodeGroup(NetworkEngine engine, const GroupOptio
       .local = local,
       .host_backend = engine.backend,
       .host_transport = MakeNetworkTransport(std::move(routes)),
-      .make_subgroup = MultiNodeSubgroupMaker{std::move(engine), local, key, neighbours}});
+      .make_subgroup = MultiNodeSubgroupMaker{std::move(engine), local, key, neighbours},
+      .allows_background_calls = allows_background_calls});
 }
 
 }  // namespace paddle_lite::distributed

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "framework/distributed/group/backends.h"
+#include "framework/distributed/group/background_work.h"
 #include "platform/internal.h"
 
 namespace paddle_lite {
@@ -80,7 +81,10 @@ void CheckMpiWorld(int rank, int size) {
        "use ProcessGroup::FromCallbacks.");
 }
 
-void AnnounceMpiFinalize(bool exiting) { GroupHealth::StopCalling(/*only_on_mpi=*/!exiting); }
+void AnnounceMpiFinalize(bool exiting) {
+  BackgroundWork::WaitForAll();
+  GroupHealth::StopCalling(/*only_on_mpi=*/!exiting);
+}
 
 std::shared_ptr<Group> MakeMpiWorld(const GroupOptions& options) {
   if (!HasMpi()) {

@@ -47,7 +47,8 @@ PADDLE_LITE_API void RegisterMpi(MakeWorldEngine make);
 PADDLE_LITE_API void CheckMpiWorld(int rank, int size);
 
 // Call it before MPI_Finalize, which waits for every rank, so that none waits for this one instead.
-// If the process is `exiting`, that goes for groups that do not use MPI too.
+// If the process is `exiting`, that goes for groups that do not use MPI too. It first waits for
+// the BackgroundWork, which may need MPI.
 PADDLE_LITE_API void AnnounceMpiFinalize(bool exiting);
 
 }  // namespace paddle_lite::distributed

@@ -1,16 +1,30 @@
 #include "framework/io/checkpoint/checkpoint.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <map>
 #include <tuple>
+#include <utility>
 
+#include "framework/io/state/names.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::io {
 namespace {
 
 using enum ErrorCode;
+
+constexpr std::size_t kMostHeldFiles = 256;
+
+// Half of the process's descriptors are left to the application. A new one is the lowest that is
+// free, so its number tells how many are taken.
+bool CanSpare(const InputFile& file) {
+  rlimit limit = {};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+         std::cmp_less(file.descriptor(), limit.rlim_cur / 2);
+}
 
 const CheckpointFile* FirstAbsent(const Checkpoint& checkpoint) {
   const auto found = std::ranges::find_if(checkpoint.files, &CheckpointFile::absent);
@@ -19,9 +33,21 @@ const CheckpointFile* FirstAbsent(const Checkpoint& checkpoint) {
 
 }  // namespace
 
+void Checkpoint::AddFile(std::shared_ptr<const InputFile> file, bool hold,
+                         std::optional<BlockChecksums> checksums) {
+  const bool holds = hold && files.size() < kMostHeldFiles && CanSpare(*file);
+  files.emplace_back(std::move(file), holds, std::move(checksums));
+}
+
 const StoredTensor& Checkpoint::Find(std::string_view name) const {
   const auto found = std::lower_bound(names.begin(), names.end(), name);
   if (found == names.end() || *found != name) {
+    const std::string prefix = StrCat(name, kRankSuffix);
+    const auto per_rank = std::lower_bound(names.begin(), names.end(), prefix);
+    if (per_rank != names.end() && per_rank->starts_with(prefix)) {
+      Fail(kNotFound, "Tensor ", Quote(name), " is stored for each rank in ", Quote(path),
+           ". Read one rank's, such as ", Quote(*per_rank), ".");
+    }
     const CheckpointFile* absent = FirstAbsent(*this);
     Fail(kNotFound, "There is no tensor ", Quote(name), " among the ", names.size(), " in ",
          Quote(path), ". The reader's names() lists them.",

@@ -13,10 +13,21 @@
 
 namespace paddle_lite::io {
 
+// A box of a tensor, whose elements are dense and row-major in a file.
+struct StoredPiece {
+  std::size_t file = 0;
+  std::size_t offset = 0;
+  Shape offsets = {};
+  Shape dims = {};
+};
+
 // Of one in an absent shard, only the name and the file are known.
 struct StoredTensor : ListedTensor {
   std::size_t file = 0;    // An index into Checkpoint::files.
   bool quantised = false;  // Or a scale of a tensor that is. A cast of either would spoil the pair.
+  // Of a saved state's tensor, which they fill between them. `file` and `offset` then say nothing,
+  // unless that file is absent.
+  std::vector<StoredPiece> pieces = {};
 };
 
 // Where every tensor of a validated checkpoint lies.
@@ -26,6 +37,10 @@ struct Checkpoint {
   std::vector<std::string> names = {};     // Sorted.
   std::vector<StoredTensor> tensors = {};  // In the order of `names`.
   Metadata metadata = {};
+
+  // Holds the file open if `hold` is set, and the process can spare the descriptor.
+  void AddFile(std::shared_ptr<const InputFile> file, bool hold,
+               std::optional<BlockChecksums> checksums = std::nullopt);
 
   // Throws kNotFound, also for one in an absent shard.
   const StoredTensor& Find(std::string_view name) const;
@@ -40,7 +55,7 @@ struct OpenOptions : CheckpointOptions {
   bool hold_files = false;
 };
 
-// Takes a file, a shard index or a folder.
+// Takes a file, a shard index or a folder, which may hold a saved state.
 Checkpoint OpenCheckpoint(const std::string& path, const Format& format,
                           const OpenOptions& options = {});
 

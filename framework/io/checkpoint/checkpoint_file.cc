@@ -4,8 +4,11 @@
 
 namespace paddle_lite::io {
 
-CheckpointFile::CheckpointFile(std::shared_ptr<const InputFile> file, bool hold)
-    : version_(file->version()), held_(hold ? std::move(file) : nullptr) {}
+CheckpointFile::CheckpointFile(std::shared_ptr<const InputFile> file, bool hold,
+                               std::optional<BlockChecksums> checksums)
+    : version_(file->version()),
+      held_(hold ? std::move(file) : nullptr),
+      checksums_(std::move(checksums)) {}
 
 std::shared_ptr<const InputFile> CheckpointFile::Open() const {
   if (!held_) return std::make_shared<InputFile>(version_);

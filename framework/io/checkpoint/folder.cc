@@ -10,6 +10,8 @@
 
 #include "framework/io/checkpoint/file_name.h"
 #include "framework/io/formats/other_formats.h"
+#include "framework/io/formats/safetensors/format.h"
+#include "framework/io/state/names.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::io {
@@ -317,6 +319,18 @@ Shards FindSplit(const fs::path& path, FileSplit split, const CheckpointOptions&
            " is missing. Download it into the same folder.");
     } else if (shards.absent.empty()) {
       shards.absent.insert(shard);
+    }
+  }
+  return shards;
+}
+
+FileNames FindRankShards(const fs::path& folder) {
+  FileNames shards;
+  for (const std::string& file : List(folder).files) {
+    if (IsRankShardName(file)) {
+      shards.insert(file);
+    } else if (ParseFileName(file, kSafetensors.extensions.front())) {
+      return {};
     }
   }
   return shards;

@@ -32,6 +32,9 @@ Shards FindShards(const std::filesystem::path& path, const FileNames& named, con
 Shards FindSplit(const std::filesystem::path& path, FileSplit split,
                  const CheckpointOptions& options);
 
+// The folder's safetensors files, if all are named as ranks' shards. Otherwise none.
+FileNames FindRankShards(const std::filesystem::path& folder);
+
 bool HasCheckpointFiles(const std::filesystem::path& folder, const Format& format);
 FileNames ListSubfolders(const std::filesystem::path& folder);
 

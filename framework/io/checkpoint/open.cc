@@ -1,6 +1,4 @@
 // From a path to a Checkpoint: which files it means, and their listings merged.
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <map>
@@ -12,6 +10,7 @@
 #include "framework/io/checkpoint/hub_cache.h"
 #include "framework/io/checkpoint/list_file.h"
 #include "framework/io/checkpoint/quantised.h"
+#include "framework/io/state/open_state.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::io {
@@ -22,15 +21,6 @@ using enum ErrorCode;
 
 // Of all the shards of one checkpoint together.
 constexpr std::size_t kMaxShardedHeaderBytes = 200'000'000;
-constexpr std::size_t kMostHeldFiles = 256;
-
-// Half of the process's descriptors are left to the application. A new one is the lowest that is
-// free, so its number tells how many are taken.
-bool CanSpare(const InputFile& file) {
-  rlimit limit = {};
-  return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
-         std::cmp_less(file.descriptor(), limit.rlim_cur / 2);
-}
 
 FileNames FilesOf(const ShardIndex& index) {
   FileNames files;
@@ -54,6 +44,8 @@ class Opener {
   Checkpoint OpenFolder(const fs::path& given) {
     const fs::path folder =
         IsHubCache(given) && !HasCheckpointFiles(given, format_) ? FindSnapshot(given) : given;
+    const FileNames rank_shards = options_.variant.empty() ? FindRankShards(folder) : FileNames();
+    if (!rank_shards.empty()) return OpenRankShards(folder, rank_shards, options_);
     const Shards shards = FindCheckpoint(folder, format_, options_, [&](const std::string& index) {
       return FilesOf(ReadIndex(folder / index, format_));
     });
@@ -92,9 +84,7 @@ class Opener {
   }
 
   void AddFile(ListedFile listed) {
-    const bool hold =
-        options_.hold_files && checkpoint_.files.size() < kMostHeldFiles && CanSpare(*listed.file);
-    checkpoint_.files.emplace_back(std::move(listed.file), hold);
+    checkpoint_.AddFile(std::move(listed.file), options_.hold_files);
     checkpoint_.metadata.merge(listed.listing.metadata);
     header_bytes_ += listed.listing.header_bytes;
   }
@@ -168,6 +158,12 @@ Checkpoint OpenCheckpoint(const std::string& path, const Format& format,
   std::error_code error;
   const fs::path absolute = fs::absolute(path, error);
   if (error) FailWithErrno(error.value(), start);
+  std::optional<Checkpoint> state =
+      options.variant.empty() ? OpenState(absolute, options) : std::nullopt;
+  if (state) {
+    MarkQuantised(*state);
+    return *std::move(state);
+  }
   const bool is_folder = fs::is_directory(absolute, error);
   if (error == std::errc::no_such_file_or_directory) {
     if (const std::string hint = ModelPathHint(path); !hint.empty()) {

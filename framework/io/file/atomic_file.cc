@@ -128,26 +128,21 @@ void AtomicFile::RemoveUnfinished() {
   unfinished_name_.clear();
 }
 
-void AtomicFile::CheckSize(std::size_t bytes) const {
-  CheckFileSizeLimit(bytes, StrCat("Cannot save ", Quote(path_)));
+OutputFile& AtomicFile::Start(std::size_t bytes) {
+  if (!file_.is_open()) {
+    CheckFileSizeLimit(bytes, StrCat("Cannot save ", Quote(path_)));
+    CreateUnderOwnName();
+  }
+  return output_.emplace(file_, path_, bytes, /*sequential=*/!renames_);
 }
 
-void AtomicFile::Write(const void* data, std::size_t bytes) {
-  CheckSize(size_ + bytes);
-  if (!file_.is_open()) CreateUnderOwnName();
-  for (std::size_t done = 0; done < bytes;) {
-    const ssize_t written = write(file_.get(), static_cast<const char*>(data) + done, bytes - done);
-    if (written < 0 && errno != EINTR) FailToSave(errno);
-    if (written > 0) done += written;
-  }
-  size_ += bytes;
+void AtomicFile::Write(std::string_view content) {
+  Start(content.size())
+      .WriteLast(0, reinterpret_cast<const std::byte*>(content.data()), content.size());
 }
 
 void AtomicFile::Commit() {
-  if (!file_.is_open()) CreateUnderOwnName();
-  if (fsync(file_.get()) != 0 && errno != EINVAL && !IsUnsupported(errno)) {
-    FailToSave(errno, "syncing");
-  }
+  if (!Sync(file_)) FailToSave(errno, "syncing");
   if (unfinished_name_.empty()) {
     // A link cannot replace a file, so the new one has a hidden name for a moment.
     const std::string source = ProcPath(file_);

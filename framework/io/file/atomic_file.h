@@ -3,9 +3,11 @@
 #include <sys/types.h>
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "framework/io/file/output_file.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::io {
@@ -17,15 +19,15 @@ class AtomicFile {
  public:
   // The new file has no name until Commit, so that even a kill leaves nothing behind. Where the
   // file system cannot do that, or without `try_unnamed`, it is a hidden file beside the old one.
-  // Where it cannot rename, the file has its own name from the first Write, and replaces none.
+  // Where it cannot rename, the file has its own name from the Start, and replaces none.
   explicit AtomicFile(const std::string& path, bool try_unnamed = true);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
-  // Throws now if `ulimit -f` would stop a Write before the file has `bytes`.
-  void CheckSize(std::size_t bytes) const;
-  void Write(const void* data, std::size_t bytes);
+  // Call one of these, once. The first gives the file to fill, which will have `bytes`.
+  OutputFile& Start(std::size_t bytes);
+  void Write(std::string_view content);
   // The data is stored, and the file closed, before it gets the name.
   void Commit();
 
@@ -45,7 +47,7 @@ class AtomicFile {
   std::string unfinished_name_;  // Empty while there is none to remove.
   Descriptor folder_;
   Descriptor file_;
-  std::size_t size_ = 0;
+  std::optional<OutputFile> output_;
   bool renames_ = true;
 };
 

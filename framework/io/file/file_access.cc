@@ -20,6 +20,7 @@ namespace paddle_lite::io {
 namespace {
 
 constexpr const char* kPosixAcl = "system.posix_acl_access";
+constexpr const char* kDefaultAcl = "system.posix_acl_default";
 constexpr const char* kNfsAcl = "system.nfs4_acl";
 
 // Rights by tag and id, which is the order that the kernel wants.
@@ -91,6 +92,17 @@ void CopyNfsAcl(const std::string& path, const Descriptor& file) {
   if (!WriteAttribute(file, kNfsAcl, acl) && !IsUnsupported(errno)) FailToKeep(path, "ACL");
 }
 
+// A folder's set-group-id bit and its default ACL.
+void CopyWhatFilesInherit(const std::string& path, const std::set<std::string>& names,
+                          const struct stat& old, const Descriptor& folder) {
+  fchmod(folder.get(), S_IRWXU | (old.st_mode & S_ISGID));
+  if (!names.contains(kDefaultAcl)) {
+    fremovexattr(folder.get(), kDefaultAcl);
+  } else if (!WriteAttribute(folder, kDefaultAcl, ReadAcl(path, kDefaultAcl))) {
+    FailToKeep(path, "ACL");
+  }
+}
+
 Acl AclOfMode(mode_t mode) {
   return {{kOwner, mode >> 6 & 7}, {kGroup, mode >> 3 & 7}, {kOthers, mode & 7}};
 }
@@ -150,6 +162,8 @@ void CopyAccess(const std::string& path, const struct stat& old, const Descripto
   if (fstat(file.get(), &now) != 0) FailToKeep(path, "owner");
   const bool same_owners = now.st_uid == old.st_uid && now.st_gid == old.st_gid;
 
+  if (S_ISDIR(old.st_mode)) CopyWhatFilesInherit(path, names, old, file);
+
   // Setting an ACL sets the mode too.
   if (names.contains(kPosixAcl)) {
     std::string acl = ReadAcl(path, kPosixAcl);
@@ -167,7 +181,7 @@ void CopyAccess(const std::string& path, const struct stat& old, const Descripto
       fremovexattr(file.get(), kPosixAcl) != 0) {
     FailToKeep(path, "access");
   }
-  mode_t mode = old.st_mode & 0777;
+  mode_t mode = old.st_mode & (S_ISDIR(old.st_mode) ? 07777 : 0777);
   if (now.st_gid != old.st_gid) mode = (mode & ~S_IRWXG) | (mode & S_IRWXO) << 3;
   // Some file systems have no modes.
   if (fchmod(file.get(), mode) != 0 && !IsForbidden(errno)) FailToKeep(path, "mode");

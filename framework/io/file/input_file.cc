@@ -46,16 +46,6 @@ bool SameContent(const FileVersion& a, const FileVersion& b) {
   return a.size == b.size && a.modified == b.modified;
 }
 
-// These keep their inode numbers.
-bool IsOnLocalFileSystem(const Descriptor& fd) {
-  constexpr std::array<std::uint32_t, 6> kLocal = {EXT4_SUPER_MAGIC,  XFS_SUPER_MAGIC,
-                                                   BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
-                                                   TMPFS_MAGIC,       OVERLAYFS_SUPER_MAGIC};
-  struct statfs mount = {};
-  return fstatfs(fd.get(), &mount) == 0 &&
-         std::ranges::count(kLocal, static_cast<std::uint32_t>(mount.f_type)) > 0;
-}
-
 // FUSE renumbers an inode that the kernel has dropped from its cache, and a remount renumbers the
 // device. A file that has taken another's place has a later status change, which no call can set.
 // But two files can share that time, so where inode numbers last, they decide.
@@ -95,6 +85,15 @@ void WaitForWrite(const Descriptor& fd, const FileVersion& version) {
 }
 
 }  // namespace
+
+bool IsOnLocalFileSystem(const Descriptor& fd) {
+  constexpr std::array<std::uint32_t, 6> kLocal = {EXT4_SUPER_MAGIC,  XFS_SUPER_MAGIC,
+                                                   BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
+                                                   TMPFS_MAGIC,       OVERLAYFS_SUPER_MAGIC};
+  struct statfs mount = {};
+  return fstatfs(fd.get(), &mount) == 0 &&
+         std::ranges::count(kLocal, static_cast<std::uint32_t>(mount.f_type)) > 0;
+}
 
 InputFile::InputFile(const std::string& path)
     : fd_(OpenToRead(path)), version_(VersionOf(fd_, path)) {

@@ -23,6 +23,9 @@ struct FileVersion {
   std::pair<std::int64_t, std::int64_t> status_changed = {};
 };
 
+// Whether it is on a disk or in the memory of this machine. These keep their inode numbers.
+bool IsOnLocalFileSystem(const Descriptor& fd);
+
 // A regular file, open for reading. Thread-safe.
 class InputFile {
  public:

@@ -35,7 +35,7 @@ void ReadToDestinations(const Checkpoint& checkpoint, std::span<const Destinatio
     for (const auto& [stored, into, offsets] : destinations) {
       if (into.numel() == 0 || WriterOf(into) != place) continue;
       operands.push_back(Operand::Write(into));
-      ranges.push_back(RangeOf(*stored, offsets, into, operands.back().data));
+      AppendRanges(*stored, offsets, into, operands.back().data, ranges);
       bytes += into.nbytes();
     }
     const Stream& stream = DefaultStream(place);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "framework/io/checkpoint/checkpoint.h"
 #include "framework/io/read/box.h"
@@ -21,9 +22,9 @@ struct FileRange {
   const EncodedBytes* encoded = nullptr;
 };
 
-// What fills `into`, whose first element is at `data`, from the box of its dims that starts at
-// `offsets`, or else at the first element. The box has elements, and lies within the tensor.
-FileRange RangeOf(const StoredTensor& stored, std::span<const std::int64_t> offsets,
-                  const Tensor& into, std::byte* data);
+// Appends what fills `into`, whose first element is at `data`, from the box of its dims that starts
+// at `offsets`, or else at the first element. The box has elements, and lies within the tensor.
+void AppendRanges(const StoredTensor& stored, std::span<const std::int64_t> offsets,
+                  const Tensor& into, std::byte* data, std::vector<FileRange>& ranges);
 
 }  // namespace paddle_lite::io

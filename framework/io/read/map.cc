@@ -9,7 +9,7 @@ namespace paddle_lite::io {
 namespace {
 
 bool CanMap(const StoredTensor& stored) {
-  return stored.bytes > 0 && !stored.encoded && !stored.fix.any() &&
+  return stored.bytes > 0 && stored.pieces.empty() && !stored.encoded && !stored.fix.any() &&
          stored.offset % SizeOf(stored.dtype) == 0;
 }
 

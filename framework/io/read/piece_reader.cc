@@ -110,11 +110,12 @@ void PieceReader::ServePlain(const InputFile& file, const FileRange& piece, Sink
   const std::size_t spanned = piece.box ? piece.box->spanned_bytes() : piece.bytes;
   const std::optional<std::size_t> cold = ColdByteNear(file, piece, spanned);
   const Descriptor direct = cold && IsReadInOrder(piece) ? TryToOpenDirect(file) : Descriptor();
+  const CheckpointFile& listed = checkpoint_.files[piece.file];
   if (direct.is_open()) {
     if (!buffer_) buffer_.emplace();
-    buffer_->StartRange(direct, piece.offset + spanned);
+    buffer_->StartRange(direct, listed.EndOfRead(piece.offset + spanned));
   }
-  ByteSource source(file, direct.is_open() ? &*buffer_ : nullptr);
+  ByteSource source(file, direct.is_open() ? &*buffer_ : nullptr, listed.checksums());
   Transfer(source, piece, uploader);
   if (direct.is_open()) {
     DropFromPageCache(file, *cold, 1);

@@ -89,11 +89,15 @@ void ReadInto(const Checkpoint& checkpoint, std::span<const ReadRequest> request
   std::vector<Destination> destinations;
   std::vector<Tensor> tensors;
   std::vector<bool> is_checked(checkpoint.files.size());
-  for (const ReadRequest& request : requests) {
-    const std::size_t file = destinations.emplace_back(Check(checkpoint, request)).stored->file;
-    tensors.push_back(request.into);
-    if (!is_checked[file]) checkpoint.files[file].Open();  // Throws if it has changed.
+  const auto check_unchanged = [&](std::size_t file) {
+    if (!is_checked[file]) checkpoint.files[file].Open();
     is_checked[file] = true;
+  };
+  for (const ReadRequest& request : requests) {
+    const StoredTensor& stored = *destinations.emplace_back(Check(checkpoint, request)).stored;
+    tensors.push_back(request.into);
+    if (stored.pieces.empty()) check_unchanged(stored.file);
+    for (const StoredPiece& piece : stored.pieces) check_unchanged(piece.file);
   }
   KeepLastOfEachView(destinations);
   RefuseOverlap(destinations);

@@ -49,6 +49,7 @@ class HostSink final : public Sink {
 };
 
 struct OpenFile {
+  const CheckpointFile& listed;
   std::shared_ptr<const InputFile> file;
   Descriptor direct = Descriptor();  // Open if it is read past the page cache.
 };
@@ -111,7 +112,8 @@ class BatchReader {
   // Returns the ranges of the other files.
   std::span<const FileRange> OpenFirstFile(std::span<const FileRange> ranges) {
     const std::size_t file = ranges.front().file;
-    OpenFile& open = open_.emplace_back(OpenFile{checkpoint_.files[file].Open()});
+    OpenFile& open =
+        open_.emplace_back(OpenFile{checkpoint_.files[file], checkpoint_.files[file].Open()});
     const std::size_t first_batch = batches_.size();
     for (; !ranges.empty() && ranges.front().file == file; ranges = ranges.subspan(1)) {
       if (ranges.front().encoded != nullptr) {
@@ -212,8 +214,11 @@ class BatchReader {
     if (!batch.views.empty()) return ServeViews(file, batch.views, thread);
     const bool is_direct = batch.file->direct.is_open() && batch.bytes > 0;
     if (is_direct && !buffer) buffer.emplace();
-    if (is_direct) buffer->StartRange(batch.file->direct, batch.offset + batch.bytes);
-    ByteSource source(file, is_direct ? &*buffer : nullptr);
+    const CheckpointFile& listed = batch.file->listed;
+    if (is_direct) {
+      buffer->StartRange(batch.file->direct, listed.EndOfRead(batch.offset + batch.bytes));
+    }
+    ByteSource source(file, is_direct ? &*buffer : nullptr, listed.checksums());
     if (batch.tiling != nullptr) return ServeTile((*batch.tiling)[batch.tile], thread, source);
     sink_.ReadPieces(thread, source, batch.offset, batch.pieces);
     Report(batch.bytes);

@@ -23,16 +23,17 @@ std::exception_ptr ErrorOf(const Step& step) noexcept {
 }
 
 std::vector<io::FileRange> PiecesOf(const Weight& weight, const Tensor& into) {
-  std::vector<io::FileRange> pieces;
+  std::vector<io::FileRange> ranges;
   const auto width = static_cast<std::int64_t>(SizeOf(weight.dtype));
   for (const WeightPart& part : weight.parts) {
     const std::int64_t offset = TensorAccess::OffsetOf(into) + part.first * width;
     const Tensor view = TensorAccess::Make(TensorAccess::ShareStorage(into), offset, part.dims,
                                            part.strides, weight.dtype);
     if (view.numel() == 0) continue;
-    io::CutIntoPieces(io::RangeOf(*part.stored, part.offsets, view, Operand::Write(view).data),
-                      pieces);
+    io::AppendRanges(*part.stored, part.offsets, view, Operand::Write(view).data, ranges);
   }
+  std::vector<io::FileRange> pieces;
+  for (io::FileRange& range : ranges) io::CutIntoPieces(std::move(range), pieces);
   return pieces;
 }
 

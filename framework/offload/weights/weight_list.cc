@@ -35,8 +35,9 @@ const io::StoredTensor* Weight::AsStored() const {
   if (parts.size() != 1) return nullptr;
   const WeightPart& part = parts.front();
   const io::StoredTensor& stored = *part.stored;
-  const bool is_unchanged = stored.dtype == dtype && !stored.encoded && !stored.fix.any() &&
-                            part.dims == stored.dims && IsContiguous(part.dims, part.strides) &&
+  const bool is_unchanged = stored.dtype == dtype && stored.pieces.empty() && !stored.encoded &&
+                            !stored.fix.any() && part.dims == stored.dims &&
+                            IsContiguous(part.dims, part.strides) &&
                             IsContiguous(stored.dims, io::StridesOf(stored));
   return is_unchanged ? &stored : nullptr;
 }

@@ -41,7 +41,7 @@ decltype(openat) __real_openat;
 decltype(renameat) __real_renameat;
 
 int __wrap_close(int file) {
-  const bool lost = faults.upload_fails && lseek(file, 0, SEEK_CUR) > 0 && ftruncate(file, 0) == 0;
+  const bool lost = faults.upload_fails && lseek(file, 0, SEEK_END) > 0 && ftruncate(file, 0) == 0;
   const int result = __real_close(file);
   return lost ? FailWith(EIO) : result;
 }
@@ -129,7 +129,7 @@ TEST_F(Mount, WithoutRenameAFileThatAppearsMeanwhileIsSpared) {
     io::AtomicFile file(path_);
     EXPECT_EQ(Listing(folder_), Names{});
     folder_.Write("m", "theirs");
-    EXPECT_TRUE(Throws(kAlreadyExists, {path_}, [&] { file.Write("ours", 4); }));
+    EXPECT_TRUE(Throws(kAlreadyExists, {path_}, [&] { file.Write("ours"); }));
   }
   EXPECT_EQ(ReadFile(path_), "theirs");
 }

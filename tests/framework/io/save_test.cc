@@ -53,6 +53,20 @@ TEST_P(SaveFrom, ViewsAndAliasesAreWrittenInFull) {
             Encode({{"part", "U8", {2}, "bc"}, {"whole", "U8", {4}, "abcd"}}, "", 8));
 }
 
+// The file is cut into chunks that end anywhere within a view's rows.
+TEST_P(SaveFrom, LargeStridedViewsAreWrittenInRowMajorOrder) {
+  const Model model = {Random("w", "I16", {7, 2, 1'300'003})};
+  const Tensor view = Upload(model, GetParam()).at("w").Slice(1, 1'300'002, 2).Permute({1, 0, 2});
+  SaveSafetensors(path_, {{"w", view}});
+  std::string expected;
+  for (const std::size_t middle : {0, 1}) {
+    for (std::size_t outer = 0; outer < 7; ++outer) {
+      expected += model[0].bytes.substr(2 * ((2 * outer + middle) * 1'300'003 + 1), 2 * 1'300'001);
+    }
+  }
+  EXPECT_TRUE(ReadFile(path_) == Encode({{"w", "I16", {2, 7, 1'300'001}, expected}}, "", 8));
+}
+
 TEST_P(SaveFrom, NeedsNoRoomInAnyHostPool) {
   const Model model = {Random("w", "U8", {9 * kMiB})};
   const Tensors tensors = Upload(model, GetParam());
@@ -145,14 +159,14 @@ TEST_F(Save, KillLeavesTheOldFileAndNoLitter) {
 TEST_F(Save, FallbackIsAtomicToo) {
   {
     io::AtomicFile abandoned(path_, /*try_unnamed=*/false);
-    abandoned.Write("lost", 4);
+    abandoned.Write("lost");
     EXPECT_EQ(Listing(folder_).size(), 2);
   }
   ExpectUntouched();
   io::AtomicFile first(path_, /*try_unnamed=*/false);
   io::AtomicFile second(path_, /*try_unnamed=*/false);
-  first.Write("first", 5);
-  second.Write("second", 6);
+  first.Write("first");
+  second.Write("second");
   second.Commit();
   EXPECT_EQ(ReadFile(path_), "second");
   first.Commit();

@@ -32,13 +32,16 @@ add_sources(trace
 file(GLOB_RECURSE parsers CONFIGURE_DEPENDS RELATIVE ${root}
   ${root}/framework/io/checkpoint/*.cc ${root}/framework/io/formats/*.cc)
 add_sources(io ${parsers}
-  framework/io/file/input_file.cc framework/io/file/mapping.cc framework/io/file/path_hint.cc
+  framework/io/file/checksum.cc framework/io/file/direct_file.cc framework/io/file/input_file.cc
+  framework/io/file/mapping.cc framework/io/file/path_hint.cc framework/io/read/byte_source.cc
+  framework/io/state/coverage.cc framework/io/state/manifest.cc framework/io/state/names.cc
+  framework/io/state/open_state.cc framework/io/state/sharding_info.cc platform/os/fork.cc
   framework/tensor/layout/strides.cc framework/tensor/shape.cc platform/os/pages.cc
   tests/fuzz/any_file.cc)
 target_link_libraries(io PUBLIC nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 add_fuzzer(flag flags)
-foreach(name gguf header index npy pickle zip)
+foreach(name gguf header index manifest npy pickle zip)
   add_fuzzer(${name} io)
 endforeach()
 add_fuzzer(place place)

@@ -161,7 +161,8 @@ void Verify(const std::string& path, const std::map<std::string, Tensor>& tensor
       check_loaded(stored->name);
       const Tensor& tensor = tensors.at(stored->name);
       const bool is_cast = IsFloating(stored->dtype) && !stored->quantised;
-      const bool is_plain = stored->strides.empty() && !stored->encoded && !stored->fix.any();
+      const bool is_plain = stored->strides.empty() && stored->pieces.empty() && !stored->encoded &&
+                            !stored->fix.any();
       if (tensor.dtype() != (is_cast ? dtype.value_or(stored->dtype) : stored->dtype) ||
           tensor.dims() != stored->dims || (is_plain && !file.Seek(*stored))) {
         Differ("tensor ", Quote(stored->name), " is ", tensor.dtype(), " ", tensor.dims(),

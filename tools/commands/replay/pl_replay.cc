@@ -49,7 +49,7 @@ void WritePage(Page& page) {
   page.title = "Memory of " + std::filesystem::path(FLAGS_trace).filename().string();
   const std::string html = ToHtml(page);
   io::AtomicFile file(FLAGS_html);
-  file.Write(html.data(), html.size());
+  file.Write(html);
   file.Commit();
 }
 

@@ -53,6 +53,7 @@ void Pack(ListedTensor& entry, const PackedType& type) {
 }
 
 std::pair<std::string_view, Shape> DTypeAndShapeInHeader(const ListedTensor& entry) {
+  if (entry.name == kMetadataKey) Refuse(entry, "has a name that the format reserves.");
   if (entry.blocks) return {entry.blocks->type, entry.blocks->dims};
   if (NameInHeader(entry.dtype).empty()) {
     Refuse(entry,
@@ -240,6 +241,18 @@ FileListing ParseHeader(std::string_view json, std::size_t data_bytes) {
   return header;
 }
 
+void CheckForHeader(const ListedTensor& entry) {
+  ToJsonString(entry.name);
+  DTypeAndShapeInHeader(entry);
+}
+
+void CheckForHeader(const Metadata& metadata) {
+  for (const auto& [key, value] : metadata) {
+    ToJsonString(key);
+    ToJsonString(value);
+  }
+}
+
 std::string RenderHeader(const FileListing& header) {
   CheckCount(header.tensors.size(), "tensors");
   CheckCount(header.metadata.size(), "metadata entries");
@@ -253,7 +266,6 @@ std::string RenderHeader(const FileListing& header) {
     json += '}';
   }
   for (const ListedTensor& entry : header.tensors) {
-    if (entry.name == kMetadataKey) Refuse(entry, "has a name that the format reserves.");
     const auto [dtype, dims] = DTypeAndShapeInHeader(entry);
     json += StrCat(comma(), ToJsonString(entry.name), R"(:{"dtype":")", dtype, R"(","shape":[)");
     for (const std::int64_t dim : dims) json += StrCat(comma(), dim);

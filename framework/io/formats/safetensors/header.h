@@ -25,5 +25,8 @@ FileListing ParseHeader(std::string_view json, std::size_t data_bytes);
 // All of a file that comes before the data, padded to a multiple of 8 bytes. Throws for names and
 // sizes that ParseHeader would refuse.
 std::string RenderHeader(const FileListing& header);
+// These throw what it would for one entry, whatever the others are.
+void CheckForHeader(const ListedTensor& entry);
+void CheckForHeader(const Metadata& metadata);
 
 }  // namespace paddle_lite::io

@@ -1,0 +1,267 @@
+#include "framework/training/saving/layout.h"
+
+#include <algorithm>
+#include <set>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "framework/tensor/internal.h"
+
+namespace paddle_lite::saving {
+namespace {
+
+using enum ErrorCode;
+
+// What a part costs beside its bytes, so that tiny ones are spread too.
+constexpr std::size_t kCostOfAPart = 4 * kKiB;
+
+// The rest of a manifest is for quoting, the tensors and the checksums.
+constexpr std::size_t kMostMetadataBytes = io::kMaxManifestBytes / 4;
+
+io::TensorBox WholeOf(const Shape& dims) {
+  return {std::vector<std::int64_t>(dims.size(), 0), dims};
+}
+
+bool ComesBefore(const io::TensorBox& a, const io::TensorBox& b) {
+  if (a.offsets != b.offsets) return std::ranges::lexicographical_compare(a.offsets, b.offsets);
+  return std::ranges::lexicographical_compare(a.dims, b.dims);
+}
+
+std::string DescribeBox(int rank, const io::TensorBox& box) {
+  return StrCat("rank ", rank, "'s part of ", box.dims, " at ", box.offsets);
+}
+
+std::string DescribeTensor(int rank, const PartInfo& part) {
+  return StrCat(part.per_rank ? "per_rank " : "", part.dtype, " ", part.dims, " on rank ", rank);
+}
+
+}  // namespace
+
+Layout::Layout(const std::vector<RankParts>& ranks, bool compare)
+    : size_(static_cast<int>(ranks.size())) {
+  std::map<std::string_view, std::vector<Holder>> by_name;
+  for (int rank = 0; rank < size_; ++rank) {
+    for (std::size_t i = 0; i < ranks[rank].parts.size(); ++i) {
+      const PartInfo& part = ranks[rank].parts[i];
+      by_name[part.name].push_back({rank, i, part.view, part.box});
+    }
+  }
+  for (auto& [name, holders] : by_name) {
+    AddTensor(std::string(name), std::move(holders), ranks, compare);
+  }
+  MergeMetadata(ranks);
+  CheckLimits();
+}
+
+// Leaves out the empty parts.
+std::vector<Layout::Replicas> Layout::PiecesOf(const Entry& entry) {
+  std::vector<Replicas> pieces;
+  for (const Holder& holder : entry.holders) {
+    if (holder.box.empty()) continue;
+    if (!pieces.empty() && pieces.back().front().box == holder.box) {
+      pieces.back() = {pieces.back().data(), &holder + 1};
+    } else {
+      pieces.emplace_back(&holder, 1);
+    }
+  }
+  return pieces;
+}
+
+void Layout::AddTensor(const std::string& name, std::vector<Holder> holders,
+                       const std::vector<RankParts>& ranks, bool compare) {
+  const auto info_of = [&](const Holder& holder) -> const PartInfo& {
+    return ranks[holder.rank].parts[holder.part];
+  };
+  const auto dtype_of = [&](const Holder& holder) { return info_of(holder).dtype; };
+  const auto refuse = [&](ErrorCode code, const auto&... words) {
+    Fail(code, "tensor ", Quote(name), " ", words...);
+  };
+  const PartInfo& first = info_of(holders.front());
+  for (const Holder& holder : holders) {
+    const PartInfo& other = info_of(holder);
+    const bool agrees =
+        other.per_rank == first.per_rank &&
+        (first.per_rank || (other.dtype == first.dtype && other.dims == first.dims));
+    if (agrees) continue;
+    if (compare) return AddForEachRank(name, holders, dtype_of);
+    refuse(kInvalidArgument, "is ", DescribeTensor(holders.front().rank, first), ", but ",
+           DescribeTensor(holder.rank, other), ". Give a part the whole tensor's dims, or mark it ",
+           "per_rank on every rank.");
+  }
+  if (first.per_rank) return AddForEachRank(name, holders, dtype_of);
+
+  std::ranges::stable_sort(holders, ComesBefore, &Holder::box);
+  Entry entry = {first.dtype, first.dims, std::move(holders)};
+  const std::vector<Replicas> pieces = PiecesOf(entry);
+  std::vector<io::TensorBox> boxes;
+  for (const Replicas replicas : pieces) {
+    boxes.push_back(replicas.front().box);
+    needs_checksums_ = needs_checksums_ || (compare && replicas.size() > 1);
+    const auto twice = std::ranges::adjacent_find(replicas, {}, &Holder::rank);
+    if (twice == replicas.end()) continue;
+    refuse(kInvalidArgument, "has ", DescribeBox(twice->rank, twice->box), " twice.");
+  }
+  std::optional<io::CoverageFault> fault;
+  try {
+    fault = io::FindCoverageFault(entry.dims, boxes);
+  } catch (const Error& error) {
+    refuse(error.code(), error.what());
+  }
+  if (!fault) return Insert(name, std::move(entry));
+  if (fault->boxes.empty()) {
+    refuse(kInvalidArgument, "of shape ", entry.dims, " has a gap: no rank's part has element ",
+           fault->element, ". Check the offsets, and that the group has all the ranks.");
+  }
+  if (compare) return AddForEachRank(name, entry.holders, dtype_of);
+  const Holder& one = pieces[fault->boxes[0]].front();
+  const Holder& other = pieces[fault->boxes[1]].front();
+  refuse(kInvalidArgument, "has parts that overlap: ", DescribeBox(one.rank, one.box), " and ",
+         DescribeBox(other.rank, other.box), ". Only the very same box may be given twice.");
+}
+
+void Layout::AddForEachRank(const std::string& name, const std::vector<Holder>& holders,
+                            FunctionRef<DType(const Holder&)> dtype_of) {
+  std::set<int> seen;
+  for (Holder holder : holders) {
+    if (!seen.insert(holder.rank).second) {
+      Fail(kInvalidArgument, "tensor ", Quote(name), " has to be stored for each rank, but rank ",
+           holder.rank, " gives several parts of it. Give each rank's tensor a name of its own.");
+    }
+    holder.box = WholeOf(holder.box.dims);
+    Insert(io::NameOnRank(name, holder.rank), {dtype_of(holder), holder.box.dims, {holder}});
+  }
+}
+
+void Layout::Insert(const std::string& name, Entry entry) {
+  if (entries_.emplace(name, std::move(entry)).second) return;
+  Fail(kInvalidArgument, "tensor ", Quote(name), " has the name under which another is stored for ",
+       "that rank. Rename one of them.");
+}
+
+void Layout::MergeMetadata(const std::vector<RankParts>& ranks) {
+  std::set<std::string> disputed;
+  for (const RankParts& rank : ranks) {
+    for (const auto& [key, value] : rank.metadata) {
+      if (metadata_.try_emplace(key, value).first->second != value) disputed.insert(key);
+    }
+  }
+  for (const std::string& key : disputed) metadata_.erase(key);
+  for (int rank = 0; rank < size_; ++rank) {
+    for (const auto& [key, value] : ranks[rank].metadata) {
+      if (!disputed.contains(key) || metadata_.emplace(io::NameOnRank(key, rank), value).second) {
+        continue;
+      }
+      Fail(kInvalidArgument, "the metadata ", Quote(io::NameOnRank(key, rank)),
+           " has the name under which another is stored for that rank. Rename one of them.");
+    }
+  }
+}
+
+void Layout::CheckLimits() const {
+  std::size_t metadata_bytes = 0;
+  for (const auto& [key, value] : metadata_) metadata_bytes += key.size() + value.size();
+  if (metadata_bytes > kMostMetadataBytes) {
+    Fail(kOutOfRange, "all ranks' metadata takes ", metadata_bytes, " bytes, and may take ",
+         kMostMetadataBytes, ". Store the large values as tensors.");
+  }
+  std::size_t pieces = 0;
+  for (const auto& [name, entry] : entries_) {
+    pieces += std::max<std::size_t>(1, PiecesOf(entry).size());
+  }
+  if (pieces > io::kMaxStatePieces ||
+      std::max(entries_.size(), metadata_.size()) > io::kMaxTensors) {
+    Fail(kOutOfRange, "a state may have ", io::kMaxStatePieces, " pieces of ", io::kMaxTensors,
+         " tensors and as many metadata entries, and this has ", pieces, ", ", entries_.size(),
+         " and ", metadata_.size(), ".");
+  }
+}
+
+std::vector<std::size_t> Layout::ReplicasOf(int rank) const {
+  std::vector<std::size_t> parts;
+  for (const auto& [name, entry] : entries_) {
+    for (const Replicas replicas : PiecesOf(entry)) {
+      const auto own = std::ranges::find(replicas, rank, &Holder::rank);
+      if (replicas.size() > 1 && own != replicas.end()) parts.push_back(own->part);
+    }
+  }
+  return parts;
+}
+
+void Layout::Separate(const std::vector<std::vector<std::uint64_t>>& checksums) {
+  const auto differ = [&](const Holder& a, const Holder& b) {
+    return checksums[a.rank][a.part] != checksums[b.rank][b.part];
+  };
+  const auto are_unequal = [&](Replicas replicas) {
+    return std::ranges::adjacent_find(replicas, differ) != replicas.end();
+  };
+  std::vector<std::string> names;
+  for (const auto& [name, entry] : entries_) {
+    if (std::ranges::any_of(PiecesOf(entry), are_unequal)) names.push_back(name);
+  }
+  for (const std::string& name : names) {
+    const Entry entry = std::move(entries_.extract(name).mapped());
+    AddForEachRank(name, entry.holders, [&](const Holder&) { return entry.dtype; });
+  }
+  needs_checksums_ = false;
+  CheckLimits();
+}
+
+// Pieces that only one rank has come first. Then each of the others, from the largest down, goes to
+// the holder that has least to write.
+std::vector<WrittenFile> Layout::FilesOf(int rank) const {
+  struct Piece {
+    const std::string* name;
+    Replicas holders;
+    io::TensorBox box;
+    std::size_t cost;
+  };
+  std::vector<Piece> pieces;
+  for (const auto& [name, entry] : entries_) {
+    const std::vector<Replicas> all = PiecesOf(entry);
+    if (all.empty()) pieces.push_back({&name, entry.holders, WholeOf(entry.dims), kCostOfAPart});
+    for (const Replicas replicas : all) {
+      const io::TensorBox& box = replicas.front().box;
+      pieces.push_back({&name, replicas, box, CheckedBytes(box.dims, entry.dtype) + kCostOfAPart});
+    }
+  }
+  std::ranges::stable_sort(pieces, std::greater(), [](const Piece& piece) {
+    return std::pair(piece.holders.size() == 1, piece.cost);
+  });
+  std::vector<std::size_t> loads(size_);
+  std::map<const std::string*, std::size_t> files_with;
+  std::vector<WrittenFile> files;
+  for (const Piece& piece : pieces) {
+    const Holder& writer = *std::ranges::min_element(
+        piece.holders, {}, [&](const Holder& holder) { return loads[holder.rank]; });
+    loads[writer.rank] += piece.cost;
+    if (writer.rank != rank) continue;
+    const std::size_t file = files_with[piece.name]++;
+    if (file == files.size()) files.emplace_back();
+    files[file].push_back({*piece.name, writer.part, piece.box});
+  }
+  return files;
+}
+
+io::Manifest Layout::MakeManifest() const {
+  io::Manifest manifest = {.metadata = metadata_};
+  // Two names are tied if the same ranks give the same memory for the same boxes.
+  std::map<std::vector<std::int64_t>, std::string> first_with_memory;
+  for (const auto& [name, entry] : entries_) {
+    std::vector<std::int64_t> memory(entry.dims.begin(), entry.dims.end());
+    const std::vector<Replicas> pieces = PiecesOf(entry);
+    for (const Replicas replicas : pieces) {
+      for (const Holder& holder : replicas) {
+        memory.push_back(-1 - holder.rank);  // No dimension or offset is negative.
+        memory.push_back(static_cast<std::int64_t>(holder.view));
+        memory.insert(memory.end(), holder.box.offsets.begin(), holder.box.offsets.end());
+      }
+    }
+    const auto [first, is_new] = first_with_memory.try_emplace(std::move(memory), name);
+    manifest.tensors[name] = {entry.dtype, entry.dims,
+                              is_new || pieces.empty() ? "" : first->second};
+  }
+  return manifest;
+}
+
+}  // namespace paddle_lite::saving
