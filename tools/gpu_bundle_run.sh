@@ -186,6 +186,7 @@ step upload summarise_optional 20 100 "${python[@]}" data/upload.py bin $((repet
 step trace_peaks summarise_optional 25 100 "${python[@]}" data/trace_peaks.py bin/pl_replay \
   "$scratch"/data/*.trace.xz
 step large_model summarise_optional 40 100 "${python[@]}" data/large_model.py cuda:0 large
+step save_state summarise_optional 40 100 "${python[@]}" data/save_state.py cuda:0 large
 
 where=${PADDLE_LITE_EXPECT_SIM:+ on the simulator}
 if ((steps == 0)); then

@@ -16,5 +16,6 @@ void BindReaders(nanobind::module_& module);
 void BindWeights(nanobind::module_& module);
 void BindGroups(nanobind::module_& module);
 void BindTraining(nanobind::module_& module);
+void BindState(nanobind::module_& module);
 
 }  // namespace paddle_lite::python

@@ -40,6 +40,20 @@ std::exception_ptr Attempt(FunctionRef<void()> work) {
   }
 }
 
+// It has no Python caller, to whom the exception itself could go.
+void WithGilOnLibraryThread(FunctionRef<void()> work) {
+  std::exception_ptr failure =
+      std::make_exception_ptr(Error(ErrorCode::kUnavailable, "Python has exited."));
+  ReleaseWithGil([&] {
+    ReleasedGil released = {nullptr, PyEval_SaveThread()};
+    current = &released;
+    failure = Attempt([&] { WithGil(work); });
+    current = nullptr;
+    released.Lock();
+  });
+  if (failure) std::rethrow_exception(failure);
+}
+
 }  // namespace
 
 void WithoutGil(FunctionRef<void()> work) {
@@ -54,6 +68,7 @@ void WithoutGil(FunctionRef<void()> work) {
 }
 
 void WithGil(FunctionRef<void()> work) {
+  if (current == nullptr) return WithGilOnLibraryThread(work);
   ReleasedGil& released = *current;
   std::string what;
   ErrorCode code = ErrorCode::kExternal;

@@ -28,7 +28,8 @@ auto ResultWithoutGil(const Work& work) {
   return *std::move(result);
 }
 
-// For callbacks inside WithoutGil. A Python exception leaves it as an Error.
+// For callbacks inside WithoutGil, or on a thread of the library's. A Python exception leaves it as
+// an Error.
 void WithGil(FunctionRef<void()> work);
 
 // Inside WithoutGil, runs the pending signal handlers and says whether one has raised.

@@ -93,7 +93,8 @@ GroupCallbacks CallbacksOf(nb::handle engine) {
                 GroupCallbacks part;
                 WithGil([&] { part = CallbacksOf(method("subgroup")(ranks)); });
                 return part;
-              }};
+              },
+          .thread_safe = true};
 }
 
 struct CollectiveArguments {

@@ -25,4 +25,5 @@ NB_MODULE(_core, module) {
   python::BindWeights(module);
   python::BindGroups(module);
   python::BindTraining(module);
+  python::BindState(module);
 }

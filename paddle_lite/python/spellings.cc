@@ -40,6 +40,8 @@ constexpr Spelling kSpellings[] = {
     {"Barrier", "barrier"},
     {"Subgroup", "subgroup"},
     {"GlobalNorm", "global_norm"},
+    {"SaveState", "save_state"},
+    {"LoadState", "load_state"},
 };
 
 bool IsLetter(std::string_view text, std::size_t at) {

@@ -64,10 +64,12 @@ def load_file(path, device, backend="mmap"):
 END
 expect 0 'upload: ok.*stand-in.*ours +[0-9.]+ ms +1\.00.*mmap +[0-9.]+ ms.*pread +[0-9.]+ ms' \
   env PYTHONPATH="$scratch" "${sim[@]}" -- "$bundle/run.sh" --only=upload
-# tools/compare.sh --check runs this step's program on the CPU, with the real packages.
+# tools/compare.sh --check runs these steps' programs on the CPU, with the real packages.
 echo 'raise ImportError("a stand-in")' >transformers.py
-expect 0 'large_model: SKIPPED.*transformers does not import: a stand-in' \
-  env PYTHONPATH="$scratch" "${sim[@]}" -- "$bundle/run.sh" --only=large_model
+for step in large_model save_state; do
+  expect 0 "$step: SKIPPED.*transformers does not import: a stand-in" \
+    env PYTHONPATH="$scratch" "${sim[@]}" -- "$bundle/run.sh" --only=$step
+done
 
 if [[ -f $build/data/digits.csv && -x $build/bin/train_classifier ]]; then
   expect 0 'example_training: ok.*Held-out accuracy' \

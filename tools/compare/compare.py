@@ -28,7 +28,7 @@ CHECKED = """
     alloc/one_thread/256B alloc/two_threads/1MiB alloc/freed_by_another/64KiB trace/decode python
     tensor hello load copy/transpose/5001 copy/cast norm/bfloat16 norm/tiny
     all_reduce/symmetric/4KiB all_reduce/ordinary/4KiB growth/blocks/1000000 growth/ranks/4
-    offload/evicted/1 offload/mapped/64
+    offload/evicted/1 offload/mapped/64 save/durable save/memory
 """.split()
 
 
@@ -99,7 +99,7 @@ def prepare(rows: list[Row], llama: Path) -> None:
     if offloads(rows) and not (llama / "logits.pt").exists():
         write = [sys.executable, GPU_BENCHMARKS / "llamas.py", llama, llama.name]
         subprocess.run([str(it) for it in write], check=True, stdout=sys.stderr)
-    if offloads(rows) or any(row.name.startswith("python/") for row in rows):
+    if any(row.name.startswith(("offload/", "python/", "save/")) for row in rows):
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
         options = ["--force-reinstall", "--no-deps", "--no-build-isolation"]
         settings = f"--config-settings=build-dir={ROOT / 'build' / 'compare-wheel'}"
@@ -142,6 +142,9 @@ def main(scratch: Path) -> None:
     if arguments.check and offloads(rows):
         print("\nThe GPU bundle's measurement of the same, on the CPU:", flush=True)
         script = GPU_BENCHMARKS / "large_model.py"
+        subprocess.run([sys.executable, script, "cpu", "small", "1"], check=True)
+    if arguments.check and any(row.name.startswith("save/") for row in rows):
+        script = GPU_BENCHMARKS / "save_state.py"
         subprocess.run([sys.executable, script, "cpu", "small", "1"], check=True)
 
     results = BUILD / "results.json"

@@ -24,6 +24,8 @@ BARS = {
     "offload/evicted": "Llama in a quarter of its size, cold",
     "offload/cached": "The same, warm",
     "offload/mapped": "The same, warm and mapped",
+    "save/stall": "Save GPT-2 with AdamW, stall",
+    "save/durable": "The same, until durable",
     "copy/transpose": "Transposed copy",
     "copy/cast": "float32 to bfloat16",
     "norm/float32": "Gradient norm, float32",

@@ -14,6 +14,7 @@ GPT2_PARAMETERS = 124_439_808
 GPU_BENCHMARKS = Path(__file__).resolve().parents[1] / "bench" / "gpu"
 # Four sides take some seconds each to evict a Llama's file and run it.
 OFFLOAD_SECONDS_A_ROUND = 10
+SAVE_SECONDS_A_ROUND = 8
 
 # No allocator gives memory back to the system, and those that can use huge pages do.
 TCMALLOC = {
@@ -72,6 +73,11 @@ def variants(name: str, choices: dict[str, dict[str, str]], *command: object) ->
     return tuple(side(name + label, *command, settings=it) for label, it in choices.items())
 
 
+def with_gpu_benchmarks() -> dict[str, str]:
+    folders = (str(GPU_BENCHMARKS), os.environ.get("PYTHONPATH"))
+    return {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
+
+
 @dataclass(frozen=True)
 class Rows:
     bin: Path
@@ -85,6 +91,7 @@ class Rows:
             self.tensors,
             self.loads,
             self.offload,
+            self.saves,
             self.kernels,
             self.ranks,
             self.growth,
@@ -196,8 +203,7 @@ class Rows:
         state = "evicted" if kind == "evicted" else "cached"
         worker = Path(__file__).parent / "workers" / "offload.py"
         work = (sys.executable, worker, self.llama, tokens, state)
-        folders = (str(GPU_BENCHMARKS), os.environ.get("PYTHONPATH"))
-        path = {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
+        path = with_gpu_benchmarks()
         choices = {label: path | settings for label, settings in LARGE.items()}
         count = "1 token" if tokens == 1 else f"{tokens} tokens"
         return Row(
@@ -213,6 +219,30 @@ class Rows:
         for kind in ("evicted", "cached", "mapped"):
             for tokens in (1, 64):
                 yield self.offload_row(kind, tokens)
+
+    def save_row(self, cost: str, title: str, peers: tuple[str, ...], unit: str = "s") -> Row:
+        worker = Path(__file__).parent / "workers" / "saving.py"
+        work = (sys.executable, worker, self.llama.parents[1], self.llama.name, cost)
+        # Every side's tensors, the peer's copies among them, are on huge pages.
+        settings = with_gpu_benchmarks() | HUGE_PAGES
+        rival = tuple(side(f"`async_save`, {it}", *work, it, settings=settings) for it in peers)
+        return Row(
+            f"save/{cost}",
+            title,
+            side("paddle_lite", *work, "ours", settings=settings),
+            (Rival(rival),),
+            side("limit", *work, "bare", settings=settings) if unit == "s" else None,
+            unit,
+            seconds_a_round=SAVE_SECONDS_A_ROUND,
+        )
+
+    def saves(self) -> Iterator[Row]:
+        # Each side takes over 3 GB, so a row has the two settings of the peer's that suit it best.
+        threads, apart = ("1 thread", "2 threads"), ("1 thread", "a process")
+        yield self.save_row("stall", "Save GPT-2 with AdamW, stall", apart)
+        yield self.save_row("durable", "The same, until durable", threads)
+        yield self.save_row("steps", "Three steps while it is written", apart)
+        yield self.save_row("memory", "Its extra memory", threads[:1], "B")
 
     def kernels(self) -> Iterator[Row]:
         def row(name: str, title: str, work: tuple[object, ...], limit: Side, error: float) -> Row:

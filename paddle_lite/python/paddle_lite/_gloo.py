@@ -11,7 +11,8 @@ import torch.distributed as dist
 from torch._C._distributed_c10d import AllgatherOptions, AllreduceOptions
 from torch.utils.dlpack import from_dlpack
 
-from ._core import Tensor
+from ._core import ProcessGroup, Tensor, _group_from_engine
+from .typing import Backend
 
 # Gloo's own timeouts count the time that a job spends suspended, so its collectives get none.
 _FOREVER = timedelta(days=365)
@@ -89,10 +90,18 @@ class GlooEngine:
     Gloo gets copies: after Ctrl-C it may go on using them, and the library's buffers are gone.
     """
 
-    def __init__(self, store: dist.Store, ranks: Sequence[int], rank: int, timeout: float) -> None:
+    def __init__(
+        self,
+        store: dist.Store,
+        ranks: Sequence[int],
+        rank: int,
+        timeout: float,
+        subgroup_timeout: float = 0,
+    ) -> None:
         self.rank = rank
         self.size = len(ranks)
         self._timeout = timeout
+        self._subgroup_timeout = max(timeout, subgroup_timeout)
         name = "paddle_lite/" + ",".join(map(str, ranks))
         self._store = _fresh_store(dist.PrefixStore(name, store), ranks, rank, timeout)
         self._gloo = _connect(self._store, rank, self.size, timeout)
@@ -102,7 +111,7 @@ class GlooEngine:
         self._works: list[dist.Work] = []
 
     def subgroup(self, ranks: Sequence[int]) -> "GlooEngine":
-        return GlooEngine(self._store, ranks, ranks.index(self.rank), self._timeout)
+        return GlooEngine(self._store, ranks, ranks.index(self.rank), self._subgroup_timeout)
 
     def all_gather(self, everyone: Tensor, mine: Tensor) -> None:
         parts = torch.empty(self.size, len(mine), dtype=torch.uint8, device="cpu")
@@ -142,3 +151,17 @@ class GlooEngine:
         for other in set(range(self.size)) - {self.rank}:
             with contextlib.suppress(RuntimeError):
                 self._gloo.recv(nothing, other, 0).wait(timedelta(milliseconds=1))
+
+
+def connect_group(
+    members: Any, timeout: float, backend: Backend, subgroup_timeout: float = 0
+) -> ProcessGroup:
+    """Our group of a torch.distributed group's ranks, which all make the call.
+
+    Between machines its subgroups wait for the longer of the two timeouts.
+    """
+    # ProcessGroup.get_group_store() is missing from the oldest PyTorch that we support.
+    store = dist.distributed_c10d._get_process_group_store(members)
+    ranks = list(range(members.size()))
+    engine = GlooEngine(store, ranks, dist.get_rank(members), timeout, subgroup_timeout)
+    return _group_from_engine(engine, timeout, backend)

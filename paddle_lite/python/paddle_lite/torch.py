@@ -2,11 +2,7 @@
 
 import functools
 import gc
-import math
-import types
-import warnings
 import weakref
-from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -15,8 +11,10 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.weak import WeakIdKeyDictionary
 
 from . import _core
-from ._gloo import GlooEngine
+from ._clipping import clip_grad_norm_
+from ._gloo import connect_group
 from ._model_loading import load_model, weight_cache
+from ._state import load_state, release_snapshot, save_state
 from ._torch_arena import use_arena
 from .typing import Backend
 
@@ -25,6 +23,9 @@ __all__ = [
     "clip_grad_norm_",
     "group_from_torch",
     "load_model",
+    "load_state",
+    "release_snapshot",
+    "save_state",
     "use_arena",
     "weight_cache",
 ]
@@ -47,17 +48,11 @@ def group_from_torch(
     It may span machines. Between them, host tensors travel over Gloo connections of its own,
     whatever the backend of `group`, and CUDA tensors through NCCL.
     """
-    rank = dist.get_rank(group)
-    if rank < 0:
+    if dist.get_rank(group) < 0:
         raise ValueError(f"Rank {dist.get_rank()} is not in the group. Only its ranks call this.")
     if not timeout > 0:
         raise ValueError(f"The timeout is a positive number of seconds, not {timeout}.")
-    members = dist.group.WORLD if group is None else group
-    assert members is not None
-    # ProcessGroup.get_group_store() is missing from the oldest PyTorch that we support.
-    store = dist.distributed_c10d._get_process_group_store(members)
-    engine = GlooEngine(store, list(range(members.size())), rank, timeout)
-    return _core._group_from_engine(engine, timeout, backend)
+    return connect_group(dist.group.WORLD if group is None else group, timeout, backend)
 
 
 @functools.cache
@@ -155,63 +150,3 @@ def all_reduce_hook(
         future = torch.futures.Future(devices=[gradients.device])
         future.set_result(gradients)
     return future
-
-
-def clip_grad_norm_(
-    parameters: torch.Tensor | Iterable[torch.Tensor],
-    max_norm: float,
-    norm_type: float = 2.0,
-    error_if_nonfinite: bool = False,
-    foreach: bool | None = None,
-) -> torch.Tensor:
-    """Clips the parameters' gradients in place, as torch.nn.utils.clip_grad_norm_ does.
-
-    It returns their norm as float32, on the first gradient's device. A norm that is not finite
-    leaves them untouched. `norm_type` must be positive, and `foreach` has no effect.
-    """
-    listed = [parameters] if isinstance(parameters, torch.Tensor) else list(parameters)
-    if not listed and isinstance(parameters, types.GeneratorType):
-        warnings.warn("`parameters` is an empty generator, so nothing is clipped.", stacklevel=2)
-    max_norm, p = float(max_norm), float(norm_type)
-    by_device: dict[torch.device, list[torch.Tensor]] = {}
-    # A tied parameter that is listed twice counts, and is scaled, once.
-    for parameter in {id(parameter): parameter for parameter in listed}.values():
-        if (gradient := parameter.grad) is not None:
-            by_device.setdefault(gradient.device, []).append(gradient)
-    if not by_device:
-        return torch.tensor(0.0)
-
-    if len(by_device) == 1:
-        [(device, gradients)] = by_device.items()
-        norm = _to_torch(_core.clip_by_global_norm(gradients, max_norm, str(device), p=p))
-    else:
-        norm = _clip_across_devices(by_device, max_norm, p)
-    if error_if_nonfinite and not math.isfinite(norm.item()):
-        raise RuntimeError(
-            f"The gradients' norm of order {p} is non-finite, so they were not clipped. "
-            "Pass error_if_nonfinite=False to carry on."
-        )
-    return norm
-
-
-def _to_torch(tensor: _core.Tensor) -> torch.Tensor:
-    return torch.utils.dlpack.from_dlpack(tensor)
-
-
-def _clip_across_devices(
-    by_device: dict[torch.device, list[torch.Tensor]], max_norm: float, p: float
-) -> torch.Tensor:
-    if not max_norm >= 0:
-        raise ValueError(f"max_norm must be 0 or more, not {max_norm}.")
-    first = next(iter(by_device))
-    parts = [
-        _to_torch(_core.global_norm(gradients, str(device), p=p)).to(first)
-        for device, gradients in by_device.items()
-    ]
-    norm = _to_torch(_core.global_norm(parts, str(first), p=p))
-    factor = torch.where(norm.isfinite(), (max_norm / (norm + 1e-6)).clamp(max=1.0), 1.0)
-    for device, gradients in by_device.items():
-        near = factor.to(device)
-        for gradient in gradients:
-            gradient.detach().mul_(near)
-    return norm

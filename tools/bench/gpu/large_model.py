@@ -19,10 +19,10 @@ from trace_peaks import SKIPPED, why_no_pytorch
 Timer = Callable[[], float]
 
 
-def why_not(device: str) -> str | None:
+def why_not(device: str, *packages: str) -> str | None:
     if device != "cpu" and (reason := why_no_pytorch()):
         return reason
-    for package in ("transformers", "accelerate", "paddle_lite.torch"):
+    for package in ("transformers", *packages, "paddle_lite.torch"):
         try:
             import_module(package)
         except ImportError as error:
@@ -85,7 +85,7 @@ def compare(llama: Llama, device: str, rounds: int) -> None:
 
 
 def main(device: str, size: str, rounds: str = "3") -> None:
-    if reason := why_not(device):
+    if reason := why_not(device, "accelerate"):
         print(reason)
         sys.exit(SKIPPED)
     import_module("transformers").logging.disable_progress_bar()

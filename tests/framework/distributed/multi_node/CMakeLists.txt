@@ -32,6 +32,8 @@ paddle_lite_add_mpi_run(collectives_on_mpi MpiWorld.*:*/cpu_4)
 paddle_lite_add_mpi_run(mpi_of_the_application ApplicationsMpi.*)
 paddle_lite_add_mpi_run(mpi_early_end MpiEarlyEnd.*)
 paddle_lite_add_mpi_run(mpi_early_end_of_the_application ApplicationsMpiEarlyEnd.*)
+paddle_lite_add_mpi_run(mpi_save ApplicationsMpiSave.*)
+paddle_lite_add_mpi_run(mpi_save_on_one_thread ApplicationsMpiSaveOnOneThread.*)
 if(TARGET nccl_sim)
   paddle_lite_add_mpi_run(collectives_on_mpi_and_nccl */cuda_4
     $<TARGET_FILE:pl_cuda_sim> --devices=4 --)

@@ -6,6 +6,7 @@
 #include "framework/distributed/group/group.h"
 #include "framework/distributed/multi_node/network_engine.h"
 #include "tests/framework/distributed/multi_node/long_tensors.h"
+#include "tests/framework/training/states.h"
 
 namespace paddle_lite::test {
 namespace {
@@ -97,6 +98,33 @@ TEST(Callbacks, OneMachineUsesSharedMemoryUnlessForced) {
       bytes_sent = 0;
       EXPECT_EQ(SumOfOnes(group), 2);
       EXPECT_EQ(bytes_sent > 0, forced);
+    }
+  });
+}
+
+TEST(Callbacks, ASaveCallsThemFromAnotherThreadOnlyIfTheyAllowIt) {
+  OnRanks(Exactly(3), [](const ProcessGroup& base) {
+    const SharedFolder folder(base);
+    for (const bool thread_safe : {false, true}) {
+      std::atomic<bool> used_another_thread = false;
+      const std::function<GroupCallbacks(GroupCallbacks)> watched = [&](GroupCallbacks inner) {
+        GroupCallbacks outer = inner;
+        outer.thread_safe = thread_safe;
+        outer.subgroup = [&, inner](const auto& ranks) { return watched(inner.subgroup(ranks)); };
+        outer.all_gather = [&, inner](void* all, const void* mine, std::size_t bytes) {
+          if (gettid() != getpid()) used_another_thread = true;
+          inner.all_gather(all, mine, bytes);
+        };
+        return outer;
+      };
+      const ProcessGroup group = WideGroup(watched(CallbacksOver(base, Extra::kSubgroup)));
+      const PendingSave save = SaveState(
+          folder.state(), {{"w", Counting({1}, base.rank()), {3}, {base.rank()}}}, {group});
+      EXPECT_TRUE(thread_safe || save.IsDone());
+      save.Wait();
+      // The third rank's machine has another to send for it.
+      EXPECT_EQ(used_another_thread, thread_safe && base.rank() < 2);
+      EXPECT_EQ(Stored(folder.state(), "w"), (Ints{0, 1, 2}));
     }
   });
 }

@@ -5,7 +5,7 @@
 
 #include "paddle_lite/mpi.h"
 #include "tests/framework/distributed/suspension.h"
-#include "tests/support/ranks.h"
+#include "tests/framework/training/states.h"
 
 namespace paddle_lite::test {
 namespace {
@@ -66,6 +66,35 @@ TEST(ApplicationsMpiEarlyEnd, ARankThatFinalisesIsNamed) {
   bool finalised = false;
   ExpectAllToNameRankOne([&] { finalised = MPI_Finalize() == MPI_SUCCESS; });
   if (!finalised) MPI_Finalize();
+}
+
+// Starts a save of 4 MiB times the rank, and calls `finalise`, after which it has to be in place.
+void SaveAndFinalise(bool in_background, const std::function<void()>& finalise) {
+  const ProcessGroup world = ProcessGroup::FromEnvironment({.timeout = 60s});
+  const SharedFolder folder(world);
+  const Tensor own = Counting({world.rank() * std::int64_t{kMiB}});
+  const PendingSave save = SaveState(folder.state(), {{"w", own, {}, {}, true}}, {world});
+  EXPECT_TRUE(in_background || save.IsDone());
+  const Tensor ones = Full({}, 1, DType::kInt32, kCpu);
+  world.AllReduce(ones);
+  EXPECT_EQ(ones.item<int>(), 4);
+  finalise();
+  EXPECT_TRUE(save.IsDone());
+  save.Wait();
+  if (world.rank() == 0) {
+    EXPECT_EQ(Stored(folder.state(), "w@rank3").size(), 3 * kMiB);
+  }
+}
+
+TEST(ApplicationsMpiSave, FinalisingWaitsForIt) {
+  int level = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level);
+  SaveAndFinalise(/*in_background=*/true, MPI_Finalize);
+}
+
+TEST(ApplicationsMpiSaveOnOneThread, FinishesInTheCall) {
+  MPI_Init(nullptr, nullptr);
+  SaveAndFinalise(/*in_background=*/false, MPI_Finalize);
 }
 
 TEST(UnderMpich, TwoRanksSumTheirJobsNumber) {

@@ -7,6 +7,9 @@ import time
 import pytest
 from processes import run_ranks, started
 from test_ranks import ANSWER_CTRL_C, COLLECTIVES, PRELUDE, interrupt, join_pytorch
+from test_state_ranks import run_job
+
+import paddle_lite as pl
 
 pytestmark = pytest.mark.skipif(
     subprocess.run(["unshare", "--uts", "true"], capture_output=True).returncode != 0,
@@ -83,3 +86,9 @@ def test_a_wait_outlasts_a_suspension_and_then_times_out(tmp_path):
         assert [first.stdout.readline().split(":")[0] for _ in range(2)] == ["TimeoutError"] * 2
         assert second.communicate("\n", timeout=60)[0].startswith(("RuntimeError", "TimeoutError"))
         assert first.wait(timeout=60) == second.returncode == 0
+
+
+def test_a_state_is_saved_in_the_background_and_an_exit_finishes_it(tmp_path):
+    run_job("save_and_resume", tmp_path, 2, TWO_MACHINES)
+    run_job("failures", tmp_path, 2, TWO_MACHINES)
+    assert pl.CheckpointReader(tmp_path / "state").names == ["last@rank0", "last@rank1"]
