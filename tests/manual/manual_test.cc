@@ -236,6 +236,17 @@ TEST_P(ManualTest, Weights) {
   EXPECT_TRUE(AllAre(x, 64));
 }
 
+TEST_P(ManualTest, State) {
+  const TempFolder parent;
+  const std::string folder = parent.path() + "/state";
+  const ProcessGroup world = ProcessGroup::FromEnvironment();
+  const Tensor rows = Filled({2, 3}, 5);
+  const Tensor step = Filled({}, 12);
+  const Tensor seed = Filled({1}, 7);
+#include "manual/state_0.inc"
+  EXPECT_TRUE(AllAre(rows, 5));
+}
+
 TEST_P(ManualTest, Recording) {
   const TempFolder folder;
   const std::string path = folder.path() + "/job.trace";

@@ -45,6 +45,20 @@ TEST_F(FakeMachine, TheLevelAtWhichACgroupIsThrottledBoundsUsableMemory) {
   EXPECT_EQ(Read().usable_memory(), kGiB);
 }
 
+TEST_F(FakeMachine, WhatIsAvailableCountsACgroupsPageCacheAsFree) {
+  root_.Write("proc/meminfo", "MemTotal: 67108864 kB\nMemAvailable:   4 kB\n");
+  EXPECT_EQ(ReadAvailableMemory(root_.path()), 4096);
+  root_.Write("proc/self/cgroup", "0::/job\n");
+  root_.Write("proc/self/mountinfo", kV2Mount);
+  root_.Write("sys/fs/cgroup/job/memory.max", "1000\n");
+  root_.Write("sys/fs/cgroup/job/memory.current", "900\n");
+  root_.Write("sys/fs/cgroup/job/memory.stat", "anon 600\ninactive_file 200\nactive_file 50\n");
+  EXPECT_EQ(ReadAvailableMemory(root_.path()), 350);
+  root_.Write("sys/fs/cgroup/job/memory.usage_in_bytes", "800\n");
+  root_.Write("sys/fs/cgroup/job/memory.stat", "active_file 1\ntotal_active_file 70\n");
+  EXPECT_EQ(ReadAvailableMemory(root_.path()), 270);
+}
+
 TEST_F(FakeMachine, ReadsVersionOneAsAContainerMountsIt) {
   root_.Write("proc/self/cgroup", "5:cpu,cpuacct:/docker/x\n4:memory:/docker/x/job\n");
   root_.Write("proc/self/mountinfo",

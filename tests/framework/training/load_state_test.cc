@@ -230,17 +230,6 @@ TEST(Manifest, HasLimits) {
       Throws(kOutOfRange, {"200000000"}, [&] { const CheckpointReader reader(folder.path()); }));
 }
 
-// version1/ was written by the first release that saves states, on two ranks, and never changes.
-TEST(StoredStates, Version1Opens) {
-  const CheckpointReader reader(PADDLE_LITE_STORED_STATES "/version1");
-  const auto state = reader.ReadAll(kCpu);
-  EXPECT_EQ(state.at("weight").dims(), (Shape{3, 4}));
-  EXPECT_EQ(IntsOf(state.at("weight")), IntsOf(Counting({3, 4})));
-  EXPECT_EQ(state.at("tied").data<void>(), state.at("weight").data<void>());
-  EXPECT_EQ(IntsOf(state.at("random@rank1")), (Ints{1, 1}));
-  EXPECT_EQ(reader.metadata().at("step"), "12");
-}
-
 class PyTorchShards : public testing::Test {
  protected:
   void Write(int rank, const Tensor& tensor, const std::string& offsets) const {

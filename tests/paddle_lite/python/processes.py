@@ -47,10 +47,10 @@ def started(code, size, ranks=None):
         yield processes
 
 
-def run_ranks(code, size):
+def run_ranks(code, size, timeout=120):
     """Each rank's output."""
     with started(code, size) as processes:
-        outputs = [process.communicate(timeout=120) for process in processes]
+        outputs = [process.communicate(timeout=timeout) for process in processes]
         assert [process.returncode for process in processes] == [0] * size, outputs
     return [out for out, _ in outputs]
 

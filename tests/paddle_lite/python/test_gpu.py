@@ -8,7 +8,14 @@ import torch
 from processes import run, run_ddp_job
 
 import paddle_lite as pl
-from paddle_lite.torch import clip_grad_norm_, load_model, use_arena, weight_cache
+from paddle_lite.torch import (
+    clip_grad_norm_,
+    load_model,
+    load_state,
+    save_state,
+    use_arena,
+    weight_cache,
+)
 
 GPU = "cuda:0"
 COUNT = 1 << 20
@@ -126,6 +133,18 @@ class WithPyTorch(unittest.TestCase):
             loaded = pl.load(folder, torch.device(GPU))
         for name, tensor in model.items():
             self.assertTrue(torch.equal(torch.from_dlpack(loaded[name]).float(), tensor.float()))
+
+    @twice
+    def test_a_save_has_the_values_at_its_call(self):
+        weight = torch.zeros(COUNT, device=GPU)
+        with tempfile.TemporaryDirectory() as folder:
+            delay()
+            weight.fill_(1)
+            pending = save_state({"weight": weight}, f"{folder}/state")
+            weight.fill_(2)
+            pending.wait()
+            load_state({"weight": weight}, f"{folder}/state")
+        self.assert_all(weight, 1)
 
     def test_clipping_spans_the_cpu_and_the_device(self):
         parameters = [torch.zeros(1, device=device, requires_grad=True) for device in (GPU, "cpu")]

@@ -30,6 +30,13 @@ def test_the_examples_of_load_model_run(tmp_path):
     subprocess.run([sys.executable, "-c", "\n".join(examples)], cwd=tmp_path, check=True)
 
 
+def test_the_examples_of_save_state_run(tmp_path):
+    page = (HERE.parents[2] / "docs" / "state.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    again = [examples[0], "assert start == 30"]
+    subprocess.run([sys.executable, "-c", "\n".join(examples + again)], cwd=tmp_path, check=True)
+
+
 def test_every_public_name_has_a_docstring():
     things = [getattr(pl, name) for name in pl.__all__ if not name.startswith("_")]
     things += [getattr(paddle_lite.torch, name) for name in paddle_lite.torch.__all__]

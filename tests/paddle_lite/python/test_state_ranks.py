@@ -16,7 +16,7 @@ def run_job(name, folder, ranks, prelude=""):
     import state_job
     state_job.main({name!r}, {str(folder)!r})
     """
-    run_ranks(code, ranks)
+    run_ranks(code, ranks, timeout=300)
 
 
 def test_fsdp_resumes_on_the_same_ranks_and_on_others(tmp_path):

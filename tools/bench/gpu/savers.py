@@ -122,7 +122,7 @@ def write_directly(path: Path, buffer: mmap.mmap, size: int) -> None:
 
 
 def bare(trainer: Trainer) -> Saver:
-    """A plain copy of the state. Its wait writes as many bytes as the files hold, from one piece."""
+    """A plain copy of the state. Its wait writes as many bytes as the files hold."""
     torch, sources = trainer.torch, trainer.tensors()
     on_gpu = trainer.device != "cpu"
     copies = [torch.zeros(it.shape, dtype=it.dtype, pin_memory=on_gpu) for it in sources]

@@ -139,6 +139,15 @@ def test_a_frameworks_tensor_is_ordered_both_ways_without_a_host_wait(framework,
     assert norm.item() == 5
 
 
+def test_a_frameworks_next_write_follows_a_saves_snapshot(framework, tmp_path):
+    weight, address = framework.tensor([3, 4])
+    save = pl._core._save_state(lambda: ([("w", weight, (), ())], {}), tmp_path / "s", None, False)
+    assert weight.deleted == 1
+    framework.write(address, [5, 6])
+    save.wait()
+    assert pl.load(tmp_path / "s", "cpu")["w"].tolist() == [3, 4]
+
+
 def test_two_frameworks_meet_in_one_call(framework):
     other = Framework()
     (a, at_a), (b, at_b) = framework.tensor([3]), other.tensor([4])
