@@ -102,6 +102,17 @@ def defined_in(prefix: str, body: list[ast.stmt]) -> Iterator[str]:
             yield from (f"python {prefix}.{name}({arg.arg}=)" for arg in node.args.kwonlyargs)
 
 
+def imported_definitions(package: Path, body: list[ast.stmt]) -> list[ast.stmt]:
+    """The functions that a module takes from the package's private ones."""
+    found: list[ast.stmt] = []
+    for node in body:
+        if isinstance(node, ast.ImportFrom) and node.level == 1 and node.module:
+            names = {alias.name for alias in node.names}
+            source = ast.parse((package / f"{node.module}.py").read_text()).body
+            found += [it for it in source if isinstance(it, ast.FunctionDef) and it.name in names]
+    return found
+
+
 def python_names(package: Path) -> Iterator[str]:
     """What each public module has in __all__. The package's own come from the extension's stubs."""
     for file in [package / "__init__.py", *package.glob("[!_]*.py")]:
@@ -111,6 +122,8 @@ def python_names(package: Path) -> Iterator[str]:
         public = {f"python {module}.{name}" for name in ast.literal_eval(assigned["__all__"])}
         if file.stem == "__init__":
             body = ast.parse((package / "_core.pyi").read_text()).body
+        else:
+            body += imported_definitions(package, body)
         yield from public
         for line in defined_in(module, body):
             if any(re.match(rf"{re.escape(name)}[.(]", line) for name in public):

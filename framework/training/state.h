@@ -36,8 +36,8 @@ struct SaveStateOptions {
   std::optional<ProcessGroup> group = std::nullopt;
   // That of all ranks is merged. Where they disagree, each one's value is stored as "KEY@rankR".
   std::map<std::string, std::string> metadata = {};
-  // Checks that replicas are equal. Where the ranks' parts of a name differ or do not fit together,
-  // each is then stored as if it were per_rank. All ranks choose the same.
+  // Checks that replicas are equal. Where they differ, also in dtype or dims, each whole copy of
+  // the tensor is stored as "NAME@rankR", after its lowest rank. All ranks choose the same.
   bool compare_replicas = false;
   // Keeps the snapshot's memory for the group's next save, whose call is then shorter.
   bool keep_snapshot = true;

@@ -25,8 +25,8 @@ thread_local bool waiting_for_ranks = false;
 void RefuseReentry() {
   if (!waiting_for_ranks) return;
   Raise(PyExc_RuntimeError,
-        "A signal handler cannot use a group while its thread waits for other ranks. Set a flag in "
-        "the handler, and make the call afterwards.");
+        "A signal handler cannot use a group while its thread waits for other ranks, nor "
+        "save while it is in a save. Set a flag in the handler, and make the call afterwards.");
 }
 
 // It does not raise, whatever the exception's __str__ does.

@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "framework/distributed/internal.h"
+#include "framework/io/internal.h"
 #include "framework/training/internal.h"
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/call_operands.h"
@@ -97,6 +98,13 @@ void BindState(nb::module_& module) {
         WaitForRanks([&] { WithoutGil([&] { ReleaseSnapshot(group); }); });
       },
       "group"_a.none(), "For paddle_lite.torch.");
+  module.def("_is_closed", distributed::IsClosed, "group"_a, "Whether it has failed for good.");
+  module.def(
+      "_fingerprint",
+      [](const CheckpointReader& reader) {
+        return CheckpointReaderAccess::Of(reader)->fingerprint;
+      },
+      "reader"_a, "A checksum of all of a saved state. 0 for any other checkpoint.");
   module.def("_exchange_text", ExchangeText, "group"_a, "text"_a, "Every rank's text.");
 }
 

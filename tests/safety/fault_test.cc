@@ -6,6 +6,7 @@
 #include <cstring>
 #include <optional>
 
+#include "framework/distributed/internal.h"
 #include "platform/cuda/runtime.h"
 #include "tests/safety/sweep.h"
 #include "tests/safety/system_faults.h"
@@ -162,6 +163,16 @@ void Saving(Trial& trial) {
   trial.Do([&] {
     EXPECT_EQ(ToVector<float>(LoadSafetensors(path, kCpu).at("a")), (Floats{1, 2}));
   });
+}
+
+void SavingState(Trial& trial) {
+  static const TempFolder folder;
+  const std::string path = folder.path() + "/state";
+  const Tensor tensor = Make(trial, [] { return FromVector({1.F, 2.F}, kGpu0); });
+  trial.Do([&] { SaveState(path, {{"a", tensor}}, {.keep_snapshot = false}).Wait(); });
+  distributed::BackgroundWork::WaitForAll();
+  if (trial.DeviceIsLost()) return;
+  EXPECT_EQ(ToVector<float>(LoadCheckpoint(path, kCpu).at("a")), (Floats{1, 2}));
 }
 
 void Loading(Trial& trial) {
@@ -353,6 +364,7 @@ constexpr Named kScenarios[] = {{"Events", Events},
                                 {"Norms", Norms},
                                 {"Products", Products},
                                 {"Saving", Saving},
+                                {"SavingState", SavingState},
                                 {"Loading", Loading},
                                 {"Wrapping", Wrapping},
                                 {"Offloading", Offloading},

@@ -83,8 +83,12 @@ void CheckAgreement(std::span<const RankAnnouncement> all) {
   };
   for (std::size_t rank = 0; rank < all.size(); ++rank) {
     if (!all[rank].announcement->signature.refused) continue;
+    // A rank's part in a save is its writing too.
+    const bool is_save = std::ranges::any_of(all, [](const RankAnnouncement& one) {
+      return one.announcement->signature.operation == Operation::kSaveState;
+    });
     Fail(all[rank].refusal->code, "Rank ", name(rank),
-         " refused the call: ", all[rank].refusal->message.data());
+         is_save ? " failed: " : " refused the call: ", all[rank].refusal->message.data());
   }
   const Announcement& first = *all.front().announcement;
   for (std::size_t rank = 1; rank < all.size(); ++rank) {

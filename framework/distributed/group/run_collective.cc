@@ -75,6 +75,8 @@ void RefuseCall(const ProcessGroup& handle, const std::exception& why) {
   }
 }
 
+bool IsClosed(const ProcessGroup& group) { return GroupAccess::Of(group).health().IsClosed(); }
+
 void CloseAsInterrupted(const ProcessGroup& group) {
   const LocalRanks& local = *GroupAccess::Of(group).local();
   local.health().Close(ErrorCode::kUnavailable,

@@ -39,6 +39,8 @@ void RunCollective(Group& group, Operation operation, std::initializer_list<Tens
 // call throws that. This does not throw, not even in a forked child or on a closed group.
 void RefuseCall(const ProcessGroup& group, const std::exception& why);
 
+bool IsClosed(const ProcessGroup& group);
+
 // For a rank that leaves its next call by Ctrl-C, and must not wait for the others.
 void CloseAsInterrupted(const ProcessGroup& group);
 

@@ -37,6 +37,7 @@ struct Checkpoint {
   std::vector<std::string> names = {};     // Sorted.
   std::vector<StoredTensor> tensors = {};  // In the order of `names`.
   Metadata metadata = {};
+  std::uint64_t fingerprint = 0;  // Of a saved state's manifest, and so of all its bytes.
 
   // Holds the file open if `hold` is set, and the process can spare the descriptor.
   void AddFile(std::shared_ptr<const InputFile> file, bool hold,

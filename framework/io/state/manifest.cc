@@ -26,7 +26,7 @@ constexpr std::size_t kHexDigits = 16;
 std::string ToHex(std::uint64_t value) {
   std::string digits(kHexDigits, '0');
   const char* end = std::to_chars(digits.data(), digits.data() + kHexDigits, value, 16).ptr;
-  std::ranges::rotate(digits, digits.begin() + (end - digits.data()));
+  std::rotate(digits.begin(), digits.begin() + (end - digits.data()), digits.end());
   return digits;
 }
 

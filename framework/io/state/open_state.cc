@@ -172,19 +172,12 @@ bool IsAbsent(const fs::path& path) {
   return !fs::exists(path, error) && !error;
 }
 
-Manifest ReadManifest(const InputFile& file) {
-  Manifest manifest;
-  CompleteClause(file, [&] {
-    const std::size_t size = file.version().size;
-    if (size > kMaxManifestBytes) {
-      Fail(kOutOfRange, "it has ", size, " bytes, and a manifest may have ", kMaxManifestBytes,
-           ".");
-    }
-    const std::string json = file.ReadText(0, size);
-    CheckManifestChecksum(json);
-    manifest = ParseManifest(json);
-  });
-  return manifest;
+std::string ReadManifest(const InputFile& file) {
+  const std::size_t size = file.version().size;
+  if (size > kMaxManifestBytes) {
+    Fail(kOutOfRange, "it has ", size, " bytes, and a manifest may have ", kMaxManifestBytes, ".");
+  }
+  return file.ReadText(0, size);
 }
 
 // So that damage to the header is called that, before anything believes it.
@@ -200,7 +193,14 @@ void CheckSizeAndHeader(const InputFile& file, const ManifestFile& saved) {
 
 Checkpoint OpenWith(const InputFile& manifest_file, const OpenOptions& options) {
   const fs::path folder = fs::path(manifest_file.version().path).parent_path();
-  Manifest manifest = ReadManifest(manifest_file);
+  Manifest manifest;
+  std::uint64_t fingerprint = 0;
+  CompleteClause(manifest_file, [&] {
+    const std::string json = ReadManifest(manifest_file);
+    CheckManifestChecksum(json);
+    manifest = ParseManifest(json);
+    fingerprint = Checksum(json.data(), json.size());
+  });
   PieceCollector collector(folder, options);
   collector.Expect(manifest.tensors);
   std::vector<std::string> absent;
@@ -221,7 +221,9 @@ Checkpoint OpenWith(const InputFile& manifest_file, const OpenOptions& options) 
     }
     collector.AddAbsentShard(folder / name);
   }
-  return std::move(collector).Finish(std::move(manifest.metadata));
+  Checkpoint checkpoint = std::move(collector).Finish(std::move(manifest.metadata));
+  checkpoint.fingerprint = fingerprint;
+  return checkpoint;
 }
 
 // See Note [Swapping folders].

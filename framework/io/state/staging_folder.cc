@@ -71,6 +71,10 @@ bool HoldsState(const fs::path& path) {
   for (const std::string& name : listing.names) {
     // NFS has those for removed files that are still open.
     if (has_manifest && (IsStateFileName(name) || name.starts_with(".nfs"))) continue;
+    if (IsRankShardName(name)) {
+      RefusePath(path, StrCat("the folder holds ", Quote(name), " but no ", Quote(kManifestName),
+                              ", so it may be another program's. Remove it, or save elsewhere."));
+    }
     RefusePath(path,
                StrCat("the folder holds ", Quote(name), ", which is no part of a saved state, ",
                       "and a save replaces the whole folder. Save to a folder of its own."));
@@ -159,9 +163,22 @@ std::vector<Descriptor> StagingFolder::Commit(const Manifest& manifest) {
   return old.empty() ? std::vector<Descriptor>() : RemoveStateFolder(state_, old);
 }
 
+// The application may have put files of its own at the path since the call, and has moved on.
+bool StagingFolder::HoldsStateOrKeepNew() const {
+  try {
+    return HoldsState(state_.folder());
+  } catch (const Error& error) {
+    const fs::path kept = StrCat(state_.folder().native(), ".saved-", token_);
+    if (error.error_number() != 0 || !Rename(path_, kept)) throw;
+    SyncFolder(kept.parent_path());
+    FailBecause(error, error.what(), " This save is complete, and was kept as ",
+                Quote(kept.native()), ".");
+  }
+}
+
 fs::path StagingFolder::Swap() {
   const fs::path& target = state_.folder();
-  if (!HoldsState(target)) {
+  if (!HoldsStateOrKeepNew()) {
     if (!Rename(path_, target)) FailToSave("renaming the new folder");
     return {};
   }

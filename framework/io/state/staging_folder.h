@@ -40,6 +40,7 @@ class StagingFolder {
   StagingFolder(StatePath state, std::string token);
 
   void Create();
+  bool HoldsStateOrKeepNew() const;
   // Returns where the old state now lies, if there was one.
   std::filesystem::path Swap();
   [[noreturn]] void FailToSave(std::string_view step) const;

@@ -16,8 +16,14 @@ using enum ErrorCode;
 // What a part costs beside its bytes, so that tiny ones are spread too.
 constexpr std::size_t kCostOfAPart = 4 * kKiB;
 
+constexpr std::string_view kCopiesSuffix = "@copies";
 // The rest of a manifest is for quoting, the tensors and the checksums.
 constexpr std::size_t kMostMetadataBytes = io::kMaxManifestBytes / 4;
+
+template <typename... Words>
+[[noreturn]] void Refuse(const std::string& name, const Words&... words) {
+  Fail(kInvalidArgument, "tensor ", Quote(name), " ", words...);
+}
 
 io::TensorBox WholeOf(const Shape& dims) {
   return {std::vector<std::int64_t>(dims.size(), 0), dims};
@@ -47,8 +53,8 @@ Layout::Layout(const std::vector<RankParts>& ranks, bool compare)
       by_name[part.name].push_back({rank, i, part.view, part.box});
     }
   }
-  for (auto& [name, holders] : by_name) {
-    AddTensor(std::string(name), std::move(holders), ranks, compare);
+  for (const auto& [name, holders] : by_name) {
+    AddTensor(std::string(name), holders, ranks, compare);
   }
   MergeMetadata(ranks);
   CheckLimits();
@@ -68,75 +74,96 @@ std::vector<Layout::Replicas> Layout::PiecesOf(const Entry& entry) {
   return pieces;
 }
 
-void Layout::AddTensor(const std::string& name, std::vector<Holder> holders,
+void Layout::AddTensor(const std::string& name, const std::vector<Holder>& holders,
                        const std::vector<RankParts>& ranks, bool compare) {
-  const auto info_of = [&](const Holder& holder) -> const PartInfo& {
-    return ranks[holder.rank].parts[holder.part];
-  };
-  const auto dtype_of = [&](const Holder& holder) { return info_of(holder).dtype; };
-  const auto refuse = [&](ErrorCode code, const auto&... words) {
-    Fail(code, "tensor ", Quote(name), " ", words...);
-  };
-  const PartInfo& first = info_of(holders.front());
+  const PartInfo& first = ranks[holders.front().rank].parts[holders.front().part];
+  std::map<std::pair<DType, std::vector<std::int64_t>>, Entry> by_type;
   for (const Holder& holder : holders) {
-    const PartInfo& other = info_of(holder);
-    const bool agrees =
-        other.per_rank == first.per_rank &&
-        (first.per_rank || (other.dtype == first.dtype && other.dims == first.dims));
-    if (agrees) continue;
-    if (compare) return AddForEachRank(name, holders, dtype_of);
-    refuse(kInvalidArgument, "is ", DescribeTensor(holders.front().rank, first), ", but ",
-           DescribeTensor(holder.rank, other), ". Give a part the whole tensor's dims, or mark it ",
-           "per_rank on every rank.");
+    const PartInfo& part = ranks[holder.rank].parts[holder.part];
+    const auto [entry, is_new] = by_type.try_emplace(
+        {part.dtype, {part.dims.begin(), part.dims.end()}}, Entry{part.dtype, part.dims, {}});
+    entry->second.holders.push_back(holder);
+    if (part.per_rank == first.per_rank && (by_type.size() == 1 || first.per_rank || compare)) {
+      continue;
+    }
+    Refuse(name, "is ", DescribeTensor(holders.front().rank, first), ", but ",
+           DescribeTensor(holder.rank, part),
+           ". Give a part the whole tensor's dims, or mark it per_rank on every rank.");
   }
-  if (first.per_rank) return AddForEachRank(name, holders, dtype_of);
+  for (auto& [type, entry] : by_type) {
+    std::ranges::stable_sort(entry.holders, ComesBefore, &Holder::box);
+    CheckCoverage(name, entry);
+    if (first.per_rank || by_type.size() > 1) {
+      AddEachCopy(name, entry);
+      continue;
+    }
+    const auto has_several = [](Replicas replicas) { return replicas.size() > 1; };
+    if (compare && std::ranges::any_of(PiecesOf(entry), has_several)) needs_checksums_ = true;
+    Insert(name, std::move(entry));
+  }
+}
 
-  std::ranges::stable_sort(holders, ComesBefore, &Holder::box);
-  Entry entry = {first.dtype, first.dims, std::move(holders)};
+void Layout::CheckCoverage(const std::string& name, const Entry& entry) {
   const std::vector<Replicas> pieces = PiecesOf(entry);
   std::vector<io::TensorBox> boxes;
   for (const Replicas replicas : pieces) {
     boxes.push_back(replicas.front().box);
-    needs_checksums_ = needs_checksums_ || (compare && replicas.size() > 1);
     const auto twice = std::ranges::adjacent_find(replicas, {}, &Holder::rank);
-    if (twice == replicas.end()) continue;
-    refuse(kInvalidArgument, "has ", DescribeBox(twice->rank, twice->box), " twice.");
+    if (twice != replicas.end())
+      Refuse(name, "has ", DescribeBox(twice->rank, twice->box), " twice.");
   }
   std::optional<io::CoverageFault> fault;
   try {
     fault = io::FindCoverageFault(entry.dims, boxes);
   } catch (const Error& error) {
-    refuse(error.code(), error.what());
+    FailBecause(error, "tensor ", Quote(name), " ", error.what());
   }
-  if (!fault) return Insert(name, std::move(entry));
+  if (!fault) return;
   if (fault->boxes.empty()) {
-    refuse(kInvalidArgument, "of shape ", entry.dims, " has a gap: no rank's part has element ",
-           fault->element, ". Check the offsets, and that the group has all the ranks.");
+    Refuse(name, "of shape ", entry.dims, " has a gap: no rank's part has element ", fault->element,
+           ". Check the offsets, and that the group has all the ranks.");
   }
-  if (compare) return AddForEachRank(name, entry.holders, dtype_of);
   const Holder& one = pieces[fault->boxes[0]].front();
   const Holder& other = pieces[fault->boxes[1]].front();
-  refuse(kInvalidArgument, "has parts that overlap: ", DescribeBox(one.rank, one.box), " and ",
+  Refuse(name, "has parts that overlap: ", DescribeBox(one.rank, one.box), " and ",
          DescribeBox(other.rank, other.box), ". Only the very same box may be given twice.");
 }
 
-void Layout::AddForEachRank(const std::string& name, const std::vector<Holder>& holders,
-                            FunctionRef<DType(const Holder&)> dtype_of) {
-  std::set<int> seen;
-  for (Holder holder : holders) {
-    if (!seen.insert(holder.rank).second) {
-      Fail(kInvalidArgument, "tensor ", Quote(name), " has to be stored for each rank, but rank ",
-           holder.rank, " gives several parts of it. Give each rank's tensor a name of its own.");
+// The first replica of every box makes one whole copy, the second of each another, and so on.
+void Layout::AddEachCopy(const std::string& name, const Entry& entry) {
+  const std::vector<Replicas> pieces = PiecesOf(entry);
+  const std::size_t count = pieces.empty() ? entry.holders.size() : pieces.front().size();
+  std::vector<Entry> copies(count, {entry.dtype, entry.dims, {}});
+  std::map<int, std::size_t> copy_of_rank;
+  const auto add = [&](Replicas replicas) {
+    for (std::size_t i = 0; i < replicas.size(); ++i) {
+      if (replicas.size() != count ||
+          copy_of_rank.emplace(replicas[i].rank, i).first->second != i) {
+        Refuse(name, "differs between ranks, whose parts do not make whole copies of it. Give ",
+               "each copy a name of its own.");
+      }
+      copies[i].holders.push_back(replicas[i]);
     }
-    holder.box = WholeOf(holder.box.dims);
-    Insert(io::NameOnRank(name, holder.rank), {dtype_of(holder), holder.box.dims, {holder}});
+  };
+  if (pieces.empty()) add(entry.holders);
+  for (const Replicas replicas : pieces) add(replicas);
+
+  std::vector<int> lowest_ranks;
+  for (Entry& copy : copies) {
+    lowest_ranks.push_back(std::ranges::min(copy.holders, {}, &Holder::rank).rank);
+    Insert(io::NameOnRank(name, lowest_ranks.back()), std::move(copy));
+  }
+  if (copy_of_rank.size() == count && entry.holders.size() == count) return;
+  std::vector<int>& owners = copy_owners_.try_emplace(name, size_, -1).first->second;
+  // A rank whose parts are empty is in no copy, and any serves it.
+  for (const Holder& holder : entry.holders) {
+    owners[holder.rank] = lowest_ranks[copy_of_rank[holder.rank]];
   }
 }
 
 void Layout::Insert(const std::string& name, Entry entry) {
   if (entries_.emplace(name, std::move(entry)).second) return;
-  Fail(kInvalidArgument, "tensor ", Quote(name), " has the name under which another is stored for ",
-       "that rank. Rename one of them.");
+  Refuse(name, "has the name under which another is stored for that rank. Rename one of them.");
 }
 
 void Layout::MergeMetadata(const std::vector<RankParts>& ranks) {
@@ -200,8 +227,7 @@ void Layout::Separate(const std::vector<std::vector<std::uint64_t>>& checksums) 
     if (std::ranges::any_of(PiecesOf(entry), are_unequal)) names.push_back(name);
   }
   for (const std::string& name : names) {
-    const Entry entry = std::move(entries_.extract(name).mapped());
-    AddForEachRank(name, entry.holders, [&](const Holder&) { return entry.dtype; });
+    AddEachCopy(name, entries_.extract(name).mapped());
   }
   needs_checksums_ = false;
   CheckLimits();
@@ -245,6 +271,11 @@ std::vector<WrittenFile> Layout::FilesOf(int rank) const {
 
 io::Manifest Layout::MakeManifest() const {
   io::Manifest manifest = {.metadata = metadata_};
+  for (const auto& [name, owners] : copy_owners_) {
+    const auto number = [](int rank) { return StrCat(rank); };
+    manifest.metadata[StrCat(name, kCopiesSuffix)] =
+        StrCat("[", ListFirst(owners.size(), owners, number), "]");
+  }
   // Two names are tied if the same ranks give the same memory for the same boxes.
   std::map<std::vector<std::int64_t>, std::string> first_with_memory;
   for (const auto& [name, entry] : entries_) {

@@ -31,7 +31,7 @@ class Layout {
   bool needs_checksums() const { return needs_checksums_; }
   // The indices of the rank's parts that another rank has too.
   std::vector<std::size_t> ReplicasOf(int rank) const;
-  // Stores for each rank the tensors whose replicas differ. `checksums` is by rank and part.
+  // Stores each copy of the tensors whose replicas differ. `checksums` is by rank and part.
   void Separate(const std::vector<std::vector<std::uint64_t>>& checksums);
 
   // A file holds a name only once, so a rank that writes several parts of one has several.
@@ -54,10 +54,10 @@ class Layout {
   using Replicas = std::span<const Holder>;
 
   static std::vector<Replicas> PiecesOf(const Entry& entry);
-  void AddTensor(const std::string& name, std::vector<Holder> holders,
+  static void CheckCoverage(const std::string& name, const Entry& entry);
+  void AddTensor(const std::string& name, const std::vector<Holder>& holders,
                  const std::vector<RankParts>& ranks, bool compare);
-  void AddForEachRank(const std::string& name, const std::vector<Holder>& holders,
-                      FunctionRef<DType(const Holder&)> dtype_of);
+  void AddEachCopy(const std::string& name, const Entry& entry);
   void Insert(const std::string& name, Entry entry);
   void MergeMetadata(const std::vector<RankParts>& ranks);
   void CheckLimits() const;
@@ -65,6 +65,8 @@ class Layout {
   int size_;
   std::map<std::string, Entry> entries_;
   io::Metadata metadata_;
+  // For a tensor whose copies span several ranks: by rank, the one after which its copy is named.
+  std::map<std::string, std::vector<int>> copy_owners_;
   bool needs_checksums_ = false;
 };
 

@@ -97,7 +97,7 @@ class SaveCall {
     MessageWriter message;
     message.Put(saver_->previous ? saver_->previous->WaitWithoutHearing() : kSaved);
     message.Put(!group_ || GroupAccess::Of(*group_).allows_background_calls());
-    message.Put(background && !GroupAccess::Of(*background).health().IsClosed());
+    message.Put(background && !distributed::IsClosed(*background));
     message.Put(options_.compare_replicas);
     PutParts(own_, message);
     state_.emplace(path_);

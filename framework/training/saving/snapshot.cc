@@ -106,6 +106,7 @@ std::optional<std::vector<Tensor>> Snapshot::Take(std::span<const Tensor> tensor
 void Snapshot::Clear() {
   host_ = Tensor();
   pinned_ = Tensor();
+  streams_.clear();
 }
 
 }  // namespace paddle_lite::saving

@@ -35,15 +35,14 @@ def clip_grad_norm_(
     # A tied parameter that is listed twice counts, and is scaled, once.
     distinct = {id(parameter): parameter for parameter in listed}.values()
     gradients = [gradient for parameter in distinct if (gradient := parameter.grad) is not None]
-    if not gradients:
-        return torch.tensor(0.0)
-
-    device = gradients[0].device
-    kinds = {type(gradient): gradient for gradient in gradients}.values()
-    if any(map(is_dtensor, kinds)) or any(gradient.device != device for gradient in gradients):
-        norm = _clip_in_parts(gradients, max_norm, p)
+    one_of_each_type = {type(tensor): tensor for tensor in (*distinct, *gradients)}.values()
+    if any(map(is_dtensor, one_of_each_type)) or len({it.device for it in gradients}) > 1:
+        norm = _clip_in_parts(list(distinct), max_norm, p)
+    elif gradients:
+        device = str(gradients[0].device)
+        norm = _to_torch(_core.clip_by_global_norm(gradients, max_norm, device, p=p))
     else:
-        norm = _to_torch(_core.clip_by_global_norm(gradients, max_norm, str(device), p=p))
+        return torch.tensor(0.0)
     if error_if_nonfinite and not math.isfinite(norm.item()):
         raise RuntimeError(
             f"The gradients' norm of order {p} is non-finite, so they were not clipped. "
@@ -69,17 +68,26 @@ def _summed(gradient: Any) -> Any:
     return gradient if is_same else gradient.detach().redistribute(placements=placements)
 
 
-def _norms_of_parts(gradients: list[Any], p: float) -> list[torch.Tensor]:
+def _norms_of_parts(parameters: list[Any], p: float) -> list[torch.Tensor]:
     """One for each set of gradients that have the same device, mesh and sharded axes of that."""
     parts: dict[tuple[torch.device, Any, tuple[int, ...]], list[torch.Tensor]] = {}
-    for gradient in gradients:
-        if not is_dtensor(gradient):
-            parts.setdefault((gradient.device, None, ()), []).append(gradient)
-        elif gradient.device_mesh.get_coordinate() is not None:
-            summed = _summed(gradient)
-            local = local_of(summed)
-            axes = tuple(i for i, one in enumerate(summed.placements) if not one.is_replicate())
-            parts.setdefault((local.device, summed.device_mesh, axes), []).append(local)
+    for parameter in parameters:
+        gradient = parameter.grad
+        if is_dtensor(gradient):
+            sharded = _summed(gradient)
+        elif gradient is None and is_dtensor(parameter) and parameter.requires_grad:
+            sharded = parameter  # Another rank may have its gradient, and expects this one.
+        else:
+            if gradient is not None:
+                parts.setdefault((gradient.device, None, ()), []).append(gradient)
+            continue
+        if sharded.device_mesh.get_coordinate() is None:
+            continue
+        local = local_of(sharded)
+        axes = tuple(i for i, one in enumerate(sharded.placements) if not one.is_replicate())
+        tensors = parts.setdefault((local.device, sharded.device_mesh, axes), [])
+        if gradient is not None:
+            tensors.append(local)
     norms = []
     for (device, mesh, axes), tensors in parts.items():
         norm = _norm_of(tensors, device, p)
@@ -92,14 +100,14 @@ def _norms_of_parts(gradients: list[Any], p: float) -> list[torch.Tensor]:
     return norms
 
 
-def _clip_in_parts(gradients: list[torch.Tensor], max_norm: float, p: float) -> torch.Tensor:
+def _clip_in_parts(parameters: list[torch.Tensor], max_norm: float, p: float) -> torch.Tensor:
     if not max_norm >= 0:
         raise ValueError(f"max_norm must be 0 or more, not {max_norm}.")
     by_device: dict[torch.device, list[torch.Tensor]] = {}
-    for local in map(local_of, gradients):
+    for local in (local_of(it.grad) for it in parameters if it.grad is not None):
         by_device.setdefault(local.device, []).append(local)
-    first = next(iter(by_device))
-    norm = _norm_of([part.to(first) for part in _norms_of_parts(gradients, p)], first, p)
+    first = next(iter(by_device), parameters[0].device)
+    norm = _norm_of([part.to(first) for part in _norms_of_parts(parameters, p)], first, p)
     factor = torch.where(norm.isfinite(), (max_norm / (norm + 1e-6)).clamp(max=1.0), 1.0)
     if factor.is_cpu and factor == 1:
         return norm

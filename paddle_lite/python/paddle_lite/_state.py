@@ -1,11 +1,13 @@
 """save_state and load_state: what the ranks of a job do together."""
 
+import contextlib
 import json
+import logging
 import os
 import threading
 import weakref
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import torch.distributed as dist
@@ -25,6 +27,11 @@ Ranks = dist.ProcessGroup | Literal["alone"] | None
 _TIMEOUT_SECONDS = 1800.0
 # As the library waits for a rank that is still writing.
 _WRITERS_TIMEOUT_SECONDS = 3600.0
+_HINT_AFTER_SECONDS = 60.0
+_HINT = (
+    "save_state or load_state is still waiting for the other ranks, which must all make the call. "
+    'For this rank by itself, pass group="alone".'
+)
 
 _groups: weakref.WeakKeyDictionary[Any, _core.ProcessGroup] = weakref.WeakKeyDictionary()
 # Each lives as long as a save does.
@@ -43,15 +50,38 @@ def _members_of(ranks: Ranks) -> Any:
     return members if members.size() > 1 else None
 
 
-def _group_of(ranks: Ranks) -> _core.ProcessGroup | None:
+def _connect(members: Any) -> _core.ProcessGroup:
+    hint = threading.Timer(_HINT_AFTER_SECONDS, logging.getLogger(__package__).warning, [_HINT])
+    if threading.main_thread().is_alive():  # No thread can start as Python exits.
+        hint.start()
+    try:
+        return connect_group(members, _TIMEOUT_SECONDS, "auto", _WRITERS_TIMEOUT_SECONDS)
+    finally:
+        hint.cancel()
+
+
+@contextlib.contextmanager
+def _group_of(ranks: Ranks) -> Iterator[_core.ProcessGroup | None]:
+    """Ctrl-C closes a group. Each rank has a call fail of that, and then they all connect anew."""
     members = _members_of(ranks)
     if members is None:
-        return None
+        yield None
+        return
     if members not in _groups:
-        _groups[members] = connect_group(
-            members, _TIMEOUT_SECONDS, "auto", _WRITERS_TIMEOUT_SECONDS
-        )
-    return _groups[members]
+        _wait_for_saves()  # A new group knows nothing of an earlier one's.
+        _groups[members] = _connect(members)
+    group = _groups[members]
+    try:
+        yield group
+    except BaseException:
+        if _core._is_closed(group):
+            _groups.pop(members, None)
+        raise
+
+
+def _wait_for_saves() -> None:
+    for watcher in list(_watchers):
+        watcher.join()
 
 
 def save_state(
@@ -68,9 +98,9 @@ def save_state(
     wait() returns when the new one is durable. `keep_snapshot` keeps the memory of the state's copy
     for the next save.
     """
-    ours = _group_of(group)
-    size = ours.size if ours else 1
-    pending = _core._save_state(lambda: flatten(state, size), path, ours, keep_snapshot)
+    with _group_of(group) as ours:
+        size = ours.size if ours else 1
+        pending = _core._save_state(lambda: flatten(state, size), path, ours, keep_snapshot)
     if not threading.main_thread().is_alive():  # Python is exiting, and joins no more threads.
         pending._await_end()
         return pending
@@ -88,32 +118,66 @@ def release_snapshot(group: Ranks = None) -> None:
         _core._release_snapshot(None if members is None else _groups[members])
 
 
+def _open(path: Path) -> _core.CheckpointReader | FileNotFoundError:
+    """The error is returned only if nothing at all is there, and a job may start anew."""
+    _wait_for_saves()
+    try:
+        return _core.CheckpointReader(path)
+    except FileNotFoundError as error:
+        if os.path.isdir(path) and os.listdir(path):
+            raise ValueError(error.strerror) from None
+        return error
+
+
+def _reported(step: Callable[[], Any]) -> Any:
+    try:
+        return step()
+    except FileNotFoundError as error:
+        raise RuntimeError(f"A state is there, but restoring it failed: {error}") from error
+
+
 def _together(group: _core.ProcessGroup | None, step: Callable[[], Any]) -> list[Any]:
     """Every rank's result of `step`, which JSON can hold. If it raises on any, all raise."""
     if group is None:
-        return [step()]
-    failure = None
+        return [_reported(step)]
     try:
-        report = {"result": step()}
+        result = _reported(step)
     except Exception as error:
-        failure = error
-        report = {"error": f"{error}", "absent": isinstance(error, FileNotFoundError)}
-    reports = [json.loads(text) for text in _core._exchange_text(group, json.dumps(report))]
-    # A job takes FileNotFoundError for leave to start anew, so either all ranks get it or none.
-    if failure and (not report["absent"] or all(other.get("absent") for other in reports)):
-        raise failure
-    for rank, other in enumerate(reports):
-        if "error" in other:
-            raise ValueError(f"Rank {rank} could not load the state: {other['error']}") from failure
-    return [other["result"] for other in reports]
+        _core._exchange_text(group, json.dumps({"error": str(error)}))
+        raise
+    texts = _core._exchange_text(group, json.dumps({"result": result}))
+    reports = [json.loads(text) for text in texts]
+    for rank, report in enumerate(reports):
+        if "error" in report:
+            raise ValueError(f"Rank {rank} could not load the state: {report['error']}")
+    return [report["result"] for report in reports]
 
 
-def _check_plans(plans: list[dict[str, Any]]) -> None:
-    if any(plan["fingerprint"] != plans[0]["fingerprint"] for plan in plans):
-        raise ValueError("The ranks have opened different states. Give them all the same folder.")
-    # A pipeline's stage has only some of a module, so a key is left over if no rank wants it.
-    for module in dict.fromkeys(module for plan in plans for module in plan["unexpected"]):
-        lists = [plan["unexpected"][module] for plan in plans if module in plan["unexpected"]]
+def _open_together(group: _core.ProcessGroup | None, path: Path) -> _core.CheckpointReader:
+    opened = []
+
+    def fingerprint() -> list[int] | None:
+        opened.append(reader := _open(path))
+        if isinstance(reader, FileNotFoundError):
+            return None
+        return [_core._fingerprint(reader), zlib.crc32(json.dumps(reader.metadata).encode())]
+
+    fingerprints = _together(group, fingerprint)
+    for rank, other in enumerate(fingerprints):
+        if other != fingerprints[0]:
+            raise ValueError(
+                f"Ranks 0 and {rank} have found different states, or only one of them has found "
+                "any. Give all ranks the same folder, on a file system that they share."
+            )
+    if isinstance(opened[0], FileNotFoundError):
+        raise opened[0]
+    return opened[0]
+
+
+def _check_unexpected(ranks: list[dict[str, list[str]]]) -> None:
+    """A pipeline's stage has only some of a module, so a key is left over if no rank wants it."""
+    for module in dict.fromkeys(module for rank in ranks for module in rank):
+        lists = [rank[module] for rank in ranks if module in rank]
         if keys := sorted(set(lists[0]).intersection(*lists[1:])):
             raise ValueError(f"The module {module} lacks {listed(keys)}, which the saved one has.")
 
@@ -138,17 +202,22 @@ def load_state(
     All ranks of `group` make the call, and all raise if one does: FileNotFoundError if nothing was
     saved there. Damage that the reading finds leaves `state` partly filled.
     """
-    ours = _group_of(group)
+    with _group_of(group) as ours:
+        return _load(state, path, per_rank, ours, rest)
+
+
+def _load(
+    state: Any, path: Path, per_rank: str, ours: _core.ProcessGroup | None, rest: bool
+) -> Any:
     rank, size = (ours.rank, ours.size) if ours else (0, 1)
     loads: list[Load] = []
 
-    def plan() -> dict[str, Any]:
+    def check_arguments() -> None:
         check_root(state)
         if per_rank not in ("own", "first"):
             raise ValueError(f"`per_rank` is 'own' or 'first', not {per_rank!r}.")
-        for watcher in list(_watchers):
-            watcher.join()
-        reader = _core.CheckpointReader(path)
+
+    def plan() -> dict[str, list[str]]:
         is_ours = FORMAT_KEY in reader.metadata
         saved = SavedState(reader, rank, size) if is_ours else PlainCheckpoint(reader, state)
         try:
@@ -156,10 +225,11 @@ def load_state(
         finally:  # That would be the cause of a mismatch.
             if per_rank == "own":
                 saved.check_all_matched()
-        fingerprint = zlib.crc32(json.dumps(saved.metadata).encode())
-        return {"fingerprint": fingerprint, "unexpected": loads[0].unexpected}
+        return loads[0].unexpected
 
-    _check_plans(_together(ours, plan))
+    _together(ours, check_arguments)
+    reader = _open_together(ours, path)
+    _check_unexpected(_together(ours, plan))
     _together(ours, loads[0].read)
     _together(ours, loads[0].finish)
     return loads[0].rest

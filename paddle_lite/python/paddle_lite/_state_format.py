@@ -16,6 +16,8 @@ FORMAT_KEY = "paddle_lite.format"
 ROOT_KEY = "paddle_lite.state"
 # The library puts this after the name of what differs between ranks.
 PER_RANK = re.compile(r"(?s)(.*)@rank([0-9]+)")
+# If such a tensor is sharded, this entry says by rank after which one its whole copy is named.
+COPIES_SUFFIX = "@copies"
 
 
 class Kind(enum.Enum):

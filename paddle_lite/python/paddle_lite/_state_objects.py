@@ -1,6 +1,7 @@
 """The state dicts of modules and optimizers, under names that no wrapper or rank changes."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -21,8 +22,15 @@ def unwrapped(module: torch.nn.Module) -> torch.nn.Module:
         module = inner
 
 
-def plain_key(key: str) -> str:
-    return _WRAPPER_PARTS.sub("", key)
+def plain_keys(module: torch.nn.Module, keys: Iterable[str]) -> list[str]:
+    """Those of the unwrapped module, without what the wrappers within it add."""
+    plain = [_WRAPPER_PARTS.sub("", key) for key in keys]
+    modules = unwrapped(module).named_modules(remove_duplicate=False)
+    paths = {_WRAPPER_PARTS.sub("", f"{p}.") for p, m in modules if isinstance(m, _DATA_PARALLEL)}
+    for path in sorted(paths, key=len, reverse=True):
+        old = f"{path}module."
+        plain = [path + key.removeprefix(old) if key.startswith(old) else key for key in plain]
+    return plain
 
 
 def parameters_by_id(optimizer: Any, state_dict: Any) -> dict[Any, torch.Tensor] | None:
@@ -50,8 +58,9 @@ class Modules:
         if isinstance(value, torch.nn.Module):
             # First, since that makes FSDP put back the parameters that the optimizer has.
             self.state_dict(value)
-            for name, parameter in unwrapped(value).named_parameters():
-                self._names.setdefault(id(parameter), (keys, plain_key(name)))
+            named = dict(unwrapped(value).named_parameters())
+            for name, parameter in zip(plain_keys(value, named), named.values(), strict=True):
+                self._names.setdefault(id(parameter), (keys, name))
         elif is_mapping(value) or type(value) in (list, tuple):
             for key, item in value.items() if is_mapping(value) else enumerate(value):
                 if isinstance(item, torch.nn.Module | dict | list | tuple):

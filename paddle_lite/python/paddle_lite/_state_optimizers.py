@@ -26,7 +26,7 @@ def _match_without_groups(
 
 
 def match_groups(
-    loaded: Any, own_groups: Any, names: dict[Any, str] | None, keys: Keys
+    loaded: Any, own_groups: Any, defaults: Any, names: dict[Any, str] | None, keys: Keys
 ) -> tuple[list[Any], dict[Any, Any]]:
     """The groups to load, and our id for each saved one: by name if both sides have names."""
     if "param_groups" not in loaded:  # The checkpoint has only tensors.
@@ -41,6 +41,13 @@ def match_groups(
         )
     groups, own_ids = [], {}
     for index, (saved, own) in enumerate(zip(saved_groups, own_groups, strict=True)):
+        # A later release may have more switches, which PyTorch then fills in, but no more numbers.
+        numbers = [key for key in defaults if not isinstance(own.get(key), bool | None)]
+        if lacking := [key for key in numbers if key not in saved]:
+            raise ValueError(
+                f"The optimizer {spell(keys)} has the settings {listed(lacking)}, which the saved "
+                "one lacks. Make an optimizer of the same kind, or leave it out."
+            )
         saved_ids = saved["params"]
         if names and all(isinstance(id_, str) for id_ in saved_ids):
             saved_ids = [names[id_] for id_ in own["params"]]
@@ -55,6 +62,19 @@ def match_groups(
             group["param_names"] = own["param_names"]
         groups.append(group)
     return groups, own_ids
+
+
+def check_shape(optimizer: Any, shape: tuple[int, ...], parameter: Any, keys: Keys) -> None:
+    """PyTorch's own have only tensors that broadcast to their parameter, but for LBFGS."""
+    kind = type(optimizer)
+    if not kind.__module__.startswith("torch.optim.") or kind is torch.optim.LBFGS:
+        return
+    pairs = zip(shape[::-1], parameter.shape[::-1], strict=False)
+    if len(shape) > parameter.dim() or any(size not in (1, own) for size, own in pairs):
+        raise ValueError(
+            f"{spell(keys)} was saved with shape {shape}, but its parameter has "
+            f"{tuple(parameter.shape)}. Pass the module too, to match parameters by name."
+        )
 
 
 def read_for_parameter(

@@ -10,6 +10,7 @@ import torch
 from ._core import CheckpointReader
 from ._model_matching import listed
 from ._state_format import (
+    COPIES_SUFFIX,
     FORMAT_KEY,
     PER_RANK,
     ROOT,
@@ -20,7 +21,7 @@ from ._state_format import (
     parse_container,
     usual_name,
 )
-from ._state_objects import parameters_by_id, plain_key
+from ._state_objects import parameters_by_id
 from ._state_values import MAPPINGS, Keys, decode, is_mapping, is_stateful, spell
 
 
@@ -47,34 +48,33 @@ class SavedState:
                 f"The state has version {about['version']}, and this release reads up to {VERSION}."
             )
         self._saved_size = about.get("ranks", size)
+        self._has_same_ranks = self._saved_size == size
         # What was asked for, is stored for each rank, and has no value for this one.
         self._unmatched: list[str] = []
 
-    @property
-    def has_same_ranks(self) -> bool:
-        return bool(self._saved_size == self._size)
-
-    def _stored_name(self, name: str, ranks_by_name: dict[str, list[int]]) -> str:
+    def _stored_name(self, name: str, ranks_by_name: dict[str, list[int]], own: int) -> str:
         ranks = ranks_by_name.get(name)
         if ranks is None:
             return name
-        if self.has_same_ranks and self._rank in ranks:
-            return f"{name}@rank{self._rank}"
+        if self._has_same_ranks and own in ranks:
+            return f"{name}@rank{own}"
         self._unmatched.append(name)
         return f"{name}@rank{ranks[0]}"
 
     def tensor_name(self, child: Child) -> str:
-        return self._stored_name(child.name, self._tensor_ranks)
+        copies = self.metadata.get(child.name + COPIES_SUFFIX) if self._has_same_ranks else None
+        owner = json.loads(copies)[self._rank] if copies else -1
+        return self._stored_name(child.name, self._tensor_ranks, self._rank if owner < 0 else owner)
 
     def _entry(self, name: str) -> Any:
-        return json.loads(self.metadata[self._stored_name(name, self._entry_ranks)])
+        return json.loads(self.metadata[self._stored_name(name, self._entry_ranks, self._rank)])
 
     def value(self, child: Child) -> Any:
         return decode(self._entry(child.name))
 
     def container(self, child: Child, of_all_ranks: bool = False) -> Container:
         """Ranks may have different keys, as a pipeline's stages do. Other ranks see them all."""
-        if of_all_ranks or not self.has_same_ranks:
+        if of_all_ranks or not self._has_same_ranks:
             merged = self._merged(child.name)
             if merged is not None:
                 return merged
@@ -134,8 +134,7 @@ class PlainCheckpoint(SavedState):
     def _add(self, value: Any, name: str, keys: Keys) -> Child | None:
         """None for what the checkpoint lacks."""
         if isinstance(value, torch.nn.Module):
-            children = self._take_all_below(name)
-            return self._add_container(name, {plain_key(k): v for k, v in children.items()})
+            return self._add_container(name, self._take_all_below(name))
         if is_stateful(value):
             return self._add_optimizer(value, name, keys)
         if is_mapping(value) or type(value) in (list, tuple):

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from ._dtensors import boxes_of, is_dtensor
-from ._state_format import FORMAT_KEY, PER_RANK, ROOT_KEY, VERSION, Kind, usual_name
-from ._state_objects import Modules, parameters_by_id, plain_key
+from ._state_format import COPIES_SUFFIX, FORMAT_KEY, PER_RANK, ROOT_KEY, VERSION, Kind, usual_name
+from ._state_objects import Modules, parameters_by_id, plain_keys
 from ._state_values import (
     HoldsMore,
     Keys,
@@ -60,7 +60,7 @@ class _Flattener:
         """What is saved in place of an object that has a state."""
         if isinstance(value, torch.nn.Module):
             state_dict = self._modules.state_dict(value)
-            return OrderedDict((plain_key(key), item) for key, item in state_dict.items())
+            return OrderedDict(zip(plain_keys(value, state_dict), state_dict.values(), strict=True))
         if isinstance(value, torch.Generator):
             return value.get_state()
         if not is_stateful(value):
@@ -89,6 +89,11 @@ class _Flattener:
             self._add_tensor(value, name, keys)
             return Kind.OWN_DTYPE if id(value) in self._own_dtypes else Kind.TENSOR
         if is_array(value):
+            if value.dtype.kind not in "biufc" or not value.dtype.isnative:
+                raise TypeError(
+                    f"{spell(keys)} is an array of {value.dtype}, which cannot be saved. Make it "
+                    "one of plain numbers, or a list."
+                )
             self.parts.append((name, value, (), ()))
             return Kind.ARRAY
         if is_stateful(value) or isinstance(value, torch.Generator):
@@ -101,10 +106,12 @@ class _Flattener:
             return Kind.CONTAINER
 
     def _add_tensor(self, tensor: torch.Tensor, name: str, keys: Keys) -> None:
-        if tensor.is_meta or tensor.layout != torch.strided or tensor.is_quantized:
+        if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
+            raise TypeError(f"{spell(keys)} is a meta or lazy tensor, which has no values to save.")
+        if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
             raise TypeError(
-                f"{spell(keys)} is a meta, sparse or quantized tensor, which cannot be saved. Save "
-                "its values as dense tensors."
+                f"{spell(keys)} is a sparse, quantized or nested tensor, which cannot be saved. "
+                "Save its values as dense tensors."
             )
         if is_dtensor(tensor):
             shape = tuple(tensor.shape)
@@ -127,7 +134,7 @@ class _Flattener:
         self.add_entry(name, {**entry, "kinds": "".join(kinds)}, keys)
 
     def _take_name(self, name: str) -> str:
-        while name in self._taken or ("@" in name and PER_RANK.fullmatch(name)):
+        while name in self._taken or PER_RANK.fullmatch(name) or name.endswith(COPIES_SUFFIX):
             name += "~"
         self._taken.add(name)
         return name

@@ -14,6 +14,7 @@ from ._state_values import Keys, is_array, spell, to_dtype
 
 class TensorReads:
     def __init__(self, saved: SavedState) -> None:
+        self.has_dtensors = False
         self._saved = saved
         self._reader = saved.reader
         self._ties = _core._ties(saved.reader)
@@ -36,11 +37,7 @@ class TensorReads:
         return self._ties.get(name, name)
 
     def fits(self, child: Child, target: Any) -> bool:
-        if self.shape(child) == tuple(target.shape):
-            return True
-        # A DTensor whose replicas differed was stored as each rank's own shard.
-        is_own = self._saved.has_same_ranks and self._saved.tensor_name(child) != child.name
-        return is_own and is_dtensor(target) and self.shape(child) == local_of(target).shape
+        return self.shape(child) == tuple(target.shape)
 
     def _claim(self, local: torch.Tensor, name: str) -> bool:
         """False if some of the memory gets other values, or several elements share it."""
@@ -73,13 +70,14 @@ class TensorReads:
             return target
         if target.is_meta:
             raise ValueError(f"{spell(keys)} is on the meta device. Call to_empty() first.")
+        self.has_dtensors = self.has_dtensors or is_dtensor(target)
         local = local_of(target)
         if local.numel() == 0:
             return target
         if not self._claim(local, self._first_tied(child)):
             target = torch.empty_like(target)
             local = local_of(target)
-        if is_dtensor(target) and self.shape(child) == target.shape:
+        if is_dtensor(target):
             self._requests += [(name, *box) for box in boxes_of(target, spell(keys))]
         else:
             self._requests.append((name, local))

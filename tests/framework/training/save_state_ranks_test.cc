@@ -104,6 +104,26 @@ TEST_P(StateOnRanks, ReplicasThatDifferAreStoredForEachRankIfCompared) {
   });
 }
 
+TEST(StateRanks, EachCopyOfAShardedTensorStaysWholeIfTheyDiffer) {
+  OnRanks(Exactly(4), [](const ProcessGroup& world) {
+    const SharedFolder folder(world);
+    // Ranks 0 and 2 have one copy between them, and ranks 1 and 3 another.
+    const std::int32_t first = world.rank() / 2 * 2;
+    const Tensor half = Counting({2}, first + world.rank() % 2 * 10);
+    const SaveStateOptions options = {.group = world, .compare_replicas = true};
+    SaveState(folder.state(), {{"w", half, {4}, {first}}}, options).Wait();
+    const CheckpointReader reader(folder.state());
+    EXPECT_EQ(reader.names(), (std::vector<std::string>{"w@rank0", "w@rank1"}));
+    EXPECT_EQ(Stored(folder.state(), "w@rank0"), (Ints{0, 1, 2, 3}));
+    EXPECT_EQ(Stored(folder.state(), "w@rank1"), (Ints{10, 11, 12, 13}));
+    EXPECT_EQ(reader.metadata().at("w@copies"), "[0, 1, 0, 1]");
+
+    const StatePart uneven = {"w", Counting({2}, world.rank()), {4}, {world.rank() == 0 ? 0 : 2}};
+    EXPECT_TRUE(Throws(kInvalidArgument, {"'w'", "whole copies"},
+                       [&] { SaveState(folder.state(), {uneven}, options).Wait(); }));
+  });
+}
+
 TEST_P(StateOnRanks, TheJobsOwnCollectivesGoOnMeanwhile) {
   On(2, [](const ProcessGroup& world, Place place, const SharedFolder& folder) {
     const Tensor half = Counting({2 * kMiB}, 0, place);

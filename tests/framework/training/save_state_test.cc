@@ -184,7 +184,9 @@ TEST_F(SaveStateTest, AFileThatAppearsDuringTheSaveIsSpared) {
   const PendingSave save = SaveState(path_, {{"w", tensor}});
   folder_.Write("state/config.json", "mine");
   stalled.Resume();
-  EXPECT_TRUE(Throws(kInvalidArgument, {"config.json"}, [&] { save.Wait(); }));
+  EXPECT_TRUE(
+      Throws(kInvalidArgument, {"config.json", "kept as", "state.saved-"}, [&] { save.Wait(); }));
+  EXPECT_EQ(Stored(root_ / *EntriesOf(root_).rbegin(), "w"), Ints(4, 1));
   EXPECT_EQ(ReadFile(path_ + "/config.json"), "mine");
   EXPECT_EQ(Stored(path_, "w").front(), 10);
 }

@@ -76,6 +76,16 @@ def save_and_resume(folder):
     assert_equal(whole_tensors(second), whole_tensors(first))
     assert_equal(second["model"][1].running_var, first["model"][1].running_var)
 
+    class Trainer:
+        def __init__(self):
+            self.parts, self.load_state_dict = job(1, sharded), print
+
+        def state_dict(self):
+            return {key: part.state_dict() for key, part in self.parts.items()}
+
+    with pytest.raises(ValueError, match=r"state\['optimizer'\] is the state dict of a new opt"):
+        load_state(Trainer(), folder / "ours")
+
     # PyTorch's reader takes our folder, and we take its writer's.
     parameters = dict(second["model"].named_parameters())
     moments = get_optimizer_state_dict(second["model"], second["optimizer"])["state"]
@@ -134,6 +144,18 @@ def placements(folder):
         for tensor in target["all"].values():
             assert_equal(tensor.to_local(), spread(whole, layout).to_local())
 
+    # Its copies are whole, whatever reads them.
+    assert_equal(load_state({}, folder / "state")["stage"], whole + RANK // 2)
+    first = load_state({}, folder / "state", per_rank="first", group="alone")
+    assert_equal(first["stage"], whole)
+    turned = distribute_tensor(whole * 0, mesh["inner"], [Shard(0)], src_data_rank=None)
+    load_state({"stage": turned}, folder / "state")
+    assert_equal(turned.full_tensor(), whole + RANK // 2)
+
+    lonely = nn.Parameter(spread(whole, layouts[0]))
+    lonely.grad = torch.ones_like(lonely) if RANK == 0 else None
+    assert clip_grad_norm_([lonely], 100) == 4
+
     partial = DTensor.from_local(whole * (RANK // 2 + 1), mesh, [Partial(), Replicate()])
     with pytest.raises(TypeError, match=r"state\['p'\].*Partial"):
         save_state({"p": partial}, folder / "state")
@@ -176,11 +198,21 @@ def failures(folder):
         save_state({"x": object() if RANK == 1 else 0}, path)
     state = {"w": torch.full((5_000_000,), RANK)}
     save_state(state, path).wait()
-    with pytest.raises(ValueError, match="Rank 1 could not load.*No such file"):
+    with pytest.raises(ValueError, match="only one of them has found any"):
         load_state({}, path if RANK == 0 else folder / "absent")
-    save_state({"own": RANK}, folder / f"alone{RANK}", group="alone")
+    save_state({"own": torch.tensor(RANK)}, folder / f"alone{RANK}", group="alone")
     with pytest.raises(ValueError, match="different states"):
         load_state({}, folder / f"alone{RANK}")
+
+    class Interrupted:
+        load_state_dict = None
+
+        def state_dict(self):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt if RANK == 0 else RuntimeError):
+        save_state({"x": Interrupted() if RANK == 0 else 0}, path)
+    save_state(state, path).wait()
 
     if RANK == 1:
         resource.setrlimit(resource.RLIMIT_FSIZE, (30_000_000, -1))

@@ -134,16 +134,20 @@ def test_a_new_job_goes_on_with_the_same_bits(path, name, dtype):
 
 def test_generators_states_come_back(path):
     generator = np.random.default_rng(1)
+    np.random.seed(1)
+    np.random.rand()
     states = [random.getstate(), np.random.get_state(), generator.bit_generator.state]
     save_state({"states": states, "torch": torch.get_rng_state()}, path)
     draw = lambda: (random.random(), np.random.rand(), generator.random(), torch.rand(1))  # noqa: E731
     expected = draw()
-    rest = load_state({}, path)
-    random.setstate(rest["states"][0])
-    np.random.set_state(rest["states"][1])
-    generator.bit_generator.state = rest["states"][2]
-    torch.set_rng_state(rest["torch"])
-    assert draw() == expected
+    filled = {"states": [None, np.random.RandomState(5).get_state(), {}], "torch": None}
+    load_state(filled, path)
+    for state in (load_state({}, path), filled):
+        random.setstate(state["states"][0])
+        np.random.set_state(state["states"][1])
+        generator.bit_generator.state = state["states"][2]
+        torch.set_rng_state(state["torch"])
+        assert draw() == expected
 
 
 def test_an_optimizers_parameters_are_matched_by_name(path):
@@ -158,6 +162,9 @@ def test_an_optimizers_parameters_are_matched_by_name(path):
         assert_same(new.detach(), old.detach().double())
         assert_same(backwards.state[new]["exp_avg"], optimizer.state[old]["exp_avg"].double())
 
+    with pytest.raises(ValueError, match=r"saved with shape \(5, 6\), but its parameter has"):
+        load_state({"optimizer": backwards}, path)
+
     # Without the module there are only positions, and a used optimizer keeps its tensors.
     mean = optimizer.state[model[0].bias]["exp_avg"]
     expected = mean.clone()
@@ -165,6 +172,29 @@ def test_an_optimizers_parameters_are_matched_by_name(path):
     assert load_state({"optimizer": optimizer}, path, rest=False) == {}
     assert optimizer.state[model[0].bias]["exp_avg"].data_ptr() == mean.data_ptr()
     assert_same(mean, expected)
+
+
+def test_wrappers_within_a_module_leave_no_trace_in_its_names(path):
+    inner = net(0)
+    save_state(nn.ModuleDict({"module": nn.DataParallel(torch.compile(inner))}), path)
+    plain = nn.ModuleDict({"module": net(1)})
+    load_state(plain, path)
+    assert_same(plain["module"].state_dict(), inner.state_dict())
+
+
+def test_only_an_absent_state_is_a_file_not_found_error(path):
+    class Loader(Best):
+        def load_state_dict(self, state):
+            open(path / "data").close()
+
+    save_state({"loader": Loader()}, path)
+    with pytest.raises(RuntimeError, match="No such file.*data"):
+        load_state({"loader": Loader()}, path)
+    with pytest.raises(ValueError, match="subfolder"):
+        load_state({}, path.parent)
+    (path.parent / "empty").mkdir()
+    with pytest.raises(FileNotFoundError):
+        load_state({}, path.parent / "empty")
 
 
 def test_a_save_before_the_first_step_resumes(path):
@@ -238,8 +268,9 @@ Point = collections.namedtuple("Point", "x")
         (enum.IntEnum("E", "A").A, TypeError, r"\[1\] is of type .*E,"),
         ({torch.ones(1): 1}, TypeError, r"\[1\] has a key of type Tensor"),
         (torch.ones(1, device="meta"), TypeError, r"\[1\] is a meta"),
-        (torch.ones(1).to_sparse(), TypeError, r"\[1\] is a meta, sparse"),
-        (np.array(["text"]), Exception, "'a.1'"),
+        (torch.ones(1).to_sparse(), TypeError, r"\[1\] is a sparse"),
+        (nn.LazyLinear(1), TypeError, r"\[1\]\['weight'\] is a meta or lazy"),
+        (np.array(["text"]), TypeError, r"\[1\] is an array of <U4"),
         (torch.ones(1, dtype=torch.complex128), NotImplementedError, "'a.1'"),
         ("x" * 16_000_001, ValueError, r"\['a'\]\[1\] takes"),
     ],
@@ -276,6 +307,7 @@ def test_a_state_that_does_not_match_changes_nothing(path):
         ({"model": other[:2]}, r"lacks '3.bias', '3.weight'"),
         ({"model": nn.Sequential(*other, nn.Linear(1, 1))}, "has '4.weight', '4.bias'"),
         ({"model": other, "optimizer": torch.optim.SGD(other[0].parameters())}, r"\[2\] param"),
+        ({"model": other, "optimizer": torch.optim.Adam(other.parameters())}, "'betas', 'eps'"),
     ]:
         with pytest.raises(ValueError, match=words):
             load_state(state, path)

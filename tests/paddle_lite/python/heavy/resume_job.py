@@ -67,7 +67,11 @@ def save(source, folder):
     train(state, 2)
     saved = digest(state)
     writer = dcp.HuggingFaceStorageWriter(str(folder / "theirs"), save_distributed=True)
-    dcp.save(as_pytorch_names_it(state), storage_writer=writer)
+    theirs = as_pytorch_names_it(state)
+    theirs["model"]["lm_head.weight"] = theirs["model"][
+        "lm_head.weight"
+    ].clone()  # It takes no ties.
+    dcp.save(theirs, storage_writer=writer)
     save_state({**state, "random": torch.default_generator, "step": 2}, folder / "ours")
     return {"saved": saved, "losses": train(state, 2), "later": digest(state)}
 
