@@ -35,9 +35,10 @@ add_sources(io ${parsers}
   framework/io/file/checksum.cc framework/io/file/direct_file.cc framework/io/file/input_file.cc
   framework/io/file/mapping.cc framework/io/file/path_hint.cc framework/io/read/byte_source.cc
   framework/io/state/coverage.cc framework/io/state/manifest.cc framework/io/state/names.cc
-  framework/io/state/open_state.cc framework/io/state/sharding_info.cc platform/os/fork.cc
-  framework/tensor/layout/strides.cc framework/tensor/shape.cc platform/os/launcher.cc
-  platform/os/machine.cc platform/os/pages.cc tests/fuzz/any_file.cc)
+  framework/io/state/open_state.cc framework/io/state/sharding_info.cc
+  framework/tensor/layout/strides.cc framework/tensor/shape.cc platform/logging.cc
+  platform/os/fork.cc platform/os/launcher.cc platform/os/machine.cc platform/os/pages.cc
+  tests/fuzz/any_file.cc)
 target_link_libraries(io PUBLIC nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 add_fuzzer(flag flags)
