@@ -216,10 +216,10 @@ TEST_F(SaveStateTest, KeepsTheOldStatesAccess) {
   Save(0);
   const fs::path shard = fs::path(path_) / kFirstShard;
   fs::permissions(path_, fs::perms{02750});
-  fs::permissions(shard, fs::perms{0600});
+  fs::permissions(shard, fs::perms{0640});
   Save(1);
   EXPECT_EQ(fs::status(path_).permissions(), fs::perms{02750});
-  EXPECT_EQ(fs::status(shard).permissions(), fs::perms{0600});
+  EXPECT_EQ(fs::status(shard).permissions(), fs::perms{0640});
 }
 
 TEST_F(SaveStateTest, ClearsWhatKilledSavesLeftButNoLiveOne) {
