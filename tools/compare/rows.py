@@ -222,7 +222,8 @@ class Rows:
 
     def save_row(self, cost: str, title: str, peers: tuple[str, ...], unit: str = "s") -> Row:
         worker = Path(__file__).parent / "workers" / "saving.py"
-        work = (sys.executable, worker, self.llama.parents[1], self.llama.name, cost)
+        size = self.llama.name  # A check has small models for both.
+        work = (sys.executable, worker, self.bin.parent, size, cost)
         # Every side's tensors, the peer's copies among them, are on huge pages.
         settings = with_gpu_benchmarks() | HUGE_PAGES
         rival = tuple(side(f"`async_save`, {it}", *work, it, settings=settings) for it in peers)

@@ -228,11 +228,11 @@ Checkpoint OpenWith(const InputFile& manifest_file, const OpenOptions& options) 
 
 // See Note [Swapping folders].
 std::optional<fs::path> FindManifest(const fs::path& folder) {
-  const fs::path usual = folder / kManifestName;
+  fs::path usual = folder / kManifestName;
   if (IsThere(usual)) return usual;
   std::error_code error;
   if (IsAbsent(folder) || (fs::is_directory(folder, error) && fs::is_empty(folder, error))) {
-    const fs::path old = StatePath(folder).set_aside() / kManifestName;
+    fs::path old = StatePath(folder).set_aside() / kManifestName;
     if (IsThere(old)) return old;
   }
   // The second rename may have come in between.

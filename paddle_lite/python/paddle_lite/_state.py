@@ -8,7 +8,7 @@ import threading
 import weakref
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import torch.distributed as dist
 
@@ -21,7 +21,7 @@ from ._state_reading import PlainCheckpoint, SavedState
 from ._state_saving import check_root, flatten
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-Ranks = dist.ProcessGroup | Literal["alone"] | None
+Ranks: TypeAlias = dist.ProcessGroup | Literal["alone"] | None
 
 # PyTorch's own default: a rank may come late from an evaluation.
 _TIMEOUT_SECONDS = 1800.0

@@ -39,7 +39,8 @@ def match_groups(
             f"The optimizer {spell(keys)} has groups of {own_sizes} parameters, but was saved with "
             f"{saved_sizes}."
         )
-    groups, own_ids = [], {}
+    groups = []
+    own_ids: dict[Any, Any] = {}
     for index, (saved, own) in enumerate(zip(saved_groups, own_groups, strict=True)):
         # A later release may have more switches, which PyTorch then fills in, but no more numbers.
         numbers = [key for key in defaults if not isinstance(own.get(key), bool | None)]
@@ -106,7 +107,7 @@ def load_optimizer(optimizer: Any, state_dict: Any, parameters: dict[Any, torch.
         if not isinstance(loaded, dict) or not isinstance(given, dict):
             continue
         for key, tensor in given.items():
-            cast = loaded.get(key)
+            cast: Any = loaded.get(key)
             is_tensor = isinstance(tensor, torch.Tensor) and isinstance(cast, torch.Tensor)
             if is_tensor and key != "step" and cast.dtype != tensor.dtype:
                 loaded[key] = tensor.to(cast.device)

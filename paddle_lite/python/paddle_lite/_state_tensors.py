@@ -17,7 +17,7 @@ class TensorReads:
         self.has_dtensors = False
         self._saved = saved
         self._reader = saved.reader
-        self._ties = _core._ties(saved.reader)
+        self._ties: dict[str, str] = _core._ties(saved.reader)
         self._requests: list[tuple[Any, ...]] = []
         self._made: dict[tuple[str, Kind], Any] = {}
         # The addresses that are filled, sorted and apart, with the stored tensor and the strides.
@@ -27,7 +27,7 @@ class TensorReads:
         self._reader.read_into(self._requests)
 
     def shape(self, child: Child) -> tuple[int, ...]:
-        return self._reader.shape(self._saved.tensor_name(child))
+        return tuple(self._reader.shape(self._saved.tensor_name(child)))
 
     def dtype(self, child: Child) -> torch.dtype:
         return to_dtype(self._reader.dtype(self._saved.tensor_name(child)))

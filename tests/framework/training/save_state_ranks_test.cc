@@ -62,8 +62,8 @@ TEST_P(StateOnRanks, UnevenPartsMakeWholeTensors) {
 TEST_P(StateOnRanks, ReplicasAreWrittenOnceAndSpread) {
   On(3, [](const ProcessGroup& world, Place place, const SharedFolder& folder) {
     constexpr std::int64_t kCount = 50'000;
-    std::vector<StatePart> parts;
-    for (int i = 0; i < 11; ++i) parts.push_back({StrCat(i), Counting({kCount}, i, place)});
+    std::vector<StatePart> parts(11);
+    for (int i = 0; i < 11; ++i) parts[i] = {StrCat(i), Counting({kCount}, i, place)};
     if (world.rank() == 0) parts.push_back({"own", Counting({4 * kCount}, 0, place)});
     for (const bool compare : {false, true}) {
       SaveState(folder.state(), parts, {.group = world, .compare_replicas = compare}).Wait();

@@ -107,16 +107,19 @@ TEST(Callbacks, ASaveCallsThemFromAnotherThreadOnlyIfTheyAllowIt) {
     const SharedFolder folder(base);
     for (const bool thread_safe : {false, true}) {
       std::atomic<bool> used_another_thread = false;
-      const std::function<GroupCallbacks(GroupCallbacks)> watched = [&](GroupCallbacks inner) {
-        GroupCallbacks outer = inner;
-        outer.thread_safe = thread_safe;
-        outer.subgroup = [&, inner](const auto& ranks) { return watched(inner.subgroup(ranks)); };
-        outer.all_gather = [&, inner](void* all, const void* mine, std::size_t bytes) {
-          if (gettid() != getpid()) used_another_thread = true;
-          inner.all_gather(all, mine, bytes);
-        };
-        return outer;
-      };
+      const std::function<GroupCallbacks(const GroupCallbacks&)> watched =
+          [&](const GroupCallbacks& inner) {
+            GroupCallbacks outer = inner;
+            outer.thread_safe = thread_safe;
+            outer.subgroup = [&, inner](const auto& ranks) {
+              return watched(inner.subgroup(ranks));
+            };
+            outer.all_gather = [&, inner](void* all, const void* mine, std::size_t bytes) {
+              if (gettid() != getpid()) used_another_thread = true;
+              inner.all_gather(all, mine, bytes);
+            };
+            return outer;
+          };
       const ProcessGroup group = WideGroup(watched(CallbacksOver(base, Extra::kSubgroup)));
       const PendingSave save = SaveState(
           folder.state(), {{"w", Counting({1}, base.rank()), {3}, {base.rank()}}}, {group});
