@@ -139,7 +139,8 @@ TEST_F(Save, FileSizeLimitMayFallMidway) {
 }
 
 TEST_F(Save, KillLeavesTheOldFileAndNoLitter) {
-  const Tensors tensors = Large();
+  // Two chunks, which need no further thread: TSan allows a child none.
+  const Tensors tensors = Upload({Random("w", "U8", {6 * kMiB})}, kCpu);
   const pid_t child = fork();
   ASSERT_GE(child, 0);
   if (child == 0) {
