@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+import weakref
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
@@ -109,9 +110,18 @@ class GlooEngine:
         # Python is exiting by then, the process aborts. So we keep a work until that one thread
         # has finished a later one, or has ended: `_gloo` is set first, and so is dropped first.
         self._works: list[dist.Work] = []
+        self._subgroups: weakref.WeakSet[GlooEngine] = weakref.WeakSet()
 
     def subgroup(self, ranks: Sequence[int]) -> "GlooEngine":
-        return GlooEngine(self._store, ranks, ranks.index(self.rank), self._subgroup_timeout)
+        engine = GlooEngine(self._store, ranks, ranks.index(self.rank), self._subgroup_timeout)
+        self._subgroups.add(engine)
+        return engine
+
+    def disconnect_all(self) -> None:
+        """Fails every call that waits for this rank, on this engine and on its subgroups."""
+        for engine in list(self._subgroups):
+            engine.disconnect_all()
+        self._disconnect()
 
     def all_gather(self, everyone: Tensor, mine: Tensor) -> None:
         parts = torch.empty(self.size, len(mine), dtype=torch.uint8, device="cpu")
@@ -155,8 +165,8 @@ class GlooEngine:
 
 def connect_group(
     members: Any, timeout: float, backend: Backend, subgroup_timeout: float = 0
-) -> ProcessGroup:
-    """Our group of a torch.distributed group's ranks, which all make the call.
+) -> tuple[ProcessGroup, GlooEngine]:
+    """Our group of a torch.distributed group's ranks, which all make the call, and its engine.
 
     Between machines its subgroups wait for the longer of the two timeouts.
     """
@@ -164,4 +174,4 @@ def connect_group(
     store = dist.distributed_c10d._get_process_group_store(members)
     ranks = list(range(members.size()))
     engine = GlooEngine(store, ranks, dist.get_rank(members), timeout, subgroup_timeout)
-    return _group_from_engine(engine, timeout, backend)
+    return _group_from_engine(engine, timeout, backend), engine

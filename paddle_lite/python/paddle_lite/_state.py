@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeAlias
 import torch.distributed as dist
 
 from . import _core
-from ._gloo import connect_group
+from ._gloo import GlooEngine, connect_group
 from ._model_matching import listed
 from ._state_format import FORMAT_KEY
 from ._state_loading import Load
@@ -34,6 +34,8 @@ _HINT = (
 )
 
 _groups: weakref.WeakKeyDictionary[Any, _core.ProcessGroup] = weakref.WeakKeyDictionary()
+# The last group's, also once that is closed. On one machine it ends as the group forms.
+_engines: weakref.WeakKeyDictionary[Any, weakref.ref[GlooEngine]] = weakref.WeakKeyDictionary()
 # Each lives as long as a save does.
 _watchers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
@@ -51,13 +53,19 @@ def _members_of(ranks: Ranks) -> Any:
 
 
 def _connect(members: Any) -> _core.ProcessGroup:
+    _wait_for_saves()  # A new group knows nothing of an earlier one's.
+    # A traceback may keep the closed group alive, and another machine would go on waiting in it.
+    if members in _engines and (old := _engines[members]()):
+        old.disconnect_all()
     hint = threading.Timer(_HINT_AFTER_SECONDS, logging.getLogger(__package__).warning, [_HINT])
     if threading.main_thread().is_alive():  # No thread can start as Python exits.
         hint.start()
     try:
-        return connect_group(members, _TIMEOUT_SECONDS, "auto", _WRITERS_TIMEOUT_SECONDS)
+        group, engine = connect_group(members, _TIMEOUT_SECONDS, "auto", _WRITERS_TIMEOUT_SECONDS)
     finally:
         hint.cancel()
+    _engines[members] = weakref.ref(engine)
+    return group
 
 
 @contextlib.contextmanager
@@ -68,7 +76,6 @@ def _group_of(ranks: Ranks) -> Iterator[_core.ProcessGroup | None]:
         yield None
         return
     if members not in _groups:
-        _wait_for_saves()  # A new group knows nothing of an earlier one's.
         _groups[members] = _connect(members)
     group = _groups[members]
     try:

@@ -52,7 +52,7 @@ def group_from_torch(
         raise ValueError(f"Rank {dist.get_rank()} is not in the group. Only its ranks call this.")
     if not timeout > 0:
         raise ValueError(f"The timeout is a positive number of seconds, not {timeout}.")
-    return connect_group(dist.group.WORLD if group is None else group, timeout, backend)
+    return connect_group(dist.group.WORLD if group is None else group, timeout, backend)[0]
 
 
 @functools.cache
