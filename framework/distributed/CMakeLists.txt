@@ -14,5 +14,6 @@ paddle_lite_sources(
 # The backends.
 add_subdirectory(cuda_ipc)
 add_subdirectory(multi_node)
+add_subdirectory(multicast)
 add_subdirectory(nccl)
 add_subdirectory(shm)

@@ -4,6 +4,7 @@
 #include "framework/distributed/group/peer_buffers.h"
 #include "framework/distributed/group/run_collective.h"
 #include "framework/distributed/group/stream_order.h"
+#include "framework/distributed/multicast/multicast_collectives.h"
 #include "framework/tensor/factories.h"
 #include "framework/tensor/internal.h"
 #include "platform/internal.h"
@@ -45,6 +46,10 @@ class CollectiveCall {
 
   void Run() {
     const nvtx::Range range(NameOf(request_.operation));
+    if (IsMulticast(request_.options.algorithm)) {
+      return RunMulticast(group_, request_.operation, request_.output, request_.input, request_.op,
+                          request_.root, request_.options);
+    }
     RunCollective(
         group_, request_.operation, {TensorsInUse(request_.output), TensorsInUse(request_.input)},
         [&] {

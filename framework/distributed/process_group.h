@@ -17,12 +17,26 @@ namespace distributed {
 class Group;
 }  // namespace distributed
 
-enum class ReduceOp : std::uint8_t { kSum, kAverage, kMin, kMax };
+// The bitwise ones take integers and bool.
+enum class ReduceOp : std::uint8_t {
+  kSum,
+  kAverage,
+  kMin,
+  kMax,
+  kProduct,
+  kBitwiseAnd,
+  kBitwiseOr,
+  kBitwiseXor,
+};
 
 enum class CollectiveAlgorithm : std::uint8_t {
   kAuto,     // By size.
   kOneShot,  // Every rank reduces everything.
   kTwoShot,  // Each rank reduces a slice, and all gather the slices.
+  // The last two use the switch between devices, on symmetric memory, and kAuto never picks them.
+  // The switch chooses the order of a sum.
+  kMulticast,         // A two-shot AllReduce, a Reduce or an AllGather.
+  kMulticastOneShot,  // An AllReduce, which may give each rank different bits.
 };
 
 enum class CollectiveBackend : std::uint8_t {
@@ -44,16 +58,29 @@ struct GroupOptions {
 };
 
 struct CollectiveOptions {
-  // Where AllGather joins and ReduceScatter splits. A negative one counts from the end.
+  // Where a tensor is split among the ranks, or joined from them. A negative one counts from the
+  // end.
   int dim = 0;
-  // For AllReduce on the symmetric backend.
+  // For the symmetric backend. One-shot and two-shot concern AllReduce alone.
   CollectiveAlgorithm algorithm = CollectiveAlgorithm::kAuto;
+  // By default, that of the place's context.
+  std::optional<Stream> stream = std::nullopt;
+  // For uneven parts: each rank's length along `dim`, which may be 0, in an input that is split and
+  // in an output that is joined. By default the parts are equal.
+  std::vector<std::int64_t> input_parts = {};
+  std::vector<std::int64_t> output_parts = {};
+};
+
+struct MessageOptions {
+  // From 0 to ProcessGroup::kLargestTag. A Recv takes only a Send with its tag.
+  int tag = 0;
   // By default, that of the place's context.
   std::optional<Stream> stream = std::nullopt;
 };
 
 // An application's own collectives on CPU memory. Each has finished when it returns, and throws on
-// failure.
+// failure. If all_reduce_sum or broadcast throws, its `data` is never freed, so work that cannot be
+// cancelled may go on using it.
 struct GroupCallbacks {
   int rank = 0;
   int size = 1;
@@ -68,6 +95,13 @@ struct GroupCallbacks {
   // Whether a thread of the library's may call a subgroup's callbacks while the application calls
   // others. Only then does a SaveState that spans machines finish in the background.
   bool thread_safe = false;
+  // Optional, and saves traffic: gives every rank the root's `bytes`.
+  std::function<void(void* data, std::size_t bytes, int root)> broadcast = {};
+  // Optional, both or neither. Send and Recv between machines need them, and they save traffic in
+  // AllToAll, Gather and Scatter. Messages between two ranks with one tag, which is not negative,
+  // arrive in order, and both sides give the same `bytes`, never 0. `send` may wait for the `recv`.
+  std::function<void(const void* data, std::size_t bytes, int to, int tag)> send = {};
+  std::function<void(void* data, std::size_t bytes, int from, int tag)> recv = {};
 };
 
 // Processes that work together. Copies are the same group.
@@ -79,6 +113,9 @@ struct GroupCallbacks {
 // overwritten.
 class PADDLE_LITE_API ProcessGroup {
  public:
+  static constexpr int kAnyRank = -1;
+  static constexpr int kLargestTag = (1 << 29) - 1;
+
   // All the ranks that a launcher such as pl_launch, torchrun, mpirun or srun started, or else this
   // process alone. Throws if the environment shows other ranks, but not how to join them.
   static ProcessGroup FromEnvironment(const GroupOptions& options = {});
@@ -110,15 +147,35 @@ class PADDLE_LITE_API ProcessGroup {
   // Only the root's tensor changes.
   void Reduce(const Tensor& tensor, int root, ReduceOp op = ReduceOp::kSum,
               const CollectiveOptions& options = {}) const;
-  // `input` is size() times as long as `output` along options.dim. Rank r gets part r, reduced.
+  void Broadcast(const Tensor& tensor, int root, const CollectiveOptions& options = {}) const;
+
+  // In the next five, a tensor has a part for each rank, in rank order along options.dim. If it has
+  // one dimension more than the other tensor, that one stacks the parts, which may be scalars.
+
+  // Rank r gets part r of the inputs, reduced.
   void ReduceScatter(const Tensor& output, const Tensor& input, ReduceOp op = ReduceOp::kSum,
                      const CollectiveOptions& options = {}) const;
-  // `output` is size() times as long as `input` along options.dim, and gets them in rank order.
+  // Part r of every output is rank r's input.
   void AllGather(const Tensor& output, const Tensor& input,
                  const CollectiveOptions& options = {}) const;
-  void Broadcast(const Tensor& tensor, int root, const CollectiveOptions& options = {}) const;
+  // The same for the root alone. The other ranks' outputs and parts are ignored.
+  void Gather(const Tensor& output, const Tensor& input, int root,
+              const CollectiveOptions& options = {}) const;
+  // Rank r gets part r of the root's input. The other ranks' inputs and parts are ignored.
+  void Scatter(const Tensor& output, const Tensor& input, int root,
+               const CollectiveOptions& options = {}) const;
+  // Part r of rank s's input becomes part s of rank r's output.
+  void AllToAll(const Tensor& output, const Tensor& input,
+                const CollectiveOptions& options = {}) const;
+
   // Returns once every rank's host has called it. It does not wait for devices.
   void Barrier() const;
+
+  // Only two ranks make these calls, with tensors of one shape and dtype, both on the host or both
+  // on devices. Each waits for the other. Any threads may be in them at once, beside a collective.
+  void Send(const Tensor& tensor, int to, const MessageOptions& options = {}) const;
+  // Returns the sender. If the group is on one machine, `from` may be kAnyRank.
+  int Recv(const Tensor& tensor, int from, const MessageOptions& options = {}) const;
 
  private:
   friend struct GroupAccess;

@@ -8,7 +8,7 @@
 namespace paddle_lite::kernels {
 
 // How two values become one. The kernels do not know the collectives' ReduceOp.
-enum class Fold : std::uint8_t { kSum, kAverage, kMin, kMax };
+enum class Fold : std::uint8_t { kSum, kAverage, kMin, kMax, kProduct, kAnd, kOr, kXor };
 
 namespace cpu {
 

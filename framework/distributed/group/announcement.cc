@@ -25,7 +25,7 @@ std::string Describe(const Announcement& announcement) {
   }
   if (call.dim != 0) text += StrCat(", dim ", call.dim);
   if (call.algorithm != CollectiveAlgorithm::kAuto) {
-    text += call.algorithm == CollectiveAlgorithm::kOneShot ? ", one-shot" : ", two-shot";
+    text += StrCat(", ", NameOf(call.algorithm));
   }
   if (call.buffer_id != 0) {
     text += StrCat(", at byte ", call.buffer_offset, " of symmetric buffer ", call.buffer_id);
@@ -63,6 +63,16 @@ std::string_view NameOf(Operation operation) {
       return "SaveState";
     case Operation::kLoadState:
       return "LoadState";
+    case Operation::kGather:
+      return "Gather";
+    case Operation::kScatter:
+      return "Scatter";
+    case Operation::kAllToAll:
+      return "AllToAll";
+    case Operation::kSend:
+      return "Send";
+    case Operation::kRecv:
+      return "Recv";
   }
   return "an unknown call";
 }

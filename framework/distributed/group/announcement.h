@@ -25,6 +25,11 @@ enum class Operation : std::uint8_t {
   kSubgroup,
   kSaveState,
   kLoadState,
+  kGather,
+  kScatter,
+  kAllToAll,
+  kSend,
+  kRecv,
 };
 
 std::string_view NameOf(Operation operation);

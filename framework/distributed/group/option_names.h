@@ -20,6 +20,18 @@ inline constexpr auto kReduceOpNames = std::to_array<Named<ReduceOp>>({
     {ReduceOp::kAverage, "average"},
     {ReduceOp::kMin, "min"},
     {ReduceOp::kMax, "max"},
+    {ReduceOp::kProduct, "product"},
+    {ReduceOp::kBitwiseAnd, "bitwise_and"},
+    {ReduceOp::kBitwiseOr, "bitwise_or"},
+    {ReduceOp::kBitwiseXor, "bitwise_xor"},
+});
+
+inline constexpr auto kAlgorithmNames = std::to_array<Named<CollectiveAlgorithm>>({
+    {CollectiveAlgorithm::kAuto, "auto"},
+    {CollectiveAlgorithm::kOneShot, "one-shot"},
+    {CollectiveAlgorithm::kTwoShot, "two-shot"},
+    {CollectiveAlgorithm::kMulticast, "multicast"},
+    {CollectiveAlgorithm::kMulticastOneShot, "multicast one-shot"},
 });
 
 inline constexpr auto kBackendNames = std::to_array<Named<CollectiveBackend>>({
@@ -37,6 +49,7 @@ std::string_view NameIn(const std::array<Named<Enum>, kCount>& names, Enum value
 }
 
 inline std::string_view NameOf(ReduceOp op) { return NameIn(kReduceOpNames, op); }
+inline std::string_view NameOf(CollectiveAlgorithm way) { return NameIn(kAlgorithmNames, way); }
 inline std::string_view NameOf(CollectiveBackend backend) { return NameIn(kBackendNames, backend); }
 
 }  // namespace paddle_lite::distributed

@@ -52,6 +52,14 @@ inline kernels::Fold FoldOf(ReduceOp op) {
       return kernels::Fold::kMin;
     case ReduceOp::kMax:
       return kernels::Fold::kMax;
+    case ReduceOp::kProduct:
+      return kernels::Fold::kProduct;
+    case ReduceOp::kBitwiseAnd:
+      return kernels::Fold::kAnd;
+    case ReduceOp::kBitwiseOr:
+      return kernels::Fold::kOr;
+    case ReduceOp::kBitwiseXor:
+      return kernels::Fold::kXor;
   }
   return kernels::Fold::kSum;
 }

@@ -1,0 +1,1 @@
+paddle_lite_sources(multicast_collectives.cc)
