@@ -10,7 +10,7 @@ paddle_lite_sources(streams/postponed_free.cc streams/timeline.cc streams/work_o
 if(PADDLE_LITE_HAS_CUDA)
   paddle_lite_sources(
     cuda/call.cc cuda/cublas.cc cuda/ipc.cc cuda/nccl.cc cuda/nvtx.cc cuda/peer_access.cc
-    cuda/runtime.cc cuda/virtual_memory.cc)
+    cuda/runtime.cc cuda/shared_mapping.cc cuda/virtual_memory.cc)
 else()
   paddle_lite_sources(cuda/no_nvtx.cc cuda/no_runtime.cc)
 endif()

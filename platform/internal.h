@@ -22,6 +22,7 @@
 #include "platform/cuda/nccl.h"
 #include "platform/cuda/nvtx.h"
 #include "platform/cuda/runtime.h"
+#include "platform/cuda/shared_mapping.h"
 #include "platform/cuda/virtual_memory.h"
 
 // The operating system.

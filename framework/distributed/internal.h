@@ -1,6 +1,7 @@
 // What the layers above may use of distributed/, beside its public headers.
 #pragma once
 
+#include "framework/distributed/calls/messages.h"
 #include "framework/distributed/group/background_work.h"
 #include "framework/distributed/group/call_details.h"
 #include "framework/distributed/group/exchange_bytes.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "framework/distributed/calls/multicast_rules.h"
 #include "framework/distributed/group/peer_buffers.h"
 #include "framework/distributed/group/run_collective.h"
 #include "framework/tensor/internal.h"
@@ -17,6 +18,7 @@ struct SymmetricAccess {
   static SymmetricMemory Make(const Tensor& tensor, std::shared_ptr<PeerBuffers> peers) {
     return {tensor, std::move(peers)};
   }
+  static PeerBuffers& PeersOf(const SymmetricMemory& memory) { return *memory.peers_; }
 };
 
 namespace {
@@ -143,6 +145,24 @@ SymmetricMemory Rendezvous(const Tensor& tensor, const ProcessGroup& handle) {
       group, distributed::Operation::kRendezvous, {TensorsInUse(tensor)},
       [&] { CheckShareable(tensor, group); }, [&] { peers = Share(*storage, group); });
   return SymmetricAccess::Make(tensor, std::move(peers));
+}
+
+void* MulticastPointer(const Tensor& tensor, const ProcessGroup& handle) {
+  constexpr distributed::Operation kOperation = distributed::Operation::kMulticastPointer;
+  Group& group = GroupAccess::Of(handle);
+  const SymmetricMemory rendezvous = Rendezvous(tensor, handle);
+  PeerBuffers& peers = SymmetricAccess::PeersOf(rendezvous);
+  const auto connect = [&] {
+    distributed::Announcement call(kOperation, {}, DType::kUInt8, tensor.place());
+    call.signature.buffer_id = peers.id;
+    Agree(group, call);
+    RunFailingOnAllOrNone(group, [&] { peers.ConnectMulticast(); });
+  };
+  if (peers.multicast == nullptr) {
+    RunCollective(
+        group, kOperation, {}, [&] { CheckMulticastPlace(group, tensor.place()); }, connect);
+  }
+  return peers.multicast + TensorAccess::OffsetOf(tensor);
 }
 
 SymmetricMemory::SymmetricMemory(Tensor tensor, std::shared_ptr<PeerBuffers> peers)

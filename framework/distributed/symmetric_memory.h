@@ -78,4 +78,10 @@ class PADDLE_LITE_API SymmetricMemory {
 // several machines, or their devices have no peer access.
 PADDLE_LITE_API SymmetricMemory Rendezvous(const Tensor& tensor, const ProcessGroup& group);
 
+// The multicast address of the first element of `tensor`, for a kernel's multimem instructions. It
+// lasts as long as the rendezvous, which this makes if need be. The first call for an allocation
+// and a group is collective, unless a multicast collective came before. Throws kUnavailable, on
+// every rank, where there is no multicast.
+PADDLE_LITE_API void* MulticastPointer(const Tensor& tensor, const ProcessGroup& group);
+
 }  // namespace paddle_lite

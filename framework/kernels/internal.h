@@ -8,6 +8,7 @@
 #include "framework/kernels/cpu/runs.h"
 #include "framework/kernels/cuda/collective.h"
 #include "framework/kernels/cuda/kernels.h"
+#include "framework/kernels/cuda/multicast.h"
 #include "framework/kernels/cuda/recode.h"
 #include "framework/kernels/reduction.h"
 #include "framework/kernels/scaled_sum.h"

@@ -15,7 +15,7 @@ namespace cpu {
 // Folds `count` adjacent elements of the sources, in their order, and stores the result in every
 // destination, which may be one of the sources. Floats narrower than 32 bits accumulate in float32,
 // a NaN wins a minimum or a maximum, integers wrap, and for bool a sum is "any". An average needs a
-// floating dtype. It runs on the calling thread.
+// floating dtype, and a bitwise fold any other. It runs on the calling thread.
 void Reduce(std::span<void* const> destinations, std::span<const void* const> sources,
             std::int64_t count, DType dtype, Fold fold);
 

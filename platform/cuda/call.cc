@@ -64,7 +64,7 @@ void CheckDriver(int status, const char* call, int device) {
 
 void* DriverEntryPoint(const char* name, int device) {
   void* entry = nullptr;
-  Check(cudaGetDriverEntryPointByVersion(name, &entry, 12000, cudaEnableDefault, nullptr),
+  Check(cudaGetDriverEntryPointByVersion(name, &entry, 12030, cudaEnableDefault, nullptr),
         "cudaGetDriverEntryPointByVersion", device);
   return entry;
 }

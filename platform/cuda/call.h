@@ -14,7 +14,7 @@ void Check(cudaError_t status, const char* call, int device);
 // The same for a CUresult.
 void CheckDriver(int status, const char* call, int device);
 
-// A function of the driver, as CUDA 12 declares it, or null.
+// A function of the driver, as CUDA 12.3 declares it, or null.
 void* DriverEntryPoint(const char* name, int device);
 
 // Opens a library of the toolkit. The loader's own search comes first, so that LD_LIBRARY_PATH

@@ -73,6 +73,11 @@ struct Nccl {
   Collective<NcclOp, ncclComm*, cudaStream_t> reduce_scatter{library, "ncclReduceScatter"};
   Collective<ncclComm*, cudaStream_t> all_gather{library, "ncclAllGather"};
   Collective<int, ncclComm*, cudaStream_t> broadcast{library, "ncclBroadcast"};
+  using Message = NcclFunction<void*, std::size_t, int, int, ncclComm*, cudaStream_t>;
+  Message send{library, "ncclSend"};
+  Message receive{library, "ncclRecv"};
+  NcclFunction<> group_start{library, "ncclGroupStart"};
+  NcclFunction<> group_end{library, "ncclGroupEnd"};
 };
 
 const Nccl& Library() {
@@ -146,6 +151,25 @@ void NcclCommunicator::AllGather(const Buffers& b, StreamRef stream) {
 void NcclCommunicator::Broadcast(const Buffers& b, int root, StreamRef stream) {
   Library().Run(device_, Library().broadcast, b.in, b.out, b.count, TypeOf(b.dtype), root, handle_,
                 stream.handle);
+}
+
+void NcclCommunicator::Exchange(std::span<const Message> sent, std::span<const Message> received,
+                                StreamRef stream) {
+  const Nccl& nccl = Library();
+  const auto add = [&](const Nccl::Message& call, std::span<const Message> messages) {
+    for (const auto& [data, bytes, rank] : messages) {
+      nccl.Run(device_, call, data, bytes, TypeOf(DType::kUInt8), rank, handle_, stream.handle);
+    }
+  };
+  nccl.Run(device_, nccl.group_start);
+  try {
+    add(nccl.send, sent);
+    add(nccl.receive, received);
+  } catch (...) {
+    nccl.group_end.pointer();  // Or this thread's later calls would join the group.
+    throw;
+  }
+  nccl.Run(device_, nccl.group_end);
 }
 
 void NcclCommunicator::Finalize() {

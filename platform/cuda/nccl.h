@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
 
 #include "platform/cuda/runtime.h"
 #include "platform/dtype.h"
@@ -15,7 +16,7 @@ namespace paddle_lite::cuda {
 using NcclId = std::array<char, 128>;
 
 // With NCCL's numbers.
-enum class NcclOp : int { kSum = 0, kMax = 2, kMin = 3 };
+enum class NcclOp : int { kSum = 0, kProduct = 1, kMax = 2, kMin = 3 };
 
 bool CanLoadNccl();
 // This and the rest throw kUnavailable if NCCL is not installed, and kExternal if it fails.
@@ -34,6 +35,12 @@ class NcclCommunicator {
     DType dtype;
   };
 
+  struct Message {
+    void* data;
+    std::size_t bytes;
+    int rank;  // The other one, which may be this one.
+  };
+
   NcclCommunicator(const NcclId& id, int rank, int size, int device);
   // Aborts, unless the communicator was finalised. That ends its work on the device.
   ~NcclCommunicator();
@@ -49,6 +56,8 @@ class NcclCommunicator {
   void ReduceScatter(const Buffers& buffers, NcclOp op, StreamRef stream);
   void AllGather(const Buffers& buffers, StreamRef stream);
   void Broadcast(const Buffers& buffers, int root, StreamRef stream);
+  // All of these at once.
+  void Exchange(std::span<const Message> sent, std::span<const Message> received, StreamRef stream);
 
   // Starts to flush what other ranks have yet to receive.
   void Finalize();

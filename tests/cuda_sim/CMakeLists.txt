@@ -27,9 +27,9 @@ set_source_files_properties(${inner_loops} PROPERTIES COMPILE_OPTIONS -O3)
 
 add_library(cuda_sim SHARED ${inner_loops}
   api_device.cc api_driver.cc api_ipc.cc api_launch.cc api_memory.cc api_pool.cc api_stream.cc
-  control.cc device_view.cc devices.cc history.cc kernels.cc memory.cc memory_sharing.cc
-  memory_virtual.cc ptx/decoder.cc ptx/fatbin.cc ptx/module.cc races.cc runtime.cc scheduler.cc
-  streams.cc tsan.cc)
+  control.cc device_view.cc device_view_multicast.cc devices.cc history.cc kernels.cc memory.cc
+  memory_handles.cc memory_sharing.cc memory_virtual.cc multicast.cc ptx/decoder.cc ptx/fatbin.cc
+  ptx/module.cc races.cc runtime.cc scheduler.cc streams.cc tsan.cc)
 paddle_lite_unity(cuda_sim)
 target_include_directories(cuda_sim SYSTEM PRIVATE ${PADDLE_LITE_ZSTD_INCLUDE})
 compile_alike(cuda_sim)
@@ -68,7 +68,8 @@ target_include_directories(cuda_sim_planted PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(cuda_sim_kernels_test PRIVATE cuda_sim_planted)
 target_link_libraries(cuda_sim_conformance_test PRIVATE cuda_sim_planted)
 target_sources(cuda_sim_conformance_test PRIVATE
-  conformance_capture_test.cc conformance_compute_test.cc conformance_virtual_test.cc)
+  conformance_capture_test.cc conformance_compute_test.cc conformance_multicast_test.cc
+  conformance_virtual_test.cc)
 
 add_executable(cuda_sim_probe probe.cc)
 target_link_libraries(cuda_sim_probe PRIVATE CUDA::cudart)

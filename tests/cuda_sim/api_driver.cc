@@ -1,4 +1,5 @@
-// The driver's calls, which programs get from the runtime by name: contexts and virtual memory.
+// The driver's calls, which programs get from the runtime by name: contexts, virtual memory and
+// multicast.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
@@ -40,11 +41,16 @@ int DeviceAt(const Runtime& runtime, CUmemLocation location) {
   return location.id;
 }
 
+// Whether the handle is to be shared.
+bool IsByDescriptor(unsigned long long types) {
+  Require(types == CU_MEM_HANDLE_TYPE_NONE || types == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+          cudaErrorNotSupported, "the simulator shares handles only by descriptor");
+  return types != CU_MEM_HANDLE_TYPE_NONE;
+}
+
 int DeviceFor(const Runtime& runtime, const CUmemAllocationProp* properties) {
   Require(Out(properties).type == CU_MEM_ALLOCATION_TYPE_PINNED, cudaErrorInvalidValue,
           "the type must be CU_MEM_ALLOCATION_TYPE_PINNED");
-  Require(properties->requestedHandleTypes == CU_MEM_HANDLE_TYPE_NONE, cudaErrorNotSupported,
-          "the simulator does not share handles");
   return DeviceAt(runtime, properties->location);
 }
 
@@ -63,10 +69,13 @@ CUresult PrimaryContextState(CUdevice device, unsigned* flags, int* active) {
 CUresult GetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   return DriverCall("cuDeviceGetAttribute", Needs::kDriver, [&](Runtime& runtime) {
     runtime.CheckDevice(device);
-    Require(attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED ||
+    const bool of_multicast = attribute == CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED;
+    Require(of_multicast || attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED ||
+                attribute == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED ||
                 attribute == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED,
             cudaErrorNotSupported, "the simulator has only virtual memory's attributes");
-    Out(value) = runtime.config.virtual_memory ? 1 : 0;
+    Out(value) =
+        runtime.config.virtual_memory && (!of_multicast || runtime.config.multicast) ? 1 : 0;
   });
 }
 
@@ -98,7 +107,9 @@ CUresult CreateHandle(CUmemGenericAllocationHandle* handle, size_t size,
   return VirtualMemoryCall("cuMemCreate", [&](Runtime& runtime) {
     RequireZero(flags);
     CUmemGenericAllocationHandle& result = Out(handle);
-    result = runtime.memory.CreateHandle(DeviceFor(runtime, properties), size);
+    const int device = DeviceFor(runtime, properties);
+    result =
+        runtime.memory.CreateHandle(device, size, IsByDescriptor(properties->requestedHandleTypes));
   });
 }
 
@@ -134,7 +145,8 @@ CUresult SetAccess(CUdeviceptr start, size_t size, const CUmemAccessDesc* access
     const int owner = runtime.memory.Find(reinterpret_cast<void*>(start)).device;
     for (const CUmemAccessDesc& access : std::span(&Out(accesses), count)) {
       const int device = DeviceAt(runtime, access.location);
-      Require(device == owner || runtime.config.peer_access, cudaErrorInvalidDevice,
+      const bool is_own = device == owner && !runtime.memory.IsImportedMemory(mappings[0]);
+      Require(is_own || runtime.config.peer_access, cudaErrorInvalidDevice,
               "--no_peer_access is set");
       Require(access.flags != CU_MEM_ACCESS_FLAGS_PROT_READ, cudaErrorNotSupported,
               "the simulator has no read-only access");
@@ -152,6 +164,85 @@ CUresult GetAccess(unsigned long long* flags, const CUmemLocation* location, CUd
             "the address is not mapped");
     const bool allowed = runtime.memory.MayAccess(byte, DeviceAt(runtime, Out(location)));
     Out(flags) = allowed ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+  });
+}
+
+CUresult ExportHandle(void* descriptor, CUmemGenericAllocationHandle handle,
+                      CUmemAllocationHandleType type, unsigned long long flags) {
+  return VirtualMemoryCall("cuMemExportToShareableHandle", [&](Runtime& runtime) {
+    RequireZero(flags);
+    Require(IsByDescriptor(type), cudaErrorInvalidValue, "there is no handle type");
+    int& result = Out(static_cast<int*>(descriptor));
+    result = runtime.memory.ExportHandle(handle);
+  });
+}
+
+CUresult ImportHandle(CUmemGenericAllocationHandle* handle, void* descriptor,
+                      CUmemAllocationHandleType type) {
+  return VirtualMemoryCall("cuMemImportFromShareableHandle", [&](Runtime& runtime) {
+    Require(IsByDescriptor(type), cudaErrorInvalidValue, "there is no handle type");
+    CUmemGenericAllocationHandle& result = Out(handle);
+    result = runtime.memory.ImportHandle(
+        ThisThread().device, static_cast<int>(reinterpret_cast<std::intptr_t>(descriptor)));
+  });
+}
+
+template <typename Body>
+CUresult MulticastCall(const char* name, Body body) {
+  return VirtualMemoryCall(name, [&](Runtime& runtime) {
+    Require(runtime.config.multicast, cudaErrorNotSupported, "--no_multicast is set");
+    body(runtime);
+  });
+}
+
+int InstalledIndex(const Runtime& runtime, CUdevice device) {
+  runtime.CheckDevice(device);
+  return runtime.visible_devices()[device];
+}
+
+void RequireWholeObject(const MulticastObject& object, size_t offsets, size_t size) {
+  Require(offsets == 0 && size == object.size(), cudaErrorNotSupported,
+          "the simulator binds and unbinds only a whole object");
+}
+
+CUresult GetMulticastGranularity(size_t* granule, const CUmulticastObjectProp* /*properties*/,
+                                 CUmulticastGranularity_flags /*which*/) {
+  return MulticastCall("cuMulticastGetGranularity",
+                       [&](Runtime&) { Out(granule) = Memory::kMappingGranule; });
+}
+
+CUresult CreateMulticast(CUmemGenericAllocationHandle* handle,
+                         const CUmulticastObjectProp* properties) {
+  return MulticastCall("cuMulticastCreate", [&](Runtime& runtime) {
+    RequireZero(Out(properties).flags);
+    CUmemGenericAllocationHandle& result = Out(handle);
+    result = runtime.memory.CreateMulticast(
+        ThisThread().device, static_cast<int>(properties->numDevices), properties->size,
+        IsByDescriptor(properties->handleTypes));
+  });
+}
+
+CUresult AddMulticastDevice(CUmemGenericAllocationHandle object, CUdevice device) {
+  return MulticastCall("cuMulticastAddDevice", [&](Runtime& runtime) {
+    runtime.memory.Multicast(object).AddDevice(InstalledIndex(runtime, device));
+  });
+}
+
+CUresult BindMulticast(CUmemGenericAllocationHandle object, size_t object_offset,
+                       CUmemGenericAllocationHandle memory, size_t memory_offset, size_t size,
+                       unsigned long long flags) {
+  return MulticastCall("cuMulticastBindMem", [&](Runtime& runtime) {
+    RequireZero(flags);
+    RequireWholeObject(runtime.memory.Multicast(object), object_offset | memory_offset, size);
+    runtime.memory.BindMulticast(object, memory, runtime.visible_devices());
+  });
+}
+
+CUresult UnbindMulticast(CUmemGenericAllocationHandle object, CUdevice device, size_t offset,
+                         size_t size) {
+  return MulticastCall("cuMulticastUnbind", [&](Runtime& runtime) {
+    RequireWholeObject(runtime.memory.Multicast(object), offset, size);
+    runtime.memory.Multicast(object).Unbind(InstalledIndex(runtime, device));
   });
 }
 
@@ -175,7 +266,16 @@ void* FindDriverCall(std::string_view name) {
       {"cuMemMap", Entry<decltype(cuMemMap)>(MapHandle)},
       {"cuMemRelease", Entry<decltype(cuMemRelease)>(ReleaseHandle)},
       {"cuMemSetAccess", Entry<decltype(cuMemSetAccess)>(SetAccess)},
-      {"cuMemUnmap", Entry<decltype(cuMemUnmap)>(UnmapHandles)}};
+      {"cuMemUnmap", Entry<decltype(cuMemUnmap)>(UnmapHandles)},
+      {"cuMemExportToShareableHandle", Entry<decltype(cuMemExportToShareableHandle)>(ExportHandle)},
+      {"cuMemImportFromShareableHandle",
+       Entry<decltype(cuMemImportFromShareableHandle)>(ImportHandle)},
+      {"cuMulticastAddDevice", Entry<decltype(cuMulticastAddDevice)>(AddMulticastDevice)},
+      {"cuMulticastBindMem", Entry<decltype(cuMulticastBindMem)>(BindMulticast)},
+      {"cuMulticastCreate", Entry<decltype(cuMulticastCreate)>(CreateMulticast)},
+      {"cuMulticastGetGranularity",
+       Entry<decltype(cuMulticastGetGranularity)>(GetMulticastGranularity)},
+      {"cuMulticastUnbind", Entry<decltype(cuMulticastUnbind)>(UnbindMulticast)}};
   const auto found = calls.find(name);
   return found == calls.end() ? nullptr : found->second;
 }
@@ -183,11 +283,14 @@ void* FindDriverCall(std::string_view name) {
 }  // namespace
 
 extern "C" cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function,
-                                                        unsigned /*version*/,
+                                                        unsigned version,
                                                         unsigned long long /*flags*/,
                                                         cudaDriverEntryPointQueryResult* result) {
   return Call(__func__, Needs::kDriver, [&](Runtime&) {
-    Out(function) = FindDriverCall(&Out(symbol));
+    constexpr unsigned kFirstWithMulticast = 12010;
+    const std::string_view name = &Out(symbol);
+    const bool too_new = name.starts_with("cuMulticast") && version < kFirstWithMulticast;
+    Out(function) = too_new ? nullptr : FindDriverCall(name);
     if (result == nullptr) return;
     *result =
         *function != nullptr ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;

@@ -33,7 +33,7 @@ cudaError_t Launch(const void* stub, const Configuration& launch, void** argumen
     Stream& stream = runtime.GetStream(launch.stream);
     Require(stream.device == ThisThread().device, cudaErrorInvalidResourceHandle,
             "the stream is not on the current device");
-    const KernelRegistry::Loaded& kernel = runtime.kernels.Load(stub);
+    const KernelRegistry::Loaded& kernel = runtime.kernels.Load(stub, runtime.config.removed_fence);
     const ptx::Program& program = kernel.program;
     const dim3 block = launch.block;
     Require(Within(launch.grid, dim3(INT32_MAX, 65535, 65535)) &&
@@ -71,9 +71,10 @@ cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arg
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* stub) {
   return Call(__func__, Needs::kContext, [&](Runtime& runtime) {
-    const ptx::Program& program = runtime.kernels.Load(stub).program;
+    const ptx::Program& program = runtime.kernels.Load(stub, runtime.config.removed_fence).program;
     Out(attributes) = {.sharedSizeBytes = program.shared_bytes,
-                       .maxThreadsPerBlock = static_cast<int>(program.max_threads)};
+                       .maxThreadsPerBlock = static_cast<int>(program.max_threads),
+                       .ptxVersion = program.architecture};
   });
 }
 

@@ -16,12 +16,19 @@ constexpr std::string_view kCalls[] = {
     "cuMemAddressFree",
     "cuMemAddressReserve",
     "cuMemCreate",
+    "cuMemExportToShareableHandle",
     "cuMemGetAccess",
     "cuMemGetAllocationGranularity",
+    "cuMemImportFromShareableHandle",
     "cuMemMap",
     "cuMemRelease",
     "cuMemSetAccess",
     "cuMemUnmap",
+    "cuMulticastAddDevice",
+    "cuMulticastBindMem",
+    "cuMulticastCreate",
+    "cuMulticastGetGranularity",
+    "cuMulticastUnbind",
     "cublasCreate_v2",
     "cublasGemmStridedBatchedEx",
     "cublasSetMathMode",
@@ -119,6 +126,16 @@ Fault ParseFault(std::string_view text) {
   return fault;
 }
 
+Fence ParseFence(std::string_view text) {
+  if (text == "release") return Fence::kRelease;
+  if (text == "acquire") return Fence::kAcquire;
+  if (text == "first_alias") return Fence::kFirstAlias;
+  if (text == "last_alias") return Fence::kLastAlias;
+  throw std::invalid_argument(
+      "--remove_fence takes release, acquire, first_alias or last_alias, not '" +
+      std::string(text) + "'");
+}
+
 }  // namespace
 
 void ApplyOption(std::string_view option, Config& config) {
@@ -136,6 +153,10 @@ void ApplyOption(std::string_view option, Config& config) {
     config.peer_access = false;
   } else if (option == "--no_virtual_memory") {
     config.virtual_memory = false;
+  } else if (option == "--no_multicast") {
+    config.multicast = false;
+  } else if (name == "--remove_fence") {
+    config.removed_fence = ParseFence(value);
   } else if (option == "--verbose") {
     config.verbose = true;
   } else {

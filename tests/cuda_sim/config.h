@@ -22,6 +22,9 @@ struct Fault {
   cudaError_t error = cudaErrorUnknown;
 };
 
+// What --remove_fence takes out of every kernel.
+enum class Fence { kNone, kRelease, kAcquire, kFirstAlias, kLastAlias };
+
 struct Config {
   int devices = 2;
   std::size_t device_bytes = std::size_t{4096} << 20;
@@ -29,6 +32,8 @@ struct Config {
   std::vector<Fault> faults;
   bool peer_access = true;
   bool virtual_memory = true;
+  bool multicast = true;
+  Fence removed_fence = Fence::kNone;
   bool verbose = false;
 };
 

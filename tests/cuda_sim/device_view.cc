@@ -17,10 +17,16 @@ std::string DescribeAccess(std::uintptr_t address, std::size_t size, bool writes
   return text;
 }
 
+DeviceView::DeviceView(Runtime& runtime, int device)
+    : memory_(runtime.memory),
+      races_(runtime.races),
+      device_(device),
+      installed_device_(runtime.visible_devices()[device]) {}
+
 void DeviceView::Submit(Runtime& runtime, Stream& stream, const char* name,
                         std::function<void(DeviceView&)> body) {
   auto run = [&runtime, name, device = stream.device, body = std::move(body)] {
-    DeviceView view(runtime.memory, runtime.races, device);
+    DeviceView view(runtime, device);
     view.TakeTurn(runtime, name, [&](DeviceView&) {
       body(view);
       return true;
@@ -31,7 +37,7 @@ void DeviceView::Submit(Runtime& runtime, Stream& stream, const char* name,
 
 void DeviceView::SubmitTurns(Runtime& runtime, Stream& stream, const char* name,
                              std::function<bool(DeviceView&)> turn) {
-  DeviceView view(runtime.memory, runtime.races, stream.device);
+  DeviceView view(runtime, stream.device);
   view.takes_turns_ = true;
   auto run = [&runtime, name, view, turn = std::move(turn)]() mutable {
     view.pages_ = {};
@@ -105,6 +111,9 @@ Range DeviceView::AllocationOf(std::uintptr_t address, std::size_t size, bool wr
   const Location location = memory_.Find(pointer);
   if (location.kind != MemoryKind::kDevice) {
     fail(memory_.InArena(pointer) ? "is outside every live allocation" : "is not device memory");
+  }
+  if (std::size_t offset = 0; memory_.MulticastAt(address, offset) != nullptr) {
+    fail("is a multicast address, and only for multimem instructions");
   }
   if (location.device != device_) fail("is on device " + std::to_string(location.device));
   const Range allocation = memory_.AllocationAround(pointer, size);

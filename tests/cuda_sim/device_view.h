@@ -37,6 +37,11 @@ class DeviceView {
   std::uint64_t LoadStrong(std::uintptr_t address, std::size_t size, bool acquires);
   void StoreStrong(std::uintptr_t address, std::size_t size, std::uint64_t value, bool releases);
 
+  // A word at a multicast address, on every device of its object. Another process's memory gives
+  // what that has released, and gets a store at this one's next release.
+  std::vector<std::uint32_t> LoadFromAll(std::uintptr_t address);
+  void StoreToAll(std::uintptr_t address, std::uint32_t word);
+
   // The bytes behind an access. Throws ptx::Trap unless they lie in one allocation.
   std::byte* Bytes(std::uintptr_t address, std::size_t size, bool writes) {
     Page& page = pages_[address / kPageBytes % pages_.size()];
@@ -60,8 +65,12 @@ class DeviceView {
     std::byte* bytes = nullptr;
   };
 
-  DeviceView(Memory& memory, RaceChecker& races, int device)
-      : memory_(memory), races_(races), device_(device) {}
+  // Gets the word's bytes in this process, or else its file and its offset there.
+  using MemberVisitor = std::function<void(std::byte* here, SharedFile* file, std::size_t offset)>;
+
+  DeviceView(Runtime& runtime, int device);
+
+  void ForEachMember(std::uintptr_t address, bool writes, const MemberVisitor& visit);
 
   // Runs `turn`. If the work is over, reports its accesses and returns true.
   bool TakeTurn(Runtime& runtime, const char* name, const std::function<bool(DeviceView&)>& turn);
@@ -83,6 +92,7 @@ class DeviceView {
   Memory& memory_;
   RaceChecker& races_;
   const int device_;
+  const int installed_device_;
   std::array<Page, 64> pages_{};
   std::array<Range, 2> runs_ = {Range(nullptr, 0), Range(nullptr, 0)};
   // Other work runs between turns, so work that takes turns holds its accesses back until its end.

@@ -19,6 +19,21 @@ std::string Demangle(const char* symbol) {
   return name;
 }
 
+void RemoveFence(std::vector<ptx::Instruction>& code, Fence fence) {
+  using ptx::Order;
+  std::vector<ptx::Instruction*> alias_fences;
+  for (ptx::Instruction& instruction : code) {
+    if (instruction.kind == ptx::Instruction::kAliasFence) alias_fences.push_back(&instruction);
+    if ((fence == Fence::kRelease && instruction.order == Order::kRelease) ||
+        (fence == Fence::kAcquire && instruction.order == Order::kAcquire)) {
+      instruction.order = Order::kRelaxed;
+    }
+  }
+  if (alias_fences.empty()) return;
+  if (fence == Fence::kFirstAlias) alias_fences.front()->kind = ptx::Instruction::kNothing;
+  if (fence == Fence::kLastAlias) alias_fences.back()->kind = ptx::Instruction::kNothing;
+}
+
 }  // namespace
 
 void** KernelRegistry::AddBinary(void* wrapper) {
@@ -37,7 +52,7 @@ void KernelRegistry::AddKernel(void** binary, const void* stub, const char* symb
   kernels_.emplace(stub, Kernel{binary, symbol});
 }
 
-const KernelRegistry::Loaded& KernelRegistry::Load(const void* stub) {
+const KernelRegistry::Loaded& KernelRegistry::Load(const void* stub, Fence removed) {
   const auto found = kernels_.find(stub);
   Require(found != kernels_.end(), cudaErrorInvalidDeviceFunction, "that is not a kernel");
   Kernel& kernel = found->second;
@@ -48,6 +63,7 @@ const KernelRegistry::Loaded& KernelRegistry::Load(const void* stub) {
     if (!binary.module)
       binary.module = std::make_unique<ptx::Module>(ptx::ExtractPtx(binary.wrapper));
     loaded_.push_back({name, ptx::Decode(*binary.module, kernel.symbol)});
+    RemoveFence(loaded_.back().program.code, removed);
   } catch (const ptx::Unsupported& unsupported) {
     std::fprintf(stderr, "cuda_sim: cannot run %s: the simulator does not implement %s\n",
                  name.c_str(), unsupported.what.c_str());

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "tests/cuda_sim/config.h"
 #include "tests/cuda_sim/control.h"
 #include "tests/cuda_sim/ptx/module.h"
 #include "tests/cuda_sim/ptx/program.h"
@@ -30,7 +31,7 @@ class KernelRegistry {
 
   // The kernel whose host stub is `stub`, which lasts for good. Refuses one that is not registered,
   // and one that cannot be decoded, after printing why.
-  const Loaded& Load(const void* stub);
+  const Loaded& Load(const void* stub, Fence removed);
   void CountLaunch(const void* stub) { ++kernels_.at(stub).launches; }
 
   std::vector<KernelUse> List() const;

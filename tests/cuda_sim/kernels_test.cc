@@ -5,6 +5,7 @@
 
 #include "tests/cuda_sim/control.h"
 #include "tests/cuda_sim/fixture.h"
+#include "tests/cuda_sim/multicast_fixture.h"
 #include "tests/cuda_sim/planted.h"
 
 namespace cuda_sim {
@@ -72,6 +73,17 @@ TEST_F(KernelDeathTest, AMisalignedLoad) {
              "reads 16 bytes.*misaligned");
   planted::SumFour(in_, out_, true);
   ExpectOutput(1, [](int) { return 10; });
+}
+
+TEST_F(KernelDeathTest, MulticastAddressesAreOnlyForFencedMultimemInstructions) {
+  const Team team;
+  ExpectTrap([&] { planted::SumToAll(team.all(), false); }, cudaErrorLaunchFailure,
+             "no fence.proxy.alias");
+  ExpectTrap([&] { planted::SumToAll(team.own(0), true); }, cudaErrorIllegalAddress,
+             "is not a multicast address");
+  ExpectTrap([&] { planted::Increment(reinterpret_cast<int*>(team.all()), out_, 1, true); },
+             cudaErrorIllegalAddress, "only for multimem");
+  EXPECT_STATUS(cudaMemset(team.all(), 0, 4), cudaErrorInvalidValue);
 }
 
 TEST_F(KernelDeathTest, MemoryThatIsNotTheDevicesOwn) {

@@ -166,14 +166,18 @@ Location Memory::Check(Range range) const {
       range.begin >= found->range.begin &&
           range.end() <= AllocationAround(reinterpret_cast<void*>(range.begin), range.size).end(),
       cudaErrorInvalidValue, "the range runs outside its allocation");
+  Require(found->handle == 0 || handles_.at(found->handle).multicast == nullptr,
+          cudaErrorInvalidValue, "only multimem instructions may use a multicast address");
   return found->location;
 }
 
 void Memory::NoteTouched(Range allocation, SharedFile& file) const {
-  const std::vector<bool>& touched = allocations_.at(allocation.end()).touched;
+  const Allocation& entry = allocations_.at(allocation.end());
+  const std::vector<bool>& touched = entry.touched;
+  const std::size_t skew = entry.handle != 0 ? 0 : kAlignment;
   for (std::size_t granule = 0; granule < touched.size(); ++granule) {
-    const std::size_t begin = std::max(granule * kGranule, kAlignment) - kAlignment;
-    const std::size_t end = std::min((granule + 1) * kGranule - kAlignment, allocation.size);
+    const std::size_t begin = std::max(granule * kGranule, skew) - skew;
+    const std::size_t end = std::min((granule + 1) * kGranule - skew, allocation.size);
     if (touched[granule] && begin < end) file.NoteUse(begin, end - begin);
   }
 }

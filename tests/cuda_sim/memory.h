@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tests/cuda_sim/config.h"
+#include "tests/cuda_sim/multicast.h"
 #include "tests/cuda_sim/shared_file.h"
 
 namespace cuda_sim {
@@ -89,7 +90,7 @@ class Memory {
   static constexpr std::size_t kMappingGranule = 2 << 20;
   std::uintptr_t Reserve(std::size_t size, std::size_t alignment);
   void FreeReservation(Range range);
-  std::uint64_t CreateHandle(int device, std::size_t size);
+  std::uint64_t CreateHandle(int device, std::size_t size, bool shareable);
   void ReleaseHandle(std::uint64_t handle);
   void Map(Range range, std::uint64_t handle);
   // The mappings that `range` consists of.
@@ -98,6 +99,22 @@ class Memory {
   void SetAccess(Range mapping, int device, bool allowed);
   // False if `range`, which has been checked, has a mapping that is closed to `device`.
   bool MayAccess(Range range, int device) const;
+
+  // Handles that other processes have. An imported one's memory counts as `device`'s, and takes
+  // none of its room.
+  int ExportHandle(std::uint64_t handle);
+  std::uint64_t ImportHandle(int device, int descriptor);
+  bool IsImportedMemory(Range mapping) const;
+
+  // Multicast objects, which are handles too. `installed` has each visible device's installed
+  // index.
+  std::uint64_t CreateMulticast(int device, int devices, std::size_t size, bool shareable);
+  MulticastObject& Multicast(std::uint64_t handle);
+  void BindMulticast(std::uint64_t object_handle, std::uint64_t memory_handle,
+                     const std::vector<int>& installed);
+  bool IsBound(Range mapping) const;
+  // The object that is mapped at `address`, with the offset there, or null.
+  MulticastObject* MulticastAt(std::uintptr_t address, std::size_t& offset) const;
 
   std::size_t device_bytes(int device) const { return used_[device]; }
   std::size_t pinned_bytes() const { return pinned_; }
@@ -123,8 +140,12 @@ class Memory {
   struct Handle {
     int device;
     std::size_t size;
+    bool shareable = false;
+    bool imported = false;
+    std::unique_ptr<SharedFile> file = nullptr;  // Of imported memory, until it is mapped.
+    std::unique_ptr<MulticastObject> multicast = nullptr;
     bool released = false;
-    bool mapped = false;
+    std::uintptr_t mapped_at = 0;
     bool was_mapped = false;
   };
 
@@ -137,6 +158,11 @@ class Memory {
   static std::size_t SlotSize(std::size_t size);
   void* Place(int device, std::size_t size);
   SharedFile::Copy CopyOf(Range allocation);
+  // Gives one of this process's allocations a file, unless it has one.
+  const Shared& Share(Range allocation);
+  void Adopt(Range allocation, std::unique_ptr<SharedFile> file);
+  Handle& LiveHandle(std::uint64_t handle);
+  SharedFile& FileOfHandle(const Handle& memory);
   void NoteTouched(Range allocation, SharedFile& file) const;
   void MapArena();
   std::uintptr_t FindSlot(std::size_t slot_size);

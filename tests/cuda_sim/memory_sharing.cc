@@ -19,14 +19,24 @@ SharedFile::Copy Memory::CopyOf(Range allocation) {
   };
 }
 
-cudaIpcMemHandle_t Memory::Export(const void* pointer) {
-  const Range range = AllocationAt(pointer, MemoryKind::kDevice);
-  if (!shared_.contains(range.end())) {
-    auto file = std::make_unique<SharedFile>(range.size, CopyOf(range));
-    NoteTouched(range, *file);
-    shared_.emplace(range.end(), Shared{range, std::move(file), 0}).first->second.file->Settle();
+const Memory::Shared& Memory::Share(Range allocation) {
+  if (!shared_.contains(allocation.end())) {
+    auto file = std::make_unique<SharedFile>(allocation.size, CopyOf(allocation));
+    NoteTouched(allocation, *file);
+    file->Settle();
+    shared_.emplace(allocation.end(), Shared{allocation, std::move(file), 0});
   }
-  const Shared& shared = shared_.at(range.end());
+  return shared_.at(allocation.end());
+}
+
+void Memory::Adopt(Range allocation, std::unique_ptr<SharedFile> file) {
+  file->set_copy(CopyOf(allocation));
+  file->AcquireIfSettled();
+  shared_.emplace(allocation.end(), Shared{allocation, std::move(file), 1});
+}
+
+cudaIpcMemHandle_t Memory::Export(const void* pointer) {
+  const Shared& shared = Share(AllocationAt(pointer, MemoryKind::kDevice));
   Require(shared.opens == 0, cudaErrorInvalidValue, "the memory is another process's");
   return shared.file->handle();
 }
@@ -43,9 +53,7 @@ void* Memory::Import(int device, const cudaIpcMemHandle_t& handle) {
   auto file = std::make_unique<SharedFile>(handle);
   void* pointer = Place(device, file->size());
   const Range range(pointer, file->size());
-  file->set_copy(CopyOf(range));
-  file->AcquireIfSettled();
-  shared_.emplace(range.end(), Shared{range, std::move(file), 1});
+  Adopt(range, std::move(file));
   return pointer;
 }
 
@@ -72,6 +80,9 @@ SharedFile* Memory::FileAround(std::uintptr_t address, std::size_t& offset) cons
 
 void Memory::ForEachFile(void (SharedFile::*step)()) {
   for (auto& [end, shared] : shared_) (*shared.file.*step)();
+  for (auto& [number, handle] : handles_) {
+    if (handle.multicast != nullptr) handle.multicast->ForEachFile(step);
+  }
 }
 
 }  // namespace cuda_sim

@@ -57,35 +57,29 @@ void Memory::FreeReservation(Range range) {
   reservations_.erase(range.end());
 }
 
-std::uint64_t Memory::CreateHandle(int device, std::size_t size) {
+std::uint64_t Memory::CreateHandle(int device, std::size_t size, bool shareable) {
   Require(size > 0 && IsWhole(size), cudaErrorInvalidValue, "the size is not whole granules");
   Require(size <= capacity_ - used_[device], cudaErrorMemoryAllocation,
           "the device is full; --memory_mb sets its size");
   used_[device] += size;
-  handles_.emplace(++last_handle_, Handle{device, size});
+  handles_.emplace(++last_handle_, Handle{device, size, shareable});
   return last_handle_;
 }
 
 void Memory::ReleaseHandle(std::uint64_t handle) {
-  const auto found = handles_.find(handle);
-  Require(found != handles_.end() && !found->second.released, cudaErrorInvalidValue,
-          "there is no such handle");
-  found->second.released = true;
+  LiveHandle(handle).released = true;
   DropIfUnused(handle);
 }
 
 void Memory::DropIfUnused(std::uint64_t handle) {
   const Handle& memory = handles_.at(handle);
-  if (!memory.released || memory.mapped) return;
-  used_[memory.device] -= memory.size;
+  if (!memory.released || memory.mapped_at != 0) return;
+  if (!memory.imported && memory.multicast == nullptr) used_[memory.device] -= memory.size;
   handles_.erase(handle);
 }
 
 void Memory::Map(Range range, std::uint64_t handle) {
-  const auto found = handles_.find(handle);
-  Require(found != handles_.end() && !found->second.released, cudaErrorInvalidValue,
-          "there is no such handle");
-  Handle& memory = found->second;
+  Handle& memory = LiveHandle(handle);
   const Reservation* reservation = ReservationAt(range.begin);
   Require(range.size > 0 && IsWhole(range.begin) && IsWhole(range.size), cudaErrorInvalidValue,
           "the address or the size is not whole granules");
@@ -94,11 +88,14 @@ void Memory::Map(Range range, std::uint64_t handle) {
   Require(FirstOverlap(range) == nullptr, cudaErrorInvalidValue, "part of it is mapped already");
   Require(range.size == memory.size && !memory.was_mapped, cudaErrorNotSupported,
           "the simulator maps a handle whole, and only once");
-  memory.mapped = memory.was_mapped = true;
+  if (memory.multicast != nullptr) memory.multicast->AwaitTeam();
+  memory.mapped_at = range.begin;
+  memory.was_mapped = true;
   allocations_.emplace(range.end(), Allocation{range,
                                                {MemoryKind::kDevice, memory.device},
                                                std::vector<bool>(range.size / kGranule),
                                                handle});
+  if (memory.file != nullptr) Adopt(range, std::move(memory.file));
 }
 
 std::vector<Range> Memory::WholeMappings(Range range) const {
@@ -117,11 +114,13 @@ std::vector<Range> Memory::WholeMappings(Range range) const {
 }
 
 void Memory::Unmap(Range mapping) {
+  Require(!IsBound(mapping), cudaErrorInvalidValue, "a multicast object still has the memory");
+  shared_.erase(mapping.end());
   const std::uint64_t handle = allocations_.extract(mapping.end()).mapped().handle;
   const Reservation& reservation = *ReservationAt(mapping.begin);
   madvise(reservation.backing + (mapping.begin - reservation.range.begin), mapping.size,
           MADV_DONTNEED);
-  handles_.at(handle).mapped = false;
+  handles_.at(handle).mapped_at = 0;
   DropIfUnused(handle);
 }
 

@@ -24,6 +24,9 @@ Runs COMMAND and its children on simulated CUDA devices. It must link the CUDA r
                          as a name or a number; may be repeated
   --no_peer_access       no device can reach another's memory, or open an IPC handle
   --no_virtual_memory    the devices lack the virtual memory API
+  --no_multicast         the devices lack multicast
+  --remove_fence=KIND    run every kernel without its release, acquire, first_alias or
+                         last_alias fence, to see a test fail
   --verbose              say on stderr why each failed call failed
 
 Example: pl_cuda_sim --memory_mb=512 --fail=cudaMalloc:3 -- pl_bandwidth

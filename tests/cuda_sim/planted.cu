@@ -37,6 +37,23 @@ __global__ void NumberKernel(int* out) {
   out[i] = static_cast<int>(i);
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter)
+__global__ void SumToAllKernel([[maybe_unused]] float* multicast, [[maybe_unused]] bool fenced) {
+#if __CUDA_ARCH__ >= 900
+  float sum = 0;
+  if (fenced) asm volatile("fence.proxy.alias;" ::: "memory");
+  asm volatile("multimem.ld_reduce.relaxed.sys.global.add.f32 %0, [%1];"
+               : "=f"(sum)
+               : "l"(multicast)
+               : "memory");
+  asm volatile("multimem.st.relaxed.sys.global.f32 [%0], %1;"
+               :
+               : "l"(multicast), "f"(sum)
+               : "memory");
+  if (fenced) asm volatile("fence.proxy.alias;" ::: "memory");
+#endif
+}
+
 __global__ void CountEventKernel() { asm volatile("pmevent 1;"); }
 
 }  // namespace
@@ -57,6 +74,8 @@ void SwapPairs(const int* in, int* out, bool fixed) {
 }
 
 void Number(int* out, dim3 grid, dim3 block) { NumberKernel<<<grid, block>>>(out); }
+
+void SumToAll(float* multicast, bool fixed) { SumToAllKernel<<<1, 1>>>(multicast, fixed); }
 
 void CountEvent() { CountEventKernel<<<1, 1>>>(); }
 

@@ -23,6 +23,10 @@ void SwapPairs(const int* in, int* out, bool fixed);
 // Writes each thread's linear position in the grid there.
 void Number(int* out, dim3 grid, dim3 block);
 
+// With one thread, adds up the float at a multicast address and stores the sum to all. The bug
+// leaves out the alias fences. Before sm_90 it does nothing.
+void SumToAll(float* multicast, bool fixed);
+
 // Uses an instruction that the simulator lacks.
 void CountEvent();
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -68,6 +69,16 @@ SharedFile::SharedFile(const cudaIpcMemHandle_t& handle) {
   Map();
 }
 
+SharedFile::SharedFile(int descriptor) {
+  struct stat file {};
+  const bool found = fstat(descriptor, &file) == 0 && file.st_size > 8;
+  identity_.size = found ? (file.st_size - 8) / (8 + kChunk) * kChunk : 0;
+  Require(size() > 0 && std::cmp_equal(FileSize(), file.st_size), cudaErrorInvalidValue,
+          "the descriptor is not an exported handle");
+  file_ = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+  Map();
+}
+
 SharedFile::~SharedFile() {
   munmap(settled_, FileSize());
   munmap(known_, chunks() * kChunk);
@@ -96,6 +107,8 @@ cudaIpcMemHandle_t SharedFile::handle() const {
   return handle;
 }
 
+int SharedFile::Export() const { return dup(file_); }
+
 bool SharedFile::Is(const cudaIpcMemHandle_t& handle) const {
   return std::memcmp(&handle, &identity_, sizeof(identity_)) == 0;
 }
@@ -112,6 +125,8 @@ void SharedFile::NoteUse(std::size_t offset, std::size_t size) {
 }
 
 void SharedFile::Release() {
+  for (const auto& [offset, word] : unreleased_) Store(offset, sizeof(word), word);
+  unreleased_.clear();
   for (const std::size_t chunk : used_) {
     const std::size_t begin = chunk * kChunk;
     const std::size_t bytes = std::min(kChunk, size() - begin);
@@ -131,6 +146,7 @@ void SharedFile::Release() {
 }
 
 void SharedFile::Acquire() {
+  if (copy_ == nullptr) return;
   for (std::size_t chunk = 0; chunk < chunks(); ++chunk) {
     const std::uint64_t version = std::atomic_ref(versions_[chunk]);
     if (std::exchange(seen_versions_[chunk], version) == version) continue;

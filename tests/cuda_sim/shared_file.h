@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <set>
 #include <vector>
 
@@ -31,6 +32,8 @@ class SharedFile {
   SharedFile(std::size_t size, Copy copy);
   // An importer's. Refuses a handle that is this process's own or names no live allocation.
   explicit SharedFile(const cudaIpcMemHandle_t& handle);
+  // The same from a descriptor that Export gave.
+  explicit SharedFile(int descriptor);
   ~SharedFile();
   SharedFile(const SharedFile&) = delete;
   SharedFile& operator=(const SharedFile&) = delete;
@@ -38,6 +41,7 @@ class SharedFile {
   void set_copy(Copy copy) { copy_ = std::move(copy); }
   std::size_t size() const { return identity_.size; }
   cudaIpcMemHandle_t handle() const;
+  int Export() const;
   bool Is(const cudaIpcMemHandle_t& handle) const;
   // Whether another process that is alive has it open.
   bool IsImported() const;
@@ -52,6 +56,8 @@ class SharedFile {
   // Accesses at the system's scope, which bypass the copy. `size` is at most 8.
   std::uint64_t Load(std::size_t offset, std::size_t size) const;
   void Store(std::size_t offset, std::size_t size, std::uint64_t value);
+  // For a process that has no copy: the others get it at this one's next release.
+  void StoreAtRelease(std::size_t offset, std::uint32_t word) { unreleased_[offset] = word; }
 
  private:
   struct Identity {
@@ -78,6 +84,7 @@ class SharedFile {
   std::uint64_t seen_settled_ = 0;
   std::vector<std::uint64_t> seen_versions_;
   std::set<std::size_t> used_;  // Chunks.
+  std::map<std::size_t, std::uint32_t> unreleased_;
   bool unsettled_ = false;
 };
 

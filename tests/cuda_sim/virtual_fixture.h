@@ -17,7 +17,7 @@ namespace cuda_sim {
 template <typename Function>
 Function* FindInDriver(const char* name) {
   void* function = nullptr;
-  EXPECT_OK(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault, nullptr));
+  EXPECT_OK(cudaGetDriverEntryPointByVersion(name, &function, 12030, cudaEnableDefault, nullptr));
   return reinterpret_cast<Function*>(function);
 }
 

@@ -41,7 +41,7 @@ class IpcTransport final : public DeviceTransport {
   IpcTransport(const std::shared_ptr<LocalRanks>& local, int device)
       : rank_(local->rank()), ranks_(local->size()), pads_(local, device) {
     local->FailTogether([&] { block_ = SharedBlock::Make(device, kStagingBytes); });
-    mappings_ = block_->Share(*local, block_->data(), kStagingBytes);
+    mappings_ = SharedBlock::Share(*local, device, block_.get(), block_->data(), kStagingBytes);
     for (const std::shared_ptr<Storage>& mapping : mappings_) {
       staging_.push_back(mapping ? mapping->data() : block_->data());
     }
@@ -50,7 +50,13 @@ class IpcTransport final : public DeviceTransport {
   WorkOutcome Run(const Collective& call, const Stream& stream) override {
     if (!last_.KnownDone()) TimelineOf(stream)->WaitFor(*last_.timeline, last_.ticket);
     try {
-      RunRounds(call, stream);
+      if (call.operation == Operation::kAllToAll) {
+        AllToAll(call, stream);
+      } else if (IsMulticast(call.algorithm)) {
+        RunMulticast(call, stream);
+      } else {
+        RunRounds(call, stream);
+      }
     } catch (...) {
       KeepMemoryAlive(call, stream);
       throw;
@@ -65,7 +71,7 @@ class IpcTransport final : public DeviceTransport {
     last_ = {TimelineOf(stream), TimelineOf(stream)->Now()};
     pads_.WaitForAtEnd(stream);
     if (call.peers != nullptr)
-      static_cast<DevicePeerBuffers*>(call.peers)->pads.WaitForAtEnd(stream);
+      static_cast<DevicePeerBuffers*>(call.peers)->pads().WaitForAtEnd(stream);
   }
 
   void RunRounds(const Collective& call, const Stream& stream) {
@@ -99,9 +105,10 @@ class IpcTransport final : public DeviceTransport {
 
   std::size_t StagedPart() const { return kStagingBytes / ranks_ / kSliceUnit * kSliceUnit; }
 
-  void Barrier(const Round& round) {
-    last_barrier_ = pads_.BarrierIn(round.call.operation, round.stream);
+  void Barrier(const Collective& call, const Stream& stream) {
+    last_barrier_ = pads_.BarrierIn(call.part_of.value_or(call.operation), stream);
   }
+  void Barrier(const Round& round) { Barrier(round.call, round.stream); }
 
   static void Copy(const Round& round, std::byte* to, const std::byte* from) {
     const Piece piece = {to, from, round.bytes};
@@ -185,6 +192,60 @@ class IpcTransport final : public DeviceTransport {
     }
     if (rank_ != root) Copy(round, round.out(), round.inputs[root]);
     Barrier(round);
+  }
+
+  void AllToAll(const Collective& call, const Stream& stream) {
+    const PartSizes& sizes = *call.sizes;
+    const StagedAllToAll plan(sizes, rank_, kStagingBytes);
+    std::vector<Piece> pieces = {{call.out + sizes.OutputOffset(rank_, rank_),
+                                  call.in + sizes.InputOffset(rank_, rank_),
+                                  sizes.Bytes(rank_, rank_)}};
+    const auto copy = [&] {
+      CopyPieces(pieces, stream);
+      pieces.clear();
+      Barrier(call, stream);
+    };
+    if (plan.rounds() == 0) copy();
+    for (std::size_t round = 0; round < plan.rounds(); ++round) {
+      for (const StagedAllToAll::Copy& piece : plan.ToStage(round)) {
+        pieces.push_back(
+            {staging_[rank_] + piece.in_stage, call.in + piece.in_tensor, piece.bytes});
+      }
+      copy();
+      for (const StagedAllToAll::Copy& piece : plan.FromStages(round)) {
+        pieces.push_back(
+            {call.out + piece.in_tensor, staging_[piece.rank] + piece.in_stage, piece.bytes});
+      }
+      copy();
+    }
+  }
+
+  // Here a rank does write the others' memory, but still only between two barriers.
+  void RunMulticast(const Collective& call, const Stream& stream) {
+    std::byte* const all = call.peers->multicast + call.offset;
+    const std::size_t whole = call.count * SizeOf(call.dtype);
+    const auto move = [&](std::byte* to, bool to_all, const std::byte* from, std::size_t bytes) {
+      const bool sums = call.operation != Operation::kAllGather;
+      Barrier(call, stream);
+      kernels::gpu::Multicast({to, from, bytes, to_all, sums, call.dtype, pads_.status()}, stream);
+      Barrier(call, stream);
+    };
+    if (call.operation == Operation::kAllGather) {
+      move(all + rank_ * whole, /*to_all=*/true, call.in, whole);
+    } else if (call.operation == Operation::kReduce) {
+      move(call.out, /*to_all=*/false, all, rank_ == call.root ? whole : 0);
+    } else if (call.algorithm == CollectiveAlgorithm::kMulticast) {
+      const std::size_t slice = RoundUp(DivideUp<std::size_t>(whole, ranks_), kSliceUnit);
+      const std::size_t begin = std::min(rank_ * slice, whole);
+      move(all + begin, /*to_all=*/true, all + begin, std::min(slice, whole - begin));
+    } else {
+      // An input must stay as it is until the others have read it.
+      for (std::size_t at = 0; at < whole; at += kStagingBytes) {
+        const Piece result = {call.out + at, staging_[rank_], std::min(kStagingBytes, whole - at)};
+        move(staging_[rank_], /*to_all=*/false, all + at, result.bytes);
+        CopyPieces({&result, 1}, stream);
+      }
+    }
   }
 
   const int rank_;

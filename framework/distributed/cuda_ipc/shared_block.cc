@@ -15,10 +15,12 @@ namespace {
 
 using kernels::gpu::kMaxRanks;
 
+constexpr std::size_t kNoBlock = SIZE_MAX;
+
 // What a rank tells the others about its block.
 struct BlockHandle {
   cuda::IpcHandle handle;
-  std::size_t offset;
+  std::size_t offset;  // Or kNoBlock.
   pid_t process;
 };
 
@@ -104,11 +106,15 @@ SharedBlock::~SharedBlock() { PostponedCudaFree::Add(std::move(memory_)); }
 
 std::byte* SharedBlock::data() const { return static_cast<std::byte*>(memory_->base); }
 
-std::vector<std::shared_ptr<Storage>> SharedBlock::Share(LocalRanks& local, std::byte* start,
+std::vector<std::shared_ptr<Storage>> SharedBlock::Share(LocalRanks& local, int device,
+                                                         SharedBlock* own, std::byte* start,
                                                          std::size_t bytes) {
-  const int device = memory_->device;
-  BlockHandle mine = {{}, static_cast<std::size_t>(start - data()), getpid()};
-  local.FailTogether([&] { mine.handle = cuda::Export(device, data()); });
+  BlockHandle mine = {{}, kNoBlock, getpid()};
+  local.FailTogether([&] {
+    if (own == nullptr) return;
+    mine.handle = cuda::Export(device, own->data());
+    mine.offset = start - own->data();
+  });
 
   std::vector<SharedSegment> segments = ShareSegments(local, sizeof(ClosedByRank));
   const auto exported =
@@ -125,17 +131,17 @@ std::vector<std::shared_ptr<Storage>> SharedBlock::Share(LocalRanks& local, std:
     handles.push_back(message.As<BlockHandle>());
     exported->processes.push_back(handles.back().process);
   }
-  {
-    const std::lock_guard lock(mutex_);
-    std::erase_if(memory_->exports, [](const auto& earlier) { return earlier->IsOver(); });
-    memory_->exports.push_back(exported);
+  if (own != nullptr) {
+    const std::lock_guard lock(own->mutex_);
+    std::erase_if(own->memory_->exports, [](const auto& earlier) { return earlier->IsOver(); });
+    own->memory_->exports.push_back(exported);
   }
 
   std::vector<std::shared_ptr<Storage>> storages(local.size());
   local.FailTogether([&] {
     for (int rank = 0; rank < local.size(); ++rank) {
       std::shared_ptr<BlockImport> imported = imports[rank];
-      if (imported == nullptr) continue;
+      if (imported == nullptr || handles[rank].offset == kNoBlock) continue;
       imported->base = cuda::Import(device, handles[rank].handle);
       std::byte* theirs = static_cast<std::byte*>(imported->base) + handles[rank].offset;
       storages[rank] = std::make_shared<Storage>(CUDAPlace(device), theirs, bytes,

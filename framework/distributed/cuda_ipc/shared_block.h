@@ -25,10 +25,12 @@ class SharedBlock {
 
   std::byte* data() const;
 
-  // Collective. Exports `bytes` at `start`, which lie in this block, and returns what the others
-  // exported, by rank and null for this one. If a rank fails, all throw.
-  std::vector<std::shared_ptr<Storage>> Share(LocalRanks& local, std::byte* start,
-                                              std::size_t bytes);
+  // Collective. Exports `bytes` at `start`, which lie in the block `own`, and returns what the
+  // others exported, by rank. That is null for this rank, and for one whose `own` is null. If a
+  // rank fails, all throw.
+  static std::vector<std::shared_ptr<Storage>> Share(LocalRanks& local, int device,
+                                                     SharedBlock* own, std::byte* start,
+                                                     std::size_t bytes);
 
  private:
   struct Memory;

@@ -20,7 +20,7 @@ SignalPads::SignalPads(const std::shared_ptr<LocalRanks>& local, int device) : l
     cuda::QueueMemset(apart.stream(), block_->data(), 0, sizeof(Pad));
     apart.Wait(apart.Now());
   });
-  mappings_ = block_->Share(*local, block_->data(), sizeof(Pad));
+  mappings_ = SharedBlock::Share(*local, device, block_.get(), block_->data(), sizeof(Pad));
   for (const std::shared_ptr<Storage>& mapping : mappings_) {
     pads_.push_back(reinterpret_cast<Pad*>(mapping ? mapping->data() : block_->data()));
   }

@@ -31,6 +31,9 @@ class SignalPads {
   // A barrier on channel 0 that is a step of `operation`.
   WorkOutcome BarrierIn(Operation operation, const Stream& stream);
 
+  // On the device. A kernel can see there whether a wait before it gave up.
+  const kernels::gpu::SignalStatus* status() const { return watchdog_->device_status(); }
+
   // Makes the destructor wait for the work that `stream` has now.
   void WaitForAtEnd(const Stream& stream);
 

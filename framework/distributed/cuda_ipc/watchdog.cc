@@ -181,6 +181,8 @@ WorkOutcome KernelWatchdog::OutcomeOf(const kernels::gpu::SignalPlan& plan,
   return WorkOutcome::OfLast(failures_, plan.number, TimelineOf(stream));
 }
 
+const SignalStatus* KernelWatchdog::device_status() const { return mapping_->status(); }
+
 void KernelWatchdog::Watch() {
   WatchThread& watcher = *watcher_;
   std::unique_lock lock(watcher.mutex);

@@ -34,6 +34,7 @@ class KernelWatchdog {
   kernels::gpu::SignalPlan Plan(SignalKind kind, int channel, std::chrono::milliseconds timeout);
   // Of the kernel that was just queued on `stream` with `plan`.
   WorkOutcome OutcomeOf(const kernels::gpu::SignalPlan& plan, const Stream& stream) const;
+  const kernels::gpu::SignalStatus* device_status() const;
 
  private:
   // A forked child can neither join the thread nor destroy what it waits on.

@@ -14,13 +14,14 @@ std::string Describe(const Announcement& announcement) {
   std::string text(NameOf(call.operation));
   if (call.operation == kBarrier || call.operation == kSaveState || call.operation == kLoadState)
     return text;
-  text += StrCat(" of ", call.dtype, announcement.dims,
+  text += StrCat(" of ", call.dtype, call.uneven != 0 ? " parts" : ToString(announcement.dims),
                  call.on_device ? " on a device" : " on the host");
   if (call.operation == kAllReduce || call.operation == kReduce ||
       call.operation == kReduceScatter || call.operation == kMatmulReduceScatter) {
     text += StrCat(", ", NameOf(call.op));
   }
-  if (call.operation == kReduce || call.operation == kBroadcast || call.root != 0) {
+  if (call.operation == kReduce || call.operation == kBroadcast || call.operation == kGather ||
+      call.operation == kScatter || call.root != 0) {
     text += StrCat(", root ", call.root);
   }
   if (call.dim != 0) text += StrCat(", dim ", call.dim);
@@ -73,6 +74,8 @@ std::string_view NameOf(Operation operation) {
       return "Send";
     case Operation::kRecv:
       return "Recv";
+    case Operation::kMulticastPointer:
+      return "MulticastPointer";
   }
   return "an unknown call";
 }
@@ -85,6 +88,12 @@ Announcement::Announcement(Operation operation, const Shape& shape, DType dtype,
     hash = (hash + static_cast<std::uint64_t>(dim) + 1) * 0x9E3779B97F4A7C15;
     hash ^= hash >> 32;
   }
+}
+
+std::string DescribeDisagreement(int rank, const Announcement& call, int other_rank,
+                                 const Announcement& other_call) {
+  return StrCat("The ranks disagree. Rank ", rank, " called ", Describe(call), ", but rank ",
+                other_rank, " called ", Describe(other_call), ".");
 }
 
 void CheckAgreement(std::span<const RankAnnouncement> all) {
@@ -105,8 +114,7 @@ void CheckAgreement(std::span<const RankAnnouncement> all) {
     if (all[rank].announcement->signature == first.signature) continue;
     throw DisagreementError(
         ErrorCode::kInvalidArgument,
-        StrCat("The ranks disagree. Rank ", name(0), " called ", Describe(first), ", but rank ",
-               name(rank), " called ", Describe(*all[rank].announcement), "."));
+        DescribeDisagreement(name(0), first, name(rank), *all[rank].announcement));
   }
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "framework/distributed/group/refusal.h"
@@ -30,6 +31,7 @@ enum class Operation : std::uint8_t {
   kAllToAll,
   kSend,
   kRecv,
+  kMulticastPointer,
 };
 
 std::string_view NameOf(Operation operation);
@@ -43,7 +45,9 @@ struct CallSignature {
   bool on_device = false;
   bool refused = false;
   std::int16_t dim = 0;
-  std::int64_t root = 0;
+  std::int32_t root = 0;
+  // 1 if the ranks' shapes may differ, and are compared afterwards. A word, so there is no padding.
+  std::int32_t uneven = 0;
   std::uint64_t dims_hash = 0;
   std::uint64_t buffer_id = 0;  // Of the symmetric buffer that the input lies in, or 0.
   std::int64_t buffer_offset = 0;
@@ -74,6 +78,10 @@ class DisagreementError : public Error {
  public:
   using Error::Error;
 };
+
+// Both sides, with the ranks' numbers.
+std::string DescribeDisagreement(int rank, const Announcement& call, int other_rank,
+                                 const Announcement& other_call);
 
 // Throws the first rank's refusal, or else both sides of the first disagreement, if there is
 // either. `all` is in rank order.

@@ -11,6 +11,8 @@
 #include "framework/distributed/group/call_lock.h"
 #include "framework/distributed/group/call_sequence.h"
 #include "framework/distributed/group/device_transport_chooser.h"
+#include "framework/distributed/group/message_channel.h"
+#include "framework/distributed/group/message_state.h"
 #include "framework/distributed/group/peer_buffers.h"
 #include "framework/distributed/group/transport.h"
 #include "framework/distributed/local/local_ranks.h"
@@ -35,6 +37,7 @@ class Group {
     std::shared_ptr<LocalRanks> local;
     CollectiveBackend host_backend;
     std::unique_ptr<HostTransport> host_transport;
+    std::shared_ptr<MessageChannel> channel;
     SubgroupMaker make_subgroup;
     // Whether a thread of the library's may use a subgroup of all the ranks beside this group.
     bool allows_background_calls = true;
@@ -51,12 +54,16 @@ class Group {
   const std::shared_ptr<LocalRanks>& local() const { return setup_.local; }
   const GroupHealth& health() const { return setup_.local->health(); }
   bool on_one_machine() const { return setup_.local->size() == size(); }
+  // The number by which messages know a rank.
+  int NameOf(int rank) const { return on_one_machine() ? setup_.local->name(rank) : rank; }
   bool allows_background_calls() const { return setup_.allows_background_calls; }
 
   // What serves tensors on `place`. Throws if nothing can. Thread-safe.
   CollectiveBackend BackendFor(Place place) const;
   HostTransport& host_transport() { return *setup_.host_transport; }
   DeviceTransportChooser& device() { return device_; }
+  MessageChannel& channel() const { return *setup_.channel; }
+  MessageState& messages() { return messages_; }
 
   // Only `ranks` call it.
   std::shared_ptr<Group> MakeSubgroup(const std::vector<int>& ranks, const GroupOptions& options) {
@@ -85,6 +92,7 @@ class Group {
   const Setup setup_;
   CallLock call_lock_;
   DeviceTransportChooser device_;
+  MessageState messages_;
   CallSequence device_calls_;
   CompletedRendezvous rendezvous_;
   AllocationsById allocations_by_id_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -31,12 +32,15 @@ class PeerBuffers {
   virtual WorkOutcome Put(const Signal& signal) = 0;
   virtual WorkOutcome Wait(const Signal& signal) = 0;
   virtual WorkOutcome Barrier(const Signal& signal) = 0;
+  // Sets `multicast`. Collective, and only for a device. If a rank fails, all throw.
+  virtual void ConnectMulticast() {}
 
   std::shared_ptr<LocalRanks> local;
   std::uint64_t id = 0;          // The same on every rank, and unique in the group.
   std::vector<std::byte*> data;  // By rank.
   // By rank, and null for this one. Each keeps its own mapping alive.
   std::vector<std::shared_ptr<Storage>> storages;
+  std::atomic<std::byte*> multicast = nullptr;  // The address of all the buffers at once.
 };
 
 // Where the one block of a symmetric tensor comes from, and how other ranks get at it. The pool

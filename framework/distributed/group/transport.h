@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "framework/distributed/group/announcement.h"
+#include "framework/distributed/group/part_sizes.h"
 #include "framework/kernels/internal.h"
 #include "platform/internal.h"
 
@@ -15,15 +16,18 @@ class PeerBuffers;
 //
 //                   `in` has        `out` has
 //   kAllReduce      count           the same memory
-//   kReduce         count           the same memory, written only on the root
-//   kBroadcast      count           the same memory, read only on the root
+//   kReduce         count           count, used only on the root. It may be the same memory
+//   kBroadcast      count, used     count, used only on the others. It may be the same memory
+//                   only on the root
 //   kReduceScatter  count x ranks   count, not overlapping `in`
-//   kAllGather      count           count x ranks, not overlapping `in`
+//   kAllGather      count           count x ranks, not overlapping `in`, except that in shared
+//                                   memory `in` may be this rank's part of it
+//   kAllToAll       as in `sizes`   as in `sizes`, not overlapping `in`
 //   kBarrier        nothing         nothing
 //
 // The dtype is never complex, and one that IsStorageOnly is never reduced. kAverage comes only with
-// floating dtypes. For bool, a sum is "any". Minimum and maximum give NaN if any rank has one, and
-// integer sums wrap.
+// floating dtypes, and a bitwise reduction never. For bool, a sum is "any". Minimum and maximum
+// give NaN if any rank has one, and integers wrap.
 struct Collective {
   Operation operation = Operation::kBarrier;
   std::byte* out = nullptr;
@@ -33,14 +37,25 @@ struct Collective {
   ReduceOp op = ReduceOp::kSum;
   int root = 0;
   CollectiveAlgorithm algorithm = CollectiveAlgorithm::kAuto;
-  // If not null, every rank's `in` lies `offset` bytes into its buffer here.
+  // If not null, every rank's `in` lies `offset` bytes into its buffer here. For multicast they
+  // are connected, and of an all-gather it is `out` that lies there.
   PeerBuffers* peers = nullptr;
   std::size_t offset = 0;
   // For messages, where no announcement names the application's call.
   std::optional<Operation> part_of = std::nullopt;
   // If not null, it is set if any rank's announcement has `shares_stream`.
   bool* any_shares_stream = nullptr;
+  const PartSizes* sizes = nullptr;  // For kAllToAll, whose `count` is their sum.
 };
+
+inline bool IsMulticast(CollectiveAlgorithm algorithm) {
+  return algorithm == CollectiveAlgorithm::kMulticast ||
+         algorithm == CollectiveAlgorithm::kMulticastOneShot;
+}
+
+inline bool IsBitwise(ReduceOp op) {
+  return op == ReduceOp::kBitwiseAnd || op == ReduceOp::kBitwiseOr || op == ReduceOp::kBitwiseXor;
+}
 
 inline kernels::Fold FoldOf(ReduceOp op) {
   switch (op) {

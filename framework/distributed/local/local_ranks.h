@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
 #include <string>
@@ -26,6 +27,7 @@ class LocalRanks {
   int rank() const { return rank_; }
   int size() const { return static_cast<int>(names_.size()); }
   int name(int rank) const { return names_[rank]; }
+  bool Has(int name) const { return std::ranges::find(names_, name) != names_.end(); }
   std::chrono::milliseconds timeout() const { return timeout_; }
   // Random, and the same on every rank.
   const std::string& id() const { return id_; }

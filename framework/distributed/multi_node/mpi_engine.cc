@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <list>
 #include <mutex>
 #include <set>
 #include <span>
@@ -20,10 +21,11 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// The most that one MPI call moves, which keeps every count far below INT_MAX.
+// The most that one MPI call moves, which keeps every count far below INT_MAX. Only an all-gather
+// is ever given more.
 constexpr std::size_t kStageBytes = 4 * kMiB;
 
-enum Tag { kListTag, kVerdictTag, kCreateTag };
+enum Tag { kListTag, kVerdictTag, kCreateTag, kFirstMessageTag };
 
 constinit std::atomic<bool> used{false};
 constinit std::atomic<bool> forked{false};  // After MPI was used.
@@ -66,7 +68,8 @@ void Check(int status, const char* call) {
 
 // Note [Abandoned calls]: MPI cannot cancel a collective, so one that we stop waiting for may still
 // touch its arguments during any later MPI call. Hence MPI sees only memory inside a Communicator,
-// and one that has abandoned a call is never destroyed.
+// and one that has abandoned a call is never destroyed. A sum and a broadcast need no copy there,
+// since GroupCallbacks promises the same of their data.
 class Communicator : public std::enable_shared_from_this<Communicator> {
  public:
   explicit Communicator(milliseconds timeout) : timeout_(timeout) {}
@@ -78,7 +81,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   NetworkEngine Duplicate(MPI_Comm original) {
     MPI_Comm_rank(original, &rank_);
-    Finish(MPI_Comm_idup(original, &handle_, &request_), "MPI_Comm_idup", timeout_);
+    FinishCollective(MPI_Comm_idup(original, &handle_, &request_), "MPI_Comm_idup");
     return Start();
   }
 
@@ -95,7 +98,10 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
                       .size = size_,
                       .all_gather = std::bind_front(&Communicator::AllGather, self),
                       .all_reduce_sum = std::bind_front(&Communicator::Sum, self),
-                      .thread_safe = level == MPI_THREAD_MULTIPLE},
+                      .thread_safe = level == MPI_THREAD_MULTIPLE,
+                      .broadcast = std::bind_front(&Communicator::Broadcast, self),
+                      .send = std::bind_front(&Communicator::Send, self),
+                      .recv = std::bind_front(&Communicator::Recv, self)},
             .subgroup = std::bind_front(&Communicator::Subgroup, self)};
   }
 
@@ -122,6 +128,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   // See Note [Abandoned calls].
   void Abandon() {
+    const std::lock_guard lock(mutex_);
     kept_ = shared_from_this();
     abandoned_a_call = true;
   }
@@ -134,24 +141,18 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
          ". Check that every rank makes the call, or raise GroupOptions::timeout.");
   }
 
-  // Waits for the collective that returned `status`.
-  void Finish(int status, const char* call, milliseconds timeout) {
+  // Waits for the call that returned `status`. `peer` is as for FailLate.
+  void Finish(int status, const char* call, MPI_Request& request, int peer) {
     const auto done = [&] {
       int flag = 0;
-      if (status == MPI_SUCCESS) status = MPI_Test(&request_, &flag, MPI_STATUS_IGNORE);
+      if (status == MPI_SUCCESS) status = MPI_Test(&request, &flag, MPI_STATUS_IGNORE);
       return status != MPI_SUCCESS || flag != 0;
     };
-    if (!Poll(done, timeout, [] {})) FailLate(call, timeout, -1);
+    if (!Poll(done, timeout_, [] {})) FailLate(call, timeout_, peer);
     if (status != MPI_SUCCESS) Abandon();
     Check(status, call);
   }
-
-  // Gives every rank each rank's `bytes` of the stage.
-  void GatherStage(std::size_t bytes) {
-    Finish(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, stage_.get(), static_cast<int>(bytes),
-                          MPI_BYTE, handle_, &request_),
-           "MPI_Iallgather", timeout_);
-  }
+  void FinishCollective(int status, const char* call) { Finish(status, call, request_, -1); }
 
   void AllGather(void* all, const void* mine, std::size_t bytes) {
     RequireMpi();
@@ -159,7 +160,9 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
     for (std::size_t done = 0; done < bytes; done += step) {
       const std::size_t piece = std::min(step, bytes - done);
       std::memcpy(&stage_[rank_ * piece], static_cast<const std::byte*>(mine) + done, piece);
-      GatherStage(piece);
+      FinishCollective(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, stage_.get(),
+                                      static_cast<int>(piece), MPI_BYTE, handle_, &request_),
+                       "MPI_Iallgather");
       for (int rank = 0; rank < size_; ++rank) {
         std::memcpy(static_cast<std::byte*>(all) + rank * bytes + done, &stage_[rank * piece],
                     piece);
@@ -174,20 +177,57 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
     // Unsigned, since only their overflow is defined.
     MPI_Datatype type = IsFloating(dtype) ? (width == 4 ? MPI_FLOAT : MPI_DOUBLE)
                                           : (width == 4 ? MPI_UINT32_T : MPI_UINT64_T);
-    const std::size_t step = kStageBytes / width / size_ * size_;
-    std::byte* const input = &stage_[kStageBytes];
-    for (std::size_t done = 0; done < count; done += step) {
-      const std::size_t piece = std::min(step, count - done);
-      const std::size_t share = (piece + size_ - 1) / size_;
-      std::byte* const values = static_cast<std::byte*>(data) + done * width;
-      std::memcpy(input, values, piece * width);
-      std::memset(input + piece * width, 0, (share * size_ - piece) * width);
-      Finish(MPI_Ireduce_scatter_block(input, &stage_[rank_ * share * width],
-                                       static_cast<int>(share), type, MPI_SUM, handle_, &request_),
-             "MPI_Ireduce_scatter_block", timeout_);
-      GatherStage(share * width);
-      std::memcpy(values, stage_.get(), piece * width);
+    const std::size_t share = DivideUp<std::size_t>(count, size_);
+    share_starts_.resize(size_);
+    share_counts_.resize(size_);
+    for (int rank = 0; rank < size_; ++rank) {
+      const std::size_t start = std::min(count, rank * share);
+      share_starts_[rank] = static_cast<int>(start);
+      share_counts_[rank] = static_cast<int>(std::min(share, count - start));
     }
+    FinishCollective(MPI_Ireduce_scatter(data, stage_.get(), share_counts_.data(), type, MPI_SUM,
+                                         handle_, &request_),
+                     "MPI_Ireduce_scatter");
+    FinishCollective(
+        MPI_Iallgatherv(stage_.get(), share_counts_[rank_], type, data, share_counts_.data(),
+                        share_starts_.data(), type, handle_, &request_),
+        "MPI_Iallgatherv");
+  }
+
+  void Broadcast(void* data, std::size_t bytes, int root) {
+    RequireMpi();
+    FinishCollective(MPI_Ibcast(data, static_cast<int>(bytes), MPI_BYTE, root, handle_, &request_),
+                     "MPI_Ibcast");
+  }
+
+  // Calls `move` with memory of its own, since threads may be in several messages at once.
+  void WithMessageStage(std::size_t bytes, FunctionRef<void(std::byte*, MPI_Request&)> move) {
+    RequireMpi();
+    std::unique_lock lock(mutex_);
+    const auto stage = message_stages_.emplace(message_stages_.end(), new std::byte[bytes]);
+    lock.unlock();
+    MPI_Request request = MPI_REQUEST_NULL;
+    move(stage->get(), request);
+    lock.lock();
+    message_stages_.erase(stage);
+  }
+
+  void Send(const void* data, std::size_t bytes, int to, int tag) {
+    WithMessageStage(bytes, [&](std::byte* stage, MPI_Request& request) {
+      std::memcpy(stage, data, bytes);
+      Finish(MPI_Isend(stage, static_cast<int>(bytes), MPI_BYTE, to, kFirstMessageTag + tag,
+                       handle_, &request),
+             "MPI_Isend", request, to);
+    });
+  }
+
+  void Recv(void* data, std::size_t bytes, int from, int tag) {
+    WithMessageStage(bytes, [&](std::byte* stage, MPI_Request& request) {
+      Finish(MPI_Irecv(stage, static_cast<int>(bytes), MPI_BYTE, from, kFirstMessageTag + tag,
+                       handle_, &request),
+             "MPI_Irecv", request, from);
+      std::memcpy(data, stage, bytes);
+    });
   }
 
   // Starts to send `message`, which must be a member, to each of `ranks` but this one.
@@ -273,6 +313,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
       }
       if (!verdict_.empty()) Fail(ErrorCode::kInvalidArgument, verdict_);
     } catch (...) {
+      const std::lock_guard lock(mutex_);
       kept_ = shared_from_this();  // Messages may still be on their way.
       throw;
     }
@@ -300,12 +341,16 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   MPI_Request request_ = MPI_REQUEST_NULL;
   int rank_ = 0;
   int size_ = 1;
-  // Output, and then a sum's input.
-  const std::unique_ptr<std::byte[]> stage_{new std::byte[2 * kStageBytes]};
+  const std::unique_ptr<std::byte[]> stage_{new std::byte[kStageBytes]};
+  // Of the last Sum, by rank.
+  std::vector<int> share_starts_;
+  std::vector<int> share_counts_;
   // Of the last Meet.
   std::vector<int> list_;
   std::string verdict_;
   std::vector<MPI_Request> sends_;
+  std::mutex mutex_;  // For the last two.
+  std::list<std::unique_ptr<std::byte[]>> message_stages_;
   std::shared_ptr<Communicator> kept_;  // See Note [Abandoned calls].
 };
 

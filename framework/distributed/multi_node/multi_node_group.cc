@@ -7,6 +7,7 @@
 
 #include "framework/distributed/group/backends.h"
 #include "framework/distributed/local/subgroup_list.h"
+#include "framework/distributed/multi_node/network_channel.h"
 #include "framework/distributed/multi_node/network_engine.h"
 #include "framework/distributed/multi_node/network_transport.h"
 #include "platform/internal.h"
@@ -20,9 +21,8 @@ struct RankInfo {
   std::array<std::uint64_t, 2> nonce = {};
   int rank = 0;
   CollectiveBackend backend = CollectiveBackend::kAuto;
-  bool has_sum = false;
-  bool has_subgroup = false;
-  bool unused = false;  // No padding, so every byte that travels is set.
+  std::uint8_t optional_callbacks = 0;  // A bit for each.
+  std::uint16_t unused = 0;             // No padding, so every byte that travels is set.
 };
 
 template <typename T>
@@ -32,11 +32,16 @@ std::vector<T> Gather(const GroupCallbacks& calls, const GroupOptions& options, 
   return all;
 }
 
+std::uint8_t OptionalCallbacksOf(const NetworkEngine& engine) {
+  const GroupCallbacks& calls = engine.calls;
+  return (engine.subgroup ? 1 : 0) | (calls.all_reduce_sum ? 2 : 0) | (calls.broadcast ? 4 : 0) |
+         (calls.send ? 8 : 0);
+}
+
 std::vector<RankInfo> GatherRankInfo(const NetworkEngine& engine, const GroupOptions& options) {
   RankInfo mine = {.rank = engine.calls.rank,
                    .backend = options.backend,
-                   .has_sum = engine.calls.all_reduce_sum != nullptr,
-                   .has_subgroup = engine.subgroup != nullptr};
+                   .optional_callbacks = OptionalCallbacksOf(engine)};
   engine.machine.copy(mine.machine.data(), mine.machine.size());
   mine.nonce = {RandomWord(), RandomWord()};
 
@@ -48,8 +53,7 @@ std::vector<RankInfo> GatherRankInfo(const NetworkEngine& engine, const GroupOpt
            "'s bytes in place ", rank, ". Check each rank's number and the order of the output.");
     }
     const RankInfo& first = all[0];
-    if (other.backend != first.backend || other.has_sum != first.has_sum ||
-        other.has_subgroup != first.has_subgroup) {
+    if (other.backend != first.backend || other.optional_callbacks != first.optional_callbacks) {
       Fail(ErrorCode::kInvalidArgument, "Ranks 0 and ", rank, " differ in ",
            other.backend != first.backend ? "the backend that they chose"
                                           : "the optional callbacks that they have",
@@ -164,6 +168,7 @@ std::shared_ptr<Group> MakeMultiNodeGroup(NetworkEngine engine, const GroupOptio
     routes.local->set_first_rank_relays(two_levels);
     if (engine.backend == CollectiveBackend::kMpi) routes.local->health().NoteUsesMpi();
     if (neighbours.size() > 1) routes.within = MakeSharedMemoryTransport(routes.local);
+    routes.channel = MakeNetworkChannel(routes.local, neighbours, calls);
   });
   if (two_levels) {
     routes.machines = std::move(machines);
@@ -177,6 +182,7 @@ std::shared_ptr<Group> MakeMultiNodeGroup(NetworkEngine engine, const GroupOptio
   }
 
   const std::shared_ptr<LocalRanks> local = routes.local;
+  const std::shared_ptr<MessageChannel> channel = routes.channel;
   const bool allows_background_calls =
       leaders.size() == 1 || (engine.subgroup && calls.thread_safe);
   return std::make_shared<Group>(Group::Setup{
@@ -186,6 +192,7 @@ std::shared_ptr<Group> MakeMultiNodeGroup(NetworkEngine engine, const GroupOptio
       .local = local,
       .host_backend = engine.backend,
       .host_transport = MakeNetworkTransport(std::move(routes)),
+      .channel = channel,
       .make_subgroup = MultiNodeSubgroupMaker{std::move(engine), local, key, neighbours},
       .allows_background_calls = allows_background_calls});
 }

@@ -29,6 +29,9 @@ NetworkEngine MakeEngine(GroupCallbacks callbacks) {
   if (!callbacks.all_gather) {
     Fail(ErrorCode::kInvalidArgument, "GroupCallbacks has no all_gather, which is required.");
   }
+  if ((callbacks.send == nullptr) != (callbacks.recv == nullptr)) {
+    Fail(ErrorCode::kInvalidArgument, "GroupCallbacks has only one of send and recv. Give both.");
+  }
   NetworkEngine engine;
   if (callbacks.subgroup) {
     engine.subgroup = [subgroup = std::exchange(callbacks.subgroup, nullptr), own = callbacks.rank](

@@ -1,4 +1,4 @@
-// Collectives on host memory from an engine's all-gather, and its sum if it has one.
+// Collectives on host memory from an engine's all-gather, and whichever other calls it has.
 //
 // Note [Senders]: a rank inside an engine cannot be told of a failure. So where it can, only each
 // machine's first rank enters the engine, and its neighbours wait in shared memory, where they hear
@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "framework/distributed/multi_node/all_to_all.h"
 #include "framework/kernels/internal.h"
 #include "platform/internal.h"
 
@@ -23,12 +24,11 @@ namespace {
 constexpr std::size_t kBufferBytes = 4 * kMiB;
 // As wide as any element, so what follows a status stays aligned.
 constexpr std::size_t kStatusBytes = 8;
-// A piece and its status fit in one call of MPI, which rounds to a whole share for each sender.
-constexpr std::size_t kPieceBytes = kBufferBytes - 16 * kKiB;
+constexpr std::size_t kPieceBytes = kBufferBytes - kStatusBytes;
 
 void Convert(void* to, DType to_dtype, const void* from, DType from_dtype, std::int64_t count) {
   if (to_dtype == from_dtype) {
-    std::memcpy(to, from, count * SizeOf(to_dtype));
+    if (to != from) std::memcpy(to, from, count * SizeOf(to_dtype));
   } else {
     kernels::cpu::FindCast(to_dtype, from_dtype)(to, from, count);
   }
@@ -47,6 +47,14 @@ std::optional<DType> SummableAs(DType dtype) {
   return SizeOf(dtype) == 4 ? DType::kInt32 : DType::kInt64;
 }
 
+void KeepForGood(std::shared_ptr<std::byte[]> buffer) {
+  using Buffers = std::vector<std::shared_ptr<std::byte[]>>;
+  static constinit Lazy<Buffers> lazy;
+  Buffers& kept = lazy.Get([] { return new Buffers; });
+  const std::lock_guard lock(ProcessMutex(ProcessLock::kLeaf));
+  kept.push_back(std::move(buffer));
+}
+
 class NetworkTransport final : public HostTransport {
  public:
   explicit NetworkTransport(NetworkTransports routes) : routes_(std::move(routes)) {}
@@ -58,7 +66,8 @@ class NetworkTransport final : public HostTransport {
     if (routes_.local->health().HasStoppedCalling()) {
       Fail(ErrorCode::kUnavailable, "Cannot use the group: this process has finalised MPI.");
     }
-    called_ = announcement != nullptr ? announcement->signature.operation : Operation::kBarrier;
+    called_ = announcement != nullptr ? announcement->signature.operation
+                                      : collective.part_of.value_or(Operation::kBarrier);
     // An engine cannot tell which rank it lacks. This names one that has left this machine.
     if (!relayed()) Within({});
     if (announcement != nullptr) Check(*announcement, refusal, collective.any_shares_stream);
@@ -73,6 +82,9 @@ class NetworkTransport final : public HostTransport {
         break;
       case Operation::kAllGather:
         AllGather(collective.out, collective.in, collective.count * SizeOf(collective.dtype));
+        break;
+      case Operation::kAllToAll:
+        AllToAll(collective);
         break;
       default:
         if (announcement == nullptr) Gather(std::byte{});
@@ -90,6 +102,16 @@ class NetworkTransport final : public HostTransport {
           [&] { CallEngine(routes_.all.rank, routes_.local->timeout(), call); });
     } catch (const Error&) {
       if (lost_neighbour_) routes_.local->health().CheckOpen();  // That came first.
+      throw;
+    }
+  }
+
+  // The same for a call on work_, which an engine that fails may go on using.
+  void RunOnWork(FunctionRef<void()> call) {
+    try {
+      RunOnEngine(call);
+    } catch (...) {
+      KeepForGood(work_);
       throw;
     }
   }
@@ -140,10 +162,10 @@ class NetworkTransport final : public HostTransport {
 
   // Sums the start of work_, with one more element for the status.
   void SumAcross(std::int64_t count, DType dtype) {
-    std::byte* const status = &work_[count * SizeOf(dtype)];
+    std::byte* const status = work_.get() + count * SizeOf(dtype);
     std::int32_t losses = lost_neighbour_ ? 1 : 0;
     Convert(status, dtype, &losses, DType::kInt32, 1);
-    RunOnEngine([&] { routes_.across->all_reduce_sum(work_.get(), count + 1, dtype); });
+    RunOnWork([&] { routes_.across->all_reduce_sum(work_.get(), count + 1, dtype); });
     Convert(&losses, DType::kInt32, status, dtype, 1);
     if (losses != 0) FailForLostRank();
   }
@@ -203,49 +225,112 @@ class NetworkTransport final : public HostTransport {
 
   void Reduce(const Collective& c) {
     const bool sums = c.op == ReduceOp::kSum || c.op == ReduceOp::kAverage;
-    const bool widens = sums && IsFloating(c.dtype) && SizeOf(c.dtype) < 4;
-    const DType summed_as = widens ? DType::kFloat32 : c.dtype;
+    const bool rounds = IsFloating(c.dtype) && (sums || c.op == ReduceOp::kProduct);
+    const DType wide = rounds && SizeOf(c.dtype) < 4 ? DType::kFloat32 : c.dtype;
     const bool scatters = c.operation == Operation::kReduceScatter;
+    const bool receives = c.operation != Operation::kReduce || c.root == routes_.all.rank;
     const int parts = scatters ? routes_.all.size : 1;
-    const auto step = static_cast<std::int64_t>(kPieceBytes / SizeOf(summed_as) / parts);
+    // The ranks of a machine can then reduce straight from their tensors, and receive into them.
+    const bool as_given = wide == c.dtype && !scatters;
+    const auto step = static_cast<std::int64_t>(kPieceBytes / SizeOf(wide) / parts);
     for (std::int64_t done = 0; done < c.count; done += step) {
       const std::int64_t count = std::min(step, c.count - done);
-      const auto work = [&](int part) { return work_.get() + part * count * SizeOf(summed_as); };
-      for (int part = 0; part < parts; ++part) {
-        Convert(work(part), summed_as, c.in + (part * c.count + done) * SizeOf(c.dtype), c.dtype,
-                count);
+      const auto input = [&](int part) { return c.in + (part * c.count + done) * SizeOf(c.dtype); };
+      const auto work = [&](int part) { return work_.get() + part * count * SizeOf(wide); };
+      for (int part = 0; part < parts && !as_given; ++part) {
+        Convert(work(part), wide, input(part), c.dtype, count);
       }
-      ReduceWork(count * parts, summed_as, sums ? ReduceOp::kSum : c.op);
-      if (c.operation == Operation::kReduce && c.root != routes_.all.rank) continue;
-      std::byte* result = work(scatters ? routes_.all.rank : 0);
+      std::byte* const output = receives ? c.out + done * SizeOf(c.dtype) : nullptr;
+      std::byte* const total = as_given && receives ? output : work(0);
+      AllReduce(total, as_given ? input(0) : work(0), count * parts, wide,
+                sums ? ReduceOp::kSum : c.op);
+      if (!receives) continue;
+      std::byte* const result = scatters ? work(routes_.all.rank) : total;
       if (c.op == ReduceOp::kAverage) {
-        const auto divide = summed_as == DType::kFloat32 ? Divide<float> : Divide<double>;
+        const auto divide = wide == DType::kFloat32 ? Divide<float> : Divide<double>;
         divide(result, count, routes_.all.size);
       }
-      Convert(c.out + done * SizeOf(c.dtype), c.dtype, result, summed_as, count);
+      Convert(output, c.dtype, result, wide, count);
     }
   }
 
-  // An integer sum to which the other ranks add zeros keeps every bit.
+  // Of one piece. Either of `out` and `in` may be work_, which a sender uses anyway.
+  void AllReduce(std::byte* out, const std::byte* in, std::int64_t count, DType dtype,
+                 ReduceOp op) {
+    if (relayed() && routes_.within != nullptr) {
+      Within({Operation::kReduce, work_.get(), in, count, dtype, op});
+    } else {
+      Convert(work_.get(), dtype, in, dtype, count);
+    }
+    if (routes_.across) ReduceAcross(count, dtype, op);
+    HandOut(out, count * SizeOf(dtype));
+  }
+
+  // Copies the start of the sender's work_ to `out` on each rank that it sends for.
+  void HandOut(std::byte* out, std::size_t bytes) {
+    const auto count = static_cast<std::int64_t>(bytes);
+    if (relayed()) Within({Operation::kBroadcast, out, work_.get(), count});
+    if (routes_.across) Convert(out, DType::kUInt8, work_.get(), DType::kUInt8, count);
+  }
+
   void Broadcast(const Collective& c) {
     const bool is_root = c.root == routes_.all.rank;
     const std::size_t total = c.count * SizeOf(c.dtype);
     for (std::size_t done = 0; done < total; done += kPieceBytes) {
       const std::size_t bytes = std::min(kPieceBytes, total - done);
-      const std::size_t given = is_root ? bytes : 0;
-      const std::size_t words = (bytes + 3) / 4;
-      std::memcpy(work_.get(), c.in + done, given);
-      std::memset(work_.get() + given, 0, words * 4 - given);
-      ReduceWork(static_cast<std::int64_t>(words), DType::kInt32, ReduceOp::kSum);
-      if (!is_root) std::memcpy(c.out + done, work_.get(), bytes);
+      const int sender = PassToSender(c.root, is_root ? c.in + done : nullptr, bytes);
+      if (routes_.across) BroadcastAcross(bytes, sender);
+      HandOut(is_root ? work_.get() : c.out + done, bytes);
     }
   }
 
-  // An all-reduce of the start of work_.
-  void ReduceWork(std::int64_t count, DType dtype, ReduceOp op) {
-    if (relayed()) Within({Operation::kReduce, work_.get(), work_.get(), count, dtype, op});
-    if (routes_.across) ReduceAcross(count, dtype, op);
-    if (relayed()) Within({Operation::kBroadcast, work_.get(), work_.get(), count, dtype});
+  // Puts the root's `bytes` in the work_ of the rank that sends for it, and returns that one's
+  // number among the senders.
+  int PassToSender(int root, const std::byte* in, std::size_t bytes) {
+    if (in != nullptr && routes_.across) std::memcpy(work_.get(), in, bytes);
+    if (!relayed()) return root;
+    const auto has_root = [&](const std::vector<int>& ranks) {
+      return std::ranges::binary_search(ranks, root);
+    };
+    const auto machine = std::ranges::find_if(routes_.machines, has_root);
+    const auto index = static_cast<int>(std::ranges::find(*machine, root) - machine->begin());
+    if (index > 0 && routes_.local->Has(root)) {
+      Within({.operation = Operation::kBroadcast,
+              .out = work_.get(),
+              .in = in,
+              .count = static_cast<std::int64_t>(bytes),
+              .root = index});
+    }
+    return static_cast<int>(machine - routes_.machines.begin());
+  }
+
+  void BroadcastAcross(std::size_t bytes, int sender) {
+    const GroupCallbacks& calls = *routes_.across;
+    if (calls.broadcast) {
+      if (relayed()) GatherAcross(0);  // A broadcast has no room for the receivers' statuses.
+      return RunOnWork([&] { calls.broadcast(work_.get(), bytes, sender); });
+    }
+    // An integer sum to which the other senders add zeros keeps every bit.
+    const std::size_t given = calls.rank == sender ? bytes : 0;
+    const std::size_t words = DivideUp<std::size_t>(bytes, 4);
+    std::memset(work_.get() + given, 0, words * 4 - given);
+    ReduceAcross(static_cast<std::int64_t>(words), DType::kInt32, ReduceOp::kSum);
+  }
+
+  void AllToAll(const Collective& c) {
+    const int rank = routes_.all.rank;
+    const PartSizes& sizes = *c.sizes;
+    if (routes_.all.send) {
+      AllToAllInPairs(c, *routes_.channel, rank, called_);
+    } else {
+      AllToAllByGathering(
+          c, rank, kPieceBytes,
+          [&](void* all, const void* mine, std::size_t bytes) { AllGather(all, mine, bytes); });
+    }
+    if (const std::size_t bytes = sizes.Bytes(rank, rank); bytes > 0) {
+      std::memcpy(c.out + sizes.OutputOffset(rank, rank), c.in + sizes.InputOffset(rank, rank),
+                  bytes);
+    }
   }
 
   void ReduceAcross(std::int64_t count, DType dtype, ReduceOp op) {
@@ -273,7 +358,7 @@ class NetworkTransport final : public HostTransport {
   Operation called_ = Operation::kBarrier;
   bool lost_neighbour_ = false;  // The group is then closed.
   // Uninitialised, so a page takes memory only once it is used.
-  const std::unique_ptr<std::byte[]> work_{new std::byte[kBufferBytes]};
+  const std::shared_ptr<std::byte[]> work_{new std::byte[kBufferBytes]};
   const std::unique_ptr<std::byte[]> sent_{new std::byte[kBufferBytes]};
   const std::unique_ptr<std::byte[]> gathered_{new std::byte[kBufferBytes]};
 };

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "framework/distributed/group/message_channel.h"
 #include "framework/distributed/group/transport.h"
 #include "framework/distributed/local/local_ranks.h"
 #include "platform/internal.h"
@@ -20,6 +21,7 @@ struct NetworkTransports {
   // sends for itself.
   std::vector<std::vector<int>> machines;
   std::optional<GroupCallbacks> across;  // Among the ranks that send, if this is one.
+  std::shared_ptr<MessageChannel> channel;
 };
 
 std::unique_ptr<HostTransport> MakeNetworkTransport(NetworkTransports routes);

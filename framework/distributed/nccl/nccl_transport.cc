@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "framework/distributed/group/backends.h"
 #include "framework/distributed/group/run_collective.h"
@@ -25,11 +26,12 @@ constexpr std::size_t kScratchBytes = 16 * kMiB;
 // How NCCL sees a reduction.
 struct ReductionPlan {
   ReductionPlan(DType dtype, ReduceOp reduce) : cast_to(dtype) {
-    const bool sums = reduce == ReduceOp::kSum || reduce == ReduceOp::kAverage;
-    op = sums ? NcclOp::kSum : reduce == ReduceOp::kMin ? NcclOp::kMin : NcclOp::kMax;
+    const bool compares = reduce == ReduceOp::kMin || reduce == ReduceOp::kMax;
+    if (compares) op = reduce == ReduceOp::kMin ? NcclOp::kMin : NcclOp::kMax;
+    if (reduce == ReduceOp::kProduct) op = NcclOp::kProduct;
     if (dtype == DType::kBool) {
       cast_to = DType::kUInt8;
-      if (sums) op = NcclOp::kMax;
+      if (op == NcclOp::kSum) op = NcclOp::kMax;
     } else if (IsFloating(dtype) && SizeOf(dtype) < 4) {
       cast_to = DType::kFloat32;
     } else if (SizeOf(dtype) == 2) {
@@ -37,7 +39,7 @@ struct ReductionPlan {
     }
     sent = cast_to;
     // NCCL does not say what a NaN does to a minimum, and its average rounds every term.
-    if (IsFloating(dtype) && !sums) {
+    if (IsFloating(dtype) && compares) {
       sent = cast_to == DType::kFloat32 ? DType::kInt32 : DType::kInt64;
       before = op == NcclOp::kMin ? Recoding::kToKeysNanLeast : Recoding::kToKeysNanGreatest;
       after = Recoding::kFromKeys;
@@ -46,7 +48,7 @@ struct ReductionPlan {
     }
   }
 
-  NcclOp op;
+  NcclOp op = NcclOp::kSum;
   DType cast_to;  // What the elements are cast to.
   DType sent;     // What NCCL takes them for.
   std::optional<Recoding> before;
@@ -118,6 +120,10 @@ class NcclTransport final : public DeviceTransport {
       nccl_->Queue("ncclAllGather", stream, [&](auto& nccl) { nccl.AllGather(bytes, on); });
     } else if (c.operation == Operation::kBroadcast) {
       Broadcast(c, stream);
+    } else if (c.operation == Operation::kAllToAll) {
+      AllToAll(c, stream);
+    } else if (IsBitwise(c.op)) {
+      ReduceBitwise(c, stream);
     } else if (c.operation != Operation::kBarrier) {
       const ReductionPlan plan(c.dtype, c.op);
       if (plan.sent == c.dtype) {
@@ -134,10 +140,59 @@ class NcclTransport final : public DeviceTransport {
     const cuda::StreamRef on = TimelineOf(stream)->stream();
     const std::size_t total = c.count * SizeOf(c.dtype);
     for (std::size_t done = 0; done < total; done += kScratchBytes) {
-      const NcclCommunicator::Buffers piece = {c.root == rank_ ? scratch_.ptr() : c.out + done,
-                                               c.in + done, std::min(kScratchBytes, total - done),
-                                               DType::kUInt8};
+      const bool sends = c.root == rank_;
+      const NcclCommunicator::Buffers piece = {
+          sends ? scratch_.ptr() : c.out + done, (sends ? c.in : c.out) + done,
+          std::min(kScratchBytes, total - done), DType::kUInt8};
       nccl_->Queue("ncclBroadcast", stream, [&](auto& nccl) { nccl.Broadcast(piece, c.root, on); });
+    }
+  }
+
+  void AllToAll(const Collective& c, const Stream& stream) {
+    const PartSizes& sizes = *c.sizes;
+    std::vector<NcclCommunicator::Message> sent;
+    std::vector<NcclCommunicator::Message> received;
+    for (int other = 0; other < size_; ++other) {
+      if (const std::size_t bytes = sizes.Bytes(rank_, other); bytes > 0) {
+        sent.push_back(
+            {const_cast<std::byte*>(c.in) + sizes.InputOffset(rank_, other), bytes, other});
+      }
+      if (const std::size_t bytes = sizes.Bytes(other, rank_); bytes > 0) {
+        received.push_back({c.out + sizes.OutputOffset(other, rank_), bytes, other});
+      }
+    }
+    const cuda::StreamRef on = TimelineOf(stream)->stream();
+    nccl_->Queue("ncclSend and ncclRecv", stream,
+                 [&](auto& nccl) { nccl.Exchange(sent, received, on); });
+  }
+
+  // NCCL has none of these, so the ranks gather the values and combine them themselves.
+  void ReduceBitwise(const Collective& c, const Stream& stream) {
+    const cuda::StreamRef on = TimelineOf(stream)->stream();
+    auto* const gathered = static_cast<std::byte*>(scratch_.ptr());
+    const bool scatters = c.operation == Operation::kReduceScatter;
+    const std::size_t total = c.count * SizeOf(c.dtype);
+    const std::size_t step = RoundDown(kScratchBytes / size_, kCacheLine);
+    for (int part = 0; part < (scatters ? size_ : 1); ++part) {
+      for (std::size_t done = 0; done < total; done += step) {
+        const std::size_t bytes = std::min(step, total - done);
+        const NcclCommunicator::Buffers piece = {gathered, c.in + part * total + done, bytes,
+                                                 DType::kUInt8};
+        nccl_->Queue("ncclAllGather", stream, [&](auto& nccl) { nccl.AllGather(piece, on); });
+        if (scatters ? part == rank_ : Receives(c)) FoldGathered(c, c.out + done, bytes, stream);
+      }
+    }
+  }
+
+  // The scratch has `bytes` of each rank's. The kernel takes a limited number of them at a time.
+  void FoldGathered(const Collective& c, std::byte* out, std::size_t bytes, const Stream& stream) {
+    std::vector<const std::byte*> sources;
+    for (int rank = 0; rank < size_; ++rank) {
+      sources.push_back(static_cast<const std::byte*>(scratch_.ptr()) + rank * bytes);
+      if (sources.size() < kernels::gpu::kMaxRanks && rank + 1 < size_) continue;
+      kernels::gpu::ReduceSources(out, sources, static_cast<std::int64_t>(bytes / SizeOf(c.dtype)),
+                                  c.dtype, FoldOf(c.op), stream);
+      sources = {out};
     }
   }
 

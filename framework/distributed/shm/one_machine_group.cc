@@ -21,8 +21,10 @@ struct LocalSubgroupMaker {
   std::map<std::vector<int>, int> made = {};
 };
 
-std::shared_ptr<Group> GroupOver(const std::shared_ptr<LocalRanks>& local,
-                                 const GroupOptions& options) {
+}  // namespace
+
+std::shared_ptr<Group> MakeGroupOver(const std::shared_ptr<LocalRanks>& local,
+                                     const GroupOptions& options) {
   const bool is_auto = options.backend == CollectiveBackend::kAuto;
   const CollectiveBackend chosen = is_auto ? CollectiveBackend::kSymmetric : options.backend;
   const std::vector<SocketMessage> all = local->Exchange(std::string(NameOf(chosen)));
@@ -37,17 +39,16 @@ std::shared_ptr<Group> GroupOver(const std::shared_ptr<LocalRanks>& local,
                                               .local = local,
                                               .host_backend = CollectiveBackend::kSymmetric,
                                               .host_transport = MakeSharedMemoryTransport(local),
+                                              .channel = MakeSharedMemoryChannel(local),
                                               .make_subgroup = LocalSubgroupMaker{local}});
 }
-
-}  // namespace
 
 std::shared_ptr<Group> MakeLocalGroup(const std::string& key, int rank, int size,
                                       const GroupOptions& options) {
   std::vector<int> names(size);
   std::iota(names.begin(), names.end(), 0);
-  return GroupOver(std::make_shared<LocalRanks>(key, rank, std::move(names), options.timeout),
-                   options);
+  return MakeGroupOver(std::make_shared<LocalRanks>(key, rank, std::move(names), options.timeout),
+                       options);
 }
 
 std::shared_ptr<Group> MakeLocalSubgroup(const std::string& key, const LocalRanks& parent,
@@ -62,7 +63,7 @@ std::shared_ptr<Group> MakeLocalSubgroup(const std::string& key, const LocalRank
   parent.subgroup_waits().Meet(members, FormatRanks(names), [&](FunctionRef<void()> watch) {
     local = std::make_shared<LocalRanks>(key, mine, names, options.timeout, watch);
   });
-  return GroupOver(local, options);
+  return MakeGroupOver(local, options);
 }
 
 }  // namespace paddle_lite::distributed

@@ -22,9 +22,8 @@ using Index = std::int64_t;
 
 // Small enough for a piece to stay in the cache between one rank's write and the others' reads.
 constexpr std::size_t kStageBytes = 256 * kKiB;
-// From these sizes on, sharing out the arithmetic gains more than a second step costs.
-constexpr std::size_t kLeastTwoShotInBuffers = 2 * kKiB;
-constexpr std::size_t kLeastTwoShotStaged = 8 * kKiB;
+// From this size on, sharing out the arithmetic gains more than a second step costs.
+constexpr std::size_t kLeastTwoShot = 2 * kKiB;
 // Ranks that keep pace meet within a few cache misses, which is less than reading the clock.
 constexpr int kSpinsBeforeWaiting = 256;
 
@@ -75,10 +74,9 @@ class SharedMemoryTransport final : public HostTransport {
             },
             /*sends=*/rank_ == call.root);
       case Operation::kAllGather:
-        return ForEachPiece([&](Index begin, Index count) {
-          for (int rank = 0; rank < size_; ++rank)
-            Copy(At(call.out, rank * call.count + begin), Input(rank, begin, 0), count);
-        });
+        return AllGather();
+      case Operation::kAllToAll:
+        return AllToAll(*call.sizes);
       case Operation::kReduceScatter:
         return ReduceScatter();
       default:
@@ -97,7 +95,7 @@ class SharedMemoryTransport final : public HostTransport {
     return data + element * width_;
   }
   void Copy(void* to, const void* from, Index count) const {
-    std::memcpy(to, from, count * width_);
+    if (to != from && count > 0) std::memcpy(to, from, count * width_);
   }
 
   // Where `rank` has element `element` of its input, which it staged at `staged_at` if it staged
@@ -114,6 +112,13 @@ class SharedMemoryTransport final : public HostTransport {
   void Fold(std::span<void* const> to, Index element, Index staged_at, Index count) {
     for (int rank = 0; rank < size_; ++rank) sources_[rank] = Input(rank, element, staged_at);
     kernels::cpu::Reduce(to, sources_, count, call_->dtype, FoldOf(call_->op));
+  }
+
+  // Replaces these elements of every rank's input, or of what it has staged, with their result.
+  void FoldInPlace(Index element, Index staged_at, Index count) {
+    for (int rank = 0; rank < size_; ++rank)
+      destinations_[rank] = const_cast<std::byte*>(Input(rank, element, staged_at));
+    Fold(destinations_, element, staged_at, count);
   }
 
   void Step() {
@@ -188,11 +193,9 @@ class SharedMemoryTransport final : public HostTransport {
 
   void AllReduce() {
     const auto bytes = static_cast<std::size_t>(call_->count * width_);
-    bool two_shot = call_->algorithm == CollectiveAlgorithm::kTwoShot;
-    if (call_->algorithm == CollectiveAlgorithm::kAuto) {
-      two_shot = call_->peers != nullptr ? bytes >= kLeastTwoShotInBuffers
-                                         : size_ > 2 && bytes >= kLeastTwoShotStaged;
-    }
+    const bool two_shot = call_->algorithm == CollectiveAlgorithm::kAuto
+                              ? bytes >= kLeastTwoShot
+                              : call_->algorithm == CollectiveAlgorithm::kTwoShot;
     if (two_shot) return call_->peers != nullptr ? TwoShotInBuffers() : TwoShotStaged();
     // A rank's result would overwrite what the others still read, so even a buffer is staged.
     Collective staged = *call_;
@@ -203,29 +206,52 @@ class SharedMemoryTransport final : public HostTransport {
 
   void TwoShotInBuffers() {
     const auto [begin, count] = Share(rank_, call_->count);
-    for (int rank = 0; rank < size_; ++rank)
-      destinations_[rank] = const_cast<std::byte*>(Input(rank, begin, 0));
     Step();
-    Fold(destinations_, begin, 0, count);
+    FoldInPlace(begin, 0, count);
     Step();
   }
 
+  // A rank puts its result where it has just read each other rank's share. Those cache lines are
+  // in its core by then, and so cross between the cores once each way. It starts at the tensor's
+  // end, which whoever wrote the tensor has left in the cache.
   void TwoShotStaged() {
     const Index most = kStageBytes / width_;
-    for (Index piece = 0; piece < call_->count; piece += most) {
+    for (Index piece = (call_->count - 1) / most * most; piece >= 0; piece -= most) {
       const Index total = std::min(most, call_->count - piece);
       const auto [begin, count] = Share(rank_, total);
-      std::byte* data = At(call_->out, piece);
-      Copy(Next().stage.data(), data, begin);
-      Copy(At(Next().stage.data(), begin + count), At(data, begin + count), total - begin - count);
+      const Index end = begin + count;
+      std::byte* const data = At(call_->out, piece);
+      std::byte* const stage = Next().stage.data();
+      Copy(stage, data, begin);
+      Copy(At(stage, end), At(data, end), total - end);
       Step();
-      Fold({At(data, begin), Next().stage.data()}, piece + begin, begin, count);
+      FoldInPlace(piece + begin, begin, count);
       Step();
-      for (int rank = 0; rank < size_; ++rank) {
-        const auto [first, length] = Share(rank, total);
-        if (rank != rank_) Copy(At(data, first), Staged(rank), length);
+      Copy(data, stage, begin);
+      Copy(At(data, end), At(stage, end), total - end);
+    }
+  }
+
+  void AllGather() {
+    ForEachPiece([&](Index begin, Index count) {
+      for (int rank = 0; rank < size_; ++rank)
+        Copy(At(call_->out, rank * call_->count + begin), Input(rank, begin, 0), count);
+    });
+  }
+
+  void AllToAll(const PartSizes& sizes) {
+    const StagedAllToAll plan(sizes, rank_, kStageBytes);
+    for (std::size_t round = 0; round < plan.rounds(); ++round) {
+      for (const StagedAllToAll::Copy& piece : plan.ToStage(round)) {
+        std::memcpy(&Next().stage[piece.in_stage], call_->in + piece.in_tensor, piece.bytes);
+      }
+      Step();
+      for (const StagedAllToAll::Copy& piece : plan.FromStages(round)) {
+        std::memcpy(call_->out + piece.in_tensor, Staged(piece.rank) + piece.in_stage, piece.bytes);
       }
     }
+    Copy(call_->out + sizes.OutputOffset(rank_, rank_), call_->in + sizes.InputOffset(rank_, rank_),
+         static_cast<Index>(sizes.Bytes(rank_, rank_)));
   }
 
   void ReduceScatter() {

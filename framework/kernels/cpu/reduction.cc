@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "framework/kernels/convert.h"
+#include "framework/kernels/cpu/folds.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "framework/kernels/cpu/reduction.cc"
@@ -17,21 +19,29 @@ namespace paddle_lite::kernels::cpu::HWY_NAMESPACE {
 using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 
-template <bool kSums>
-HWY_INLINE Vector FoldIn(Vector total, Vector next, Fold fold) {
-  if constexpr (kSums) return hn::Add(total, next);
-  const auto better = fold == Fold::kMin ? hn::Lt(next, total) : hn::Gt(next, total);
+template <Fold kFold>
+HWY_INLINE Vector FoldIn(Vector total, Vector next) {
+  if constexpr (kFold == Fold::kSum) return hn::Add(total, next);
+  if constexpr (kFold == Fold::kProduct) return hn::Mul(total, next);
+  const auto better = kFold == Fold::kMin ? hn::Lt(next, total) : hn::Gt(next, total);
   return hn::IfThenElse(hn::Or(better, hn::IsNaN(next)), next, total);
 }
 
 // A floating dtype of up to 32 bits, four vectors at a time, which pays for the loops over the
 // ranks. Returns the elements done.
-template <typename T, bool kSums>
+template <typename T, Fold kFold>
 std::int64_t ReduceVectors(std::span<void* const> destinations,
-                           std::span<const void* const> sources, std::int64_t count, Fold fold) {
+                           std::span<const void* const> sources, std::int64_t count,
+                           bool averages) {
   const Floats d;
   const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
   const Vector ranks = hn::Set(d, static_cast<float>(sources.size()));
+  const Vector inverse = hn::Div(hn::Set(d, 1), ranks);
+  const bool inverse_is_exact = std::has_single_bit(sources.size());
+  const auto finish = [&](Vector total) HWY_ATTR {
+    if (kFold != Fold::kSum || !averages) return total;
+    return inverse_is_exact ? hn::Mul(total, inverse) : hn::Div(total, ranks);
+  };
   std::int64_t i = 0;
   for (; i + 4 * lanes <= count; i += 4 * lanes) {
     const T* from = static_cast<const T*>(sources[0]) + i;
@@ -41,16 +51,15 @@ std::int64_t ReduceVectors(std::span<void* const> destinations,
     Vector e = LoadFloats(d, from + 3 * lanes);
     for (const void* source : sources.subspan(1)) {
       from = static_cast<const T*>(source) + i;
-      a = FoldIn<kSums>(a, LoadFloats(d, from), fold);
-      b = FoldIn<kSums>(b, LoadFloats(d, from + lanes), fold);
-      c = FoldIn<kSums>(c, LoadFloats(d, from + 2 * lanes), fold);
-      e = FoldIn<kSums>(e, LoadFloats(d, from + 3 * lanes), fold);
+      a = FoldIn<kFold>(a, LoadFloats(d, from));
+      b = FoldIn<kFold>(b, LoadFloats(d, from + lanes));
+      c = FoldIn<kFold>(c, LoadFloats(d, from + 2 * lanes));
+      e = FoldIn<kFold>(e, LoadFloats(d, from + 3 * lanes));
     }
-    const bool averages = kSums && fold == Fold::kAverage;
-    const auto a_bits = NarrowFloats<T>(d, averages ? hn::Div(a, ranks) : a);
-    const auto b_bits = NarrowFloats<T>(d, averages ? hn::Div(b, ranks) : b);
-    const auto c_bits = NarrowFloats<T>(d, averages ? hn::Div(c, ranks) : c);
-    const auto e_bits = NarrowFloats<T>(d, averages ? hn::Div(e, ranks) : e);
+    const auto a_bits = NarrowFloats<T>(d, finish(a));
+    const auto b_bits = NarrowFloats<T>(d, finish(b));
+    const auto c_bits = NarrowFloats<T>(d, finish(c));
+    const auto e_bits = NarrowFloats<T>(d, finish(e));
     for (void* destination : destinations) {
       T* to = static_cast<T*>(destination) + i;
       StoreVector(a_bits, to);
@@ -62,17 +71,53 @@ std::int64_t ReduceVectors(std::span<void* const> destinations,
   return i;
 }
 
-std::int64_t ReduceFloats(std::span<void* const> destinations, std::span<const void* const> sources,
-                          std::int64_t count, DType dtype, Fold fold) {
-  return VisitFloating(dtype, [&]<typename T>(T) -> std::int64_t {
-    if constexpr (sizeof(T) == 8) {
-      return 0;
+// The same for an integer or double, in blocks that the compiler keeps in vectors.
+template <typename T, Fold kFold>
+std::int64_t ReduceBlocks(std::span<void* const> destinations, std::span<const void* const> sources,
+                          std::int64_t count, bool averages) {
+  constexpr std::int64_t kBlock = 256 / sizeof(T);
+  std::int64_t begin = 0;
+  for (; begin + kBlock <= count; begin += kBlock) {
+    T totals[kBlock];
+    const T* const first = static_cast<const T*>(sources[0]) + begin;
+    for (std::int64_t i = 0; i < kBlock; ++i) totals[i] = first[i];
+    for (const void* source : sources.subspan(1)) {
+      const T* const next = static_cast<const T*>(source) + begin;
+      for (std::int64_t i = 0; i < kBlock; ++i) totals[i] = Combine<kFold>(totals[i], next[i]);
+    }
+    if (std::is_floating_point_v<T> && averages) {
+      for (T& total : totals) total /= static_cast<T>(sources.size());
+    }
+    for (void* destination : destinations) {
+      T* const to = static_cast<T*>(destination) + begin;
+      for (std::int64_t i = 0; i < kBlock; ++i) to[i] = totals[i];
+    }
+  }
+  return begin;
+}
+
+template <typename T, Fold kFold>
+constexpr auto BulkReducer() {
+  if constexpr (std::is_integral_v<T> || sizeof(T) == 8) {
+    return ReduceBlocks<T, kFold>;
+  } else {
+    return ReduceVectors<T, kFold>;
+  }
+}
+
+// All but the last few elements, unless they are bool. Returns the elements done.
+std::int64_t ReduceBulk(std::span<void* const> destinations, std::span<const void* const> sources,
+                        std::int64_t count, DType dtype, Fold fold) {
+  using Reducer = decltype(BulkReducer<float, Fold::kSum>());
+  const Reducer reducer = VisitDType(dtype, [&]<typename T>(T) -> Reducer {
+    if constexpr (std::is_same_v<T, Bool>) {
+      return nullptr;
     } else {
-      const bool sums = fold == Fold::kSum || fold == Fold::kAverage;
-      return (sums ? ReduceVectors<T, true> : ReduceVectors<T, false>)(destinations, sources, count,
-                                                                       fold);
+      return VisitFold<T>(
+          fold, [](auto known) -> Reducer { return BulkReducer<T, decltype(known)::value>(); });
     }
   });
+  return reducer == nullptr ? 0 : reducer(destinations, sources, count, fold == Fold::kAverage);
 }
 
 }  // namespace paddle_lite::kernels::cpu::HWY_NAMESPACE
@@ -84,20 +129,10 @@ namespace {
 
 template <typename T>
 void FoldInto(T* totals, const T* next, std::int64_t count, Fold fold) {
-  const auto each = [&](auto combine) {
-    for (std::int64_t i = 0; i < count; ++i) totals[i] = combine(totals[i], next[i]);
-  };
-  // NOLINTBEGIN(misc-redundant-expression): b != b finds NaN, and is false for integers.
-  if (fold == Fold::kMin) return each([](T a, T b) { return b < a || b != b ? b : a; });
-  if (fold == Fold::kMax) return each([](T a, T b) { return b > a || b != b ? b : a; });
-  // NOLINTEND(misc-redundant-expression)
-  if constexpr (std::is_integral_v<T>) {
-    each([](T a, T b) {
-      return static_cast<T>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
-    });
-  } else {
-    each([](T a, T b) { return a + b; });
-  }
+  VisitFold<T>(fold, [&](auto known) {
+    for (std::int64_t i = 0; i < count; ++i)
+      totals[i] = Combine<decltype(known)::value>(totals[i], next[i]);
+  });
 }
 
 // Elements `begin` to `end`, in blocks that the compiler can vectorize.
@@ -134,13 +169,12 @@ void ReduceRest(std::span<void* const> destinations, std::span<const void* const
 
 }  // namespace
 
-HWY_EXPORT(ReduceFloats);
+HWY_EXPORT(ReduceBulk);
 
 void Reduce(std::span<void* const> destinations, std::span<const void* const> sources,
             std::int64_t count, DType dtype, Fold fold) {
-  const std::int64_t done = IsFloating(dtype) ? HWY_DYNAMIC_DISPATCH(ReduceFloats)(
-                                                    destinations, sources, count, dtype, fold)
-                                              : 0;
+  const std::int64_t done =
+      HWY_DYNAMIC_DISPATCH(ReduceBulk)(destinations, sources, count, dtype, fold);
   if (done == count) return;
   VisitDType(dtype, []<typename T>(T) { return ReduceRest<T>; })(destinations, sources, done, count,
                                                                  fold);

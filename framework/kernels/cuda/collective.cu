@@ -143,6 +143,18 @@ __device__ __forceinline__ Total Add(Total a, Total b) {
   }
 }
 
+// A product, or for integers a bitwise fold.
+template <typename Total>
+__device__ __forceinline__ Total MultiplyOrMask(Total a, Total b, Fold op) {
+  if constexpr (std::is_integral_v<Total>) {
+    if (op == Fold::kProduct) return static_cast<Total>(ToBits(a) * ToBits(b));
+    if (op == Fold::kAnd) return a & b;
+    return op == Fold::kOr ? a | b : a ^ b;
+  } else {
+    return a * b;
+  }
+}
+
 template <typename T, int N>
 __device__ __forceinline__ void ReduceAt(const ReducePlan& plan, std::size_t at) {
   using Unit = Pack<T, N>;
@@ -156,6 +168,11 @@ __device__ __forceinline__ void ReduceAt(const ReducePlan& plan, std::size_t at)
     if (plan.op == Fold::kSum || plan.op == Fold::kAverage) {
 #pragma unroll
       for (int i = 0; i < N; ++i) totals[i] = Add(totals[i], Accumulator(unit.Get(i)));
+    } else if (plan.op != Fold::kMin && plan.op != Fold::kMax) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        totals[i] = MultiplyOrMask(totals[i], Accumulator(unit.Get(i)), plan.op);
+      }
     } else {
 #pragma unroll
       for (int i = 0; i < N; ++i) {

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <utility>
 
@@ -95,6 +96,12 @@ void Fold(Bytes& out, const std::byte* first, std::size_t stride, int ranks, ncc
     for (std::size_t i = 0; i < out.size() / sizeof(T); ++i) {
       if (rank == ranks - 1) {
         result[i] = terms[i];
+      } else if (op == ncclProd) {
+        if constexpr (std::is_integral_v<T>) {
+          __builtin_mul_overflow(result[i], terms[i], &result[i]);
+        } else {
+          result[i] *= terms[i];
+        }
       } else if (op != ncclSum) {
         const bool keep = op == ncclMin ? result[i] < terms[i] : result[i] > terms[i];
         if (!keep && terms[i] == terms[i]) result[i] = terms[i];  // NOLINT(*-redundant-expression)
@@ -146,7 +153,7 @@ ncclResult_t Collective(Kind kind, const void* send, void* receive, std::size_t 
     RequireReady(comm);
     const SharedCommunicator& shared = *comm->shared;
     Require(root >= 0 && root < shared.size, ncclInvalidArgument, "invalid root");
-    Require(op == ncclSum || op == ncclMin || op == ncclMax, ncclInvalidArgument,
+    Require(op == ncclSum || op == ncclProd || op == ncclMin || op == ncclMax, ncclInvalidArgument,
             "the stand-in lacks this reduction");
     const std::size_t part = count * VisitType(type, [](auto zero) { return sizeof(zero); });
     if (count == 0) return ncclSuccess;
@@ -180,6 +187,58 @@ ncclResult_t Collective(Kind kind, const void* send, void* receive, std::size_t 
           stream, [](void* self) { delete static_cast<Work*>(self); }, work));
     });
   });
+}
+
+// This thread's calls since ncclGroupStart. The stand-in groups only sends and receives, on one
+// communicator and one stream.
+struct OpenGroup {
+  ncclComm* comm = nullptr;
+  cudaStream_t stream = nullptr;
+  std::vector<SharedCommunicator::Message> messages;
+  std::vector<void*> buffers;
+};
+thread_local std::optional<OpenGroup> open_group;
+
+ncclResult_t AddToGroup(bool sent, void* buffer, std::size_t count, ncclDataType_t type, int peer,
+                        ncclComm* comm, cudaStream_t stream) {
+  return Call([&] {
+    RequireReady(comm);
+    Require(open_group.has_value(), ncclInvalidUsage, "the stand-in sends only in a group");
+    Require(peer >= 0 && peer < comm->shared->size, ncclInvalidArgument, "invalid peer");
+    RequireOnDevice(buffer, comm->device);
+    const std::size_t bytes = count * VisitType(type, [](auto zero) { return sizeof(zero); });
+    open_group->comm = comm;
+    open_group->stream = stream;
+    open_group->messages.push_back({peer, sent, Bytes(bytes)});
+    open_group->buffers.push_back(buffer);
+    return ncclSuccess;
+  });
+}
+
+void QueueGroup(const OpenGroup& group) {
+  struct Messages {
+    std::shared_ptr<SharedCommunicator> shared;
+    std::vector<SharedCommunicator::Message> all;
+  };
+  auto* const work = new Messages{group.comm->shared, group.messages};
+  const auto copy = [&](bool sent) {
+    for (std::size_t i = 0; i < work->all.size(); ++i) {
+      if (work->all[i].sent != sent) continue;
+      Bytes& bytes = work->all[i].bytes;
+      Cuda(cudaMemcpyAsync(sent ? bytes.data() : group.buffers[i],
+                           sent ? group.buffers[i] : bytes.data(), bytes.size(), cudaMemcpyDefault,
+                           group.stream));
+    }
+  };
+  const auto exchange = [](void* self) {
+    auto* const messages = static_cast<Messages*>(self);
+    messages->shared->Exchange(messages->all);
+  };
+  copy(/*sent=*/true);
+  Cuda(cudaLaunchHostFunc(group.stream, exchange, work));
+  copy(/*sent=*/false);
+  Cuda(cudaLaunchHostFunc(
+      group.stream, [](void* self) { delete static_cast<Messages*>(self); }, work));
 }
 
 ncclResult_t Poll(ncclComm& comm) {
@@ -301,6 +360,33 @@ ncclResult_t ncclAllGather(const void* send, void* receive, size_t count, ncclDa
 ncclResult_t ncclBroadcast(const void* send, void* receive, size_t count, ncclDataType_t type,
                            int root, ncclComm_t comm, cudaStream_t stream) {
   return Collective(Kind::kBroadcast, send, receive, count, type, ncclSum, root, comm, stream);
+}
+
+ncclResult_t ncclGroupStart() {
+  return Call([&] {
+    Require(!open_group, ncclInvalidUsage, "the stand-in does not nest groups");
+    open_group.emplace();
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t ncclSend(const void* send, size_t count, ncclDataType_t type, int peer,
+                      ncclComm_t comm, cudaStream_t stream) {
+  return AddToGroup(/*sent=*/true, const_cast<void*>(send), count, type, peer, comm, stream);
+}
+
+ncclResult_t ncclRecv(void* receive, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+  return AddToGroup(/*sent=*/false, receive, count, type, peer, comm, stream);
+}
+
+ncclResult_t ncclGroupEnd() {
+  return Call([&] {
+    Require(open_group.has_value(), ncclInvalidUsage, "there is no group to end");
+    const OpenGroup group = *std::exchange(open_group, std::nullopt);
+    if (group.comm == nullptr) return ncclSuccess;
+    return Defer(*group.comm, [group] { QueueGroup(group); });
+  });
 }
 
 }  // extern "C"

@@ -15,6 +15,13 @@ namespace cuda_sim {
 namespace {
 
 constexpr std::size_t kSlotBytes = 1 << 20;
+constexpr std::size_t kOutboxBytes = 256 << 10;
+
+struct Outbox {
+  std::atomic<std::size_t>
+      message_bytes;  // Of the message whose piece it has, or 0 if it is empty.
+  std::array<std::byte, kOutboxBytes> piece;
+};
 
 }  // namespace
 
@@ -26,6 +33,7 @@ struct SharedCommunicator::Shared {
     std::atomic<bool> aborted;
     std::atomic<bool> left;
     std::array<std::byte, kSlotBytes> slot;
+    std::array<Outbox, kMaxRanks> outboxes;  // By receiver.
   };
   std::array<Rank, kMaxRanks> ranks;
 };
@@ -84,6 +92,29 @@ std::vector<std::byte> SharedCommunicator::Gather(const std::vector<std::byte>& 
     if (!Barrier()) return {};
   }
   return all;
+}
+
+void SharedCommunicator::Exchange(std::vector<Message>& messages) {
+  std::vector<std::size_t> done(messages.size());
+  for (bool finished = false; !finished && !aborted_;) {
+    finished = true;
+    for (std::size_t i = 0; i < messages.size(); ++i) {
+      auto& [peer, sent, bytes] = messages[i];
+      const std::size_t piece = std::min(kOutboxBytes, bytes.size() - done[i]);
+      if (piece == 0) continue;
+      finished = false;
+      Outbox& outbox = shared_->ranks[sent ? rank : peer].outboxes[sent ? peer : rank];
+      if (outbox.message_bytes != (sent ? 0 : bytes.size())) continue;
+      if (sent) {
+        std::memcpy(outbox.piece.data(), &bytes[done[i]], piece);
+      } else {
+        std::memcpy(&bytes[done[i]], outbox.piece.data(), piece);
+      }
+      outbox.message_bytes = sent ? bytes.size() : 0;
+      done[i] += piece;
+    }
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
 }
 
 void SharedCommunicator::Abort() {

@@ -32,6 +32,15 @@ class SharedCommunicator {
   // rank aborts. It then returns nothing.
   std::vector<std::byte> Gather(const std::vector<std::byte>& mine);
 
+  struct Message {
+    int peer;
+    bool sent;
+    std::vector<std::byte> bytes;
+  };
+  // Sends and receives all of these at once, at most one of each for a peer. It waits as Gather
+  // does. A message of another size than its receiver expects is never taken.
+  void Exchange(std::vector<Message>& messages);
+
   // Thread-safe.
   void Abort();
 

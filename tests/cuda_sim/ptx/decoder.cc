@@ -38,6 +38,7 @@ class Decoder {
  public:
   Decoder(const Module& module, const Function& kernel) : module_(module) {
     program_.max_threads = kernel.max_threads;
+    program_.architecture = module.architecture();
     for (const Variable& parameter : kernel.parameters) {
       const std::size_t offset = Place(parameter, program_.parameter_bytes);
       program_.parameters.push_back({offset, parameter.size});
@@ -147,6 +148,11 @@ class Decoder {
     const std::string_view base = opcode.substr(0, opcode.find('.'));
     if (base == "ld" || base == "st") {
       Access(instruction, opcode, cursor, scope);
+    } else if (base == "multimem") {
+      Multimem(instruction, opcode, cursor, scope);
+    } else if (opcode == "fence.proxy.alias") {
+      instruction.kind = Instruction::kAliasFence;
+      Emit(instruction, opcode);
     } else if (base == "bra" || base == "ret") {
       instruction.kind = Instruction::kBranch;
       scope.branches.emplace_back(program_.code.size(), base == "bra" ? cursor.Next() : kEndLabel);
@@ -202,6 +208,45 @@ class Decoder {
     EmitCompute(instruction, std::string(opcode) + (joins ? ".join" : ""), operands);
   }
 
+  // Sets the address, and returns the values. `passed` says whether it is a parameter of a call.
+  std::vector<Slot> AccessOperands(Instruction& instruction, bool loads, Cursor cursor,
+                                   Scope& scope, bool& passed) {
+    std::vector<Slot> values;
+    if (loads) values = Vector(cursor, scope);
+    cursor.Accept(",");
+    cursor.Expect("[");
+    passed = scope.passed.contains(cursor.Peek());
+    instruction.address = Operand(cursor, scope);
+    if (cursor.Accept("+")) instruction.offset = static_cast<std::int64_t>(cursor.Number());
+    cursor.Expect("]");
+    if (cursor.Accept(",")) values = Vector(cursor, scope);
+    return values;
+  }
+
+  // Only the relaxed forms: sums of floats, accumulated in float32, and stores of words.
+  void Multimem(Instruction instruction, std::string_view opcode, Cursor cursor, Scope& scope) {
+    std::string form(opcode);
+    for (const std::string_view vector : {".v2", ".v4"}) {
+      if (const std::size_t at = form.find(vector); at != std::string::npos) form.erase(at, 3);
+    }
+    const std::string sum = "multimem.ld_reduce.relaxed.sys.global.add";
+    const bool loads = form != "multimem.st.relaxed.sys.global.f32";
+    if (form == sum + ".acc::f32.f16x2") {
+      instruction.sum_type = SumType::kF16x2;
+    } else if (form == sum + ".acc::f32.bf16x2") {
+      instruction.sum_type = SumType::kBf16x2;
+    } else if (loads && form != sum + ".f32") {
+      Refuse("the instruction", opcode);
+    }
+    instruction.kind = loads ? Instruction::kLoadFromAll : Instruction::kStoreToAll;
+    bool passed = false;
+    const std::vector<Slot> values = AccessOperands(instruction, loads, cursor, scope, passed);
+    if (values.empty() || values.size() > 4) Refuse("this form of", opcode);
+    instruction.count = values.size();
+    std::ranges::copy(values, instruction.operands.begin());
+    Emit(instruction, opcode);
+  }
+
   void Access(Instruction instruction, std::string_view opcode, Cursor cursor, Scope& scope) {
     const bool loads = opcode.starts_with("ld");
     instruction.kind = loads ? Instruction::kLoad : Instruction::kStore;
@@ -223,16 +268,8 @@ class Decoder {
       }
     }
 
-    std::vector<Slot> values;
-    if (loads) values = Vector(cursor, scope);
-    cursor.Accept(",");
-    cursor.Expect("[");
-    const bool passed = scope.passed.contains(cursor.Peek());
-    instruction.address = Operand(cursor, scope);
-    if (cursor.Accept("+")) instruction.offset = static_cast<std::int64_t>(cursor.Number());
-    cursor.Expect("]");
-    if (cursor.Accept(",")) values = Vector(cursor, scope);
-
+    bool passed = false;
+    const std::vector<Slot> values = AccessOperands(instruction, loads, cursor, scope, passed);
     if (passed) {
       if (values.size() != 1 || instruction.offset != 0 || instruction.width < 4) {
         Refuse("a call that passes anything but words, with", opcode);

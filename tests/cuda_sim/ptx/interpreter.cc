@@ -10,6 +10,7 @@
 #include <memory>
 #include <span>
 
+#include "tests/cuda_sim/ptx/multimem.h"
 #include "tests/cuda_sim/ptx/shared_memory.h"
 
 namespace cuda_sim::ptx {
@@ -40,6 +41,9 @@ struct Warp {
   Mask live = 0;     // Those that have not exited.
   Mask at_barrier = 0;
   Mask at_shuffle = 0;
+  // Those that have passed an alias fence, and those that have stored to a multicast address since.
+  Mask fenced = 0;
+  Mask needs_fence = 0;
   std::array<std::uint32_t, kWarpSize> pcs{};
 };
 
@@ -78,6 +82,7 @@ class Block {
     for (Warp& warp : warps_) {
       SetVector(warp, kCtaid, index);
       warp.live = warp.present;
+      warp.fenced = 0;
       warp.pcs.fill(0);
     }
   }
@@ -157,6 +162,9 @@ class Block {
                  instruction.kind == Instruction::kStore) {
         Transfer(instruction, lanes);
         ++pc_;
+      } else if (instruction.kind >= Instruction::kLoadFromAll) {
+        RunMulticast(instruction, lanes);
+        ++pc_;
       } else if (instruction.kind == Instruction::kSleep) {
         slept_ = true;
         branches_ = kBranchesPerTurn;
@@ -174,11 +182,47 @@ class Block {
         warp.Jump(lanes, instruction.kind == Instruction::kBranch ? instruction.target : pc_);
         if (instruction.kind == Instruction::kBarrier) warp.at_barrier |= lanes;
         if (instruction.kind == Instruction::kShuffle) warp.at_shuffle |= lanes;
-        if (instruction.kind == Instruction::kExit) warp.live &= ~lanes;
+        if (instruction.kind == Instruction::kExit) Exit(warp, lanes);
         return PassShuffles(warp);
       }
     }
     warp.Jump(group, pc_);
+  }
+
+  void Exit(Warp& warp, Mask lanes) {
+    if ((warp.needs_fence & lanes) != 0) {
+      lane_ = std::countr_zero(warp.needs_fence & lanes);
+      throw Trap{cudaErrorLaunchFailure, "ends with no fence.proxy.alias after its multimem.st"};
+    }
+    warp.live &= ~lanes;
+  }
+
+  // A multicast address and a device's own are aliases, whose uses only that fence orders.
+  void RunMulticast(const Instruction& instruction, Mask lanes) {
+    if (instruction.kind == Instruction::kNothing) return;
+    if (instruction.kind == Instruction::kAliasFence) {
+      warp_->fenced |= lanes;
+      warp_->needs_fence &= ~lanes;
+      return;
+    }
+    const bool writes = instruction.kind == Instruction::kStoreToAll;
+    if (writes) warp_->needs_fence |= lanes;
+    ForEachLane(lanes, [&](int lane) {
+      lane_ = lane;
+      if ((warp_->fenced >> lane & 1) == 0) {
+        throw Trap{cudaErrorLaunchFailure, "has no fence.proxy.alias before it"};
+      }
+      std::uint64_t address = warp_->registers[instruction.address][lane] + instruction.offset;
+      CheckAlignment(address, instruction.count * sizeof(std::uint32_t), writes);
+      for (int i = 0; i < instruction.count; ++i, address += sizeof(std::uint32_t)) {
+        std::uint64_t& value = warp_->registers[instruction.operands[i]][lane];
+        if (writes) {
+          memory_.StoreToAll(address, static_cast<std::uint32_t>(value));
+        } else {
+          value = SumOfWords(memory_.LoadFromAll(address), instruction.sum_type);
+        }
+      }
+    });
   }
 
   static Mask Guard(const Warp& warp, const Instruction& instruction) {

@@ -28,7 +28,10 @@ std::vector<std::string_view> Tokenize(std::string_view text) {
       length = past("*/");
     } else {
       if (text[0] == '"') length = past("\"");
-      while (InWord(text[0]) && length < text.size() && InWord(text[length])) ++length;
+      while (InWord(text[0]) && length < text.size() && InWord(text[length])) {
+        // As in "acc::f32".
+        length += text.substr(length + 1).starts_with("::") ? 3 : 1;
+      }
       tokens.push_back(text.substr(0, length));
     }
   }
@@ -117,6 +120,9 @@ Module::Module(std::string text) : text_(std::move(text)), tokens_(Tokenize(text
     const std::string_view token = cursor.Next();
     if (token == ".extern") {
       cursor.Until(";");
+    } else if (token == ".target") {
+      const std::string_view number = cursor.Next().substr(std::string_view("sm_").size());
+      std::from_chars(number.begin(), number.end(), architecture_);
     } else if (token == ".entry" || token == ".func") {
       ParseFunction(cursor);
     } else if (token == ".shared") {

@@ -61,6 +61,8 @@ class Module {
 
   const Function& FunctionNamed(std::string_view name) const;
   const Variable* FindShared(std::string_view name) const;
+  // That it was made for, such as 90.
+  int architecture() const { return architecture_; }
 
  private:
   void ParseFunction(Cursor& cursor);
@@ -69,6 +71,7 @@ class Module {
   const std::vector<std::string_view> tokens_;
   std::map<std::string_view, Function> functions_;
   std::map<std::string_view, Variable> shared_;
+  int architecture_ = 0;
 };
 
 }  // namespace cuda_sim::ptx

@@ -45,6 +45,9 @@ inline constexpr std::uint64_t kParameterWindow = std::uint64_t{1} << 62;
 // Of a load or a store. Any but kWeak is at the system's scope.
 enum class Order : std::uint8_t { kWeak, kRelaxed, kAcquire, kRelease };
 
+// Of each word that multimem.ld_reduce adds up.
+enum class SumType : std::uint8_t { kF32, kF16x2, kBf16x2 };
+
 enum class Shuffle : std::uint8_t { kUp, kDown, kButterfly, kIndex };
 
 // Sets the register operands[0] from those that follow it, in the given lanes.
@@ -60,7 +63,12 @@ struct Instruction {
     kShuffle,
     kExit,
     kSleep,
-    kClock
+    kClock,
+    // From here on, multicast.
+    kLoadFromAll,  // multimem.ld_reduce
+    kStoreToAll,   // multimem.st
+    kAliasFence,
+    kNothing
   };
 
   Kind kind = kCompute;
@@ -79,6 +87,7 @@ struct Instruction {
   std::uint8_t count = 1;
   std::uint8_t width = 0;
   bool sign_extends = false;
+  SumType sum_type = SumType::kF32;
   Slot address = 0;
   std::int64_t offset = 0;
 };
@@ -97,6 +106,7 @@ struct Program {
   std::size_t parameter_bytes = 0;
   std::size_t shared_bytes = 0;
   std::uint64_t max_threads = 1024;  // In a block.
+  int architecture = 0;              // That the PTX was made for, such as 90.
   bool takes_turns = false;          // It sleeps, or has an access that is not weak.
 };
 

@@ -2,124 +2,20 @@
 #include <cmath>
 #include <complex>
 #include <cstring>
-#include <tuple>
 
-#include "tests/support/ranks.h"
-#include "tests/support/reference.h"
+#include "tests/framework/distributed/collective_checker.h"
 
 namespace paddle_lite::test {
 namespace {
 
 using enum DType;
 using enum CollectiveAlgorithm;
-using Values = std::vector<double>;
-
-// Small enough for every dtype to hold, and for sums in float32 to be exact.
-double ValueOf(int rank, std::int64_t index, DType dtype) {
-  const auto mixed =
-      static_cast<int>((index * 2654435761 + rank * 40503) >> 7 & 0xFFFF) * (rank + 3) % 15;
-  if (dtype == kBool) return mixed % 4 == 0 ? 1 : 0;
-  return IsFloating(dtype) ? (mixed - 7) * 0.5 : mixed;
-}
-
-Values InputOf(int rank, std::int64_t count, DType dtype) {
-  Values values(count);
-  for (std::int64_t i = 0; i < count; ++i) values[i] = ValueOf(rank, i, dtype);
-  return values;
-}
-
-Values Reduced(int ranks, std::int64_t count, DType dtype, ReduceOp op) {
-  Values totals = InputOf(0, count, dtype);
-  for (std::int64_t i = 0; i < count; ++i) {
-    double& total = totals[i];
-    for (int rank = 1; rank < ranks; ++rank) {
-      const double next = ValueOf(rank, i, dtype);
-      total = op == ReduceOp::kMin   ? std::min(total, next)
-              : op == ReduceOp::kMax ? std::max(total, next)
-                                     : total + next;
-    }
-    if (op == ReduceOp::kAverage) total /= ranks;
-    if (dtype != kFloat64) total = static_cast<double>(ReferenceCast(total, kFloat64, dtype));
-  }
-  return totals;
-}
 
 // Which part of a tensor of `dims`, split along `dim`, each element is in.
 int PartOf(std::int64_t index, const Shape& dims, int dim, int parts) {
   for (int inner = dims.size() - 1; inner > dim; --inner) index /= dims[inner];
   return static_cast<int>(index % dims[dim] / (dims[dim] / parts));
 }
-
-class CollectiveChecker {
- public:
-  enum Layout { kOrdinary, kSymmetric, kStrided };
-
-  CollectiveChecker(const ProcessGroup& group, PlaceKind kind)
-      : group_(group), place_(PlaceOfRank(kind, group)) {
-    if (group.local_size() == group.size()) {
-      buffer_ = Rendezvous(SymmetricEmpty({1 << 20}, kUInt8, place_, group), group);
-    }
-  }
-
-  // A tensor at an odd offset within a block of 0xFF bytes, which are NaN.
-  Tensor Make(const Shape& dims, DType dtype, Layout layout, const Values* values) {
-    std::int64_t count = layout == kStrided ? 2 : 1;
-    for (const std::int64_t dim : dims) count *= dim;
-    const std::int64_t offset = 1 + round_++ % 4;
-    const Shape whole = {offset + count + 3};
-    const Tensor block = layout == kSymmetric && buffer_
-                             ? buffer_->Buffer(group_.rank(), whole, dtype)
-                             : Empty(whole, dtype, place_);
-    const Bytes ones(block.nbytes(), 0xFF);
-    block.CopyFrom(Wrap(const_cast<std::uint8_t*>(ones.data()), whole, dtype, kCpu));
-    Tensor tensor = block.Slice(offset, offset + count);
-    guards_.push_back(block.Slice(0, offset));
-    guards_.push_back(block.Slice(offset + count, whole[0]));
-    if (layout == kStrided) {
-      guards_.push_back(tensor.Reshape({count / 2, 2}).Slice(1, 2, 1));
-      tensor = tensor.Reshape({count / 2, 2}).Slice(0, 1, 1);
-    }
-    tensor = tensor.Reshape(dims);
-    if (values != nullptr) tensor.CopyFrom(FromVector(*values, kCpu).To(dtype).Reshape(dims));
-    return tensor;
-  }
-
-  // Whether the bytes around all that Make gave out are as they were.
-  testing::AssertionResult KeptTheNeighbours() {
-    for (const Tensor& guard : std::exchange(guards_, {})) {
-      const Tensor host = guard.To(kCpu).Contiguous();
-      const auto* bytes = static_cast<const std::uint8_t*>(host.data<const void>());
-      if (Bytes(bytes, bytes + host.nbytes()) != Bytes(host.nbytes(), 0xFF)) {
-        return testing::AssertionFailure() << "neighbouring bytes changed";
-      }
-    }
-    return testing::AssertionSuccess();
-  }
-
-  // Whether that is so, and `tensor` is `expected`.
-  testing::AssertionResult Holds(const Tensor& tensor, const Values& expected) {
-    if (auto kept = KeptTheNeighbours(); !kept) return kept;
-    const Values actual = ToVector<double>(tensor);
-    for (std::size_t i = 0; i < expected.size(); ++i) {
-      if (actual[i] == expected[i]) continue;
-      return testing::AssertionFailure() << tensor.dtype() << tensor.dims() << " element " << i
-                                         << " is " << actual[i] << ", not " << expected[i];
-    }
-    return testing::AssertionSuccess();
-  }
-
-  Place place() const { return place_; }
-
- private:
-  ProcessGroup group_;
-  Place place_;
-  std::optional<SymmetricMemory> buffer_;
-  std::vector<Tensor> guards_;
-  int round_ = 0;
-};
-
-constexpr std::array kLayouts = {CollectiveChecker::kOrdinary, CollectiveChecker::kSymmetric,
-                                 CollectiveChecker::kStrided};
 
 void CheckAllReduce(const ProcessGroup& group, CollectiveChecker& checker, std::int64_t count,
                     DType dtype, ReduceOp op, CollectiveChecker::Layout layout,
@@ -177,19 +73,6 @@ void CheckScatterAndGather(const ProcessGroup& group, CollectiveChecker& checker
   EXPECT_TRUE(checker.Holds(input, piece));
 }
 
-class Collectives : public testing::TestWithParam<std::tuple<PlaceKind, int>> {
- protected:
-  static void Run(const std::function<void(const ProcessGroup&, CollectiveChecker&)>& body) {
-    const auto [kind, size] = GetParam();
-    if (kind == PlaceKind::kCUDA) SKIP_WITHOUT(kGpu0);
-    if (kind == PlaceKind::kCPU && cuda_sim::IsLoaded())
-      GTEST_SKIP() << "runs without the simulator";
-    OnRanks(Exactly(size), [&](const ProcessGroup& group) {
-      CollectiveChecker checker(group, std::get<0>(GetParam()));
-      body(group, checker);
-    });
-  }
-};
 INSTANTIATE_TEST_SUITE_P(, Collectives,
                          testing::Combine(testing::Values(PlaceKind::kCPU, PlaceKind::kCUDA),
                                           testing::Values(1, 2, 3, 4, 8)),
@@ -203,8 +86,9 @@ TEST_P(Collectives, AllReduceMatchesTheReference) {
     int round = 0;
     for (const DType dtype : ArithmeticDTypes()) {
       for (const ReduceOp op :
-           {ReduceOp::kSum, ReduceOp::kAverage, ReduceOp::kMin, ReduceOp::kMax}) {
-        if (op == ReduceOp::kAverage && !IsFloating(dtype)) continue;
+           {ReduceOp::kSum, ReduceOp::kAverage, ReduceOp::kMin, ReduceOp::kMax, ReduceOp::kProduct,
+            ReduceOp::kBitwiseAnd, ReduceOp::kBitwiseOr, ReduceOp::kBitwiseXor}) {
+        if (IsFloating(dtype) ? op > ReduceOp::kProduct : op == ReduceOp::kAverage) continue;
         ++round;
         CheckAllReduce(group, checker, 301, dtype, op, kLayouts[round % 3],
                        round % 2 == 0 ? kOneShot : kTwoShot);
@@ -363,6 +247,12 @@ TEST_P(Collectives, ARefusalReachesEveryRankAndTheGroupCarriesOn) {
       EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {who, "complex64", "no order"},
                          [&] { group.AllReduce(last ? tensor.To(kComplex64) : tensor, op); }));
     }
+    EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {who, "product of complex64"}, [&] {
+      group.AllReduce(last ? tensor.To(kComplex64) : tensor, ReduceOp::kProduct);
+    }));
+    EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {who, "bitwise_or of float32"}, [&] {
+      group.AllReduce(last ? tensor.To(kFloat32) : tensor, ReduceOp::kBitwiseOr);
+    }));
     for (const DType dtype : {kFloat8E8M0, kFloat8E4M3FNUZ, kFloat8E5M2FNUZ, kFloat4E2M1x2}) {
       EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {who, ToString(dtype), "to float32"}, [&] {
         group.AllReduce(last ? Zeros({2}, dtype, checker.place()) : tensor);

@@ -1,5 +1,5 @@
-// All-reduces of float32 in place, under mpirun. Each work takes BYTES and REWRITE: with 1, every
-// rank writes its whole tensor before each call, on the clock.
+// All-reduces in place, under mpirun. Each work takes BYTES and a REDUCTION, of float32 or, if it
+// is bitwise, of int32. Every rank writes its whole tensor before each call, on the clock.
 #include <mpi.h>
 #include <paddle_lite/paddle_lite.h>
 
@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cmath>
 #include <numeric>
+#include <span>
 
 #include "tools/compare/workers/worker.h"
 
@@ -19,29 +20,49 @@ using pl::DType;
 using pl::Tensor;
 constexpr pl::Place kCpu = pl::CPUPlace();
 
+struct Reduction {
+  pl::ReduceOp ours;
+  MPI_Op theirs;
+  DType dtype = DType::kFloat32;
+};
+
+Reduction ReductionNamed(const std::string& name) {
+  using enum pl::ReduceOp;
+  const std::map<std::string, Reduction> reductions = {
+      {"sum", {kSum, MPI_SUM}},
+      {"average", {kAverage, MPI_SUM}},
+      {"min", {kMin, MPI_MIN}},
+      {"max", {kMax, MPI_MAX}},
+      {"product", {kProduct, MPI_PROD}},
+      {"and", {kBitwiseAnd, MPI_BAND, DType::kInt32}},
+      {"or", {kBitwiseOr, MPI_BOR, DType::kInt32}},
+      {"xor", {kBitwiseXor, MPI_BXOR, DType::kInt32}}};
+  return reductions.at(name);
+}
+
 class Ranks {
  public:
   Ranks(const Arguments& arguments, bool symmetric)
       : count_(std::stoll(arguments.at(0)) / 4),
-        rewrites_(arguments.at(1) == "1"),
-        tensor_(symmetric ? pl::SymmetricEmpty({count_}, DType::kFloat32, kCpu, group_)
-                          : pl::Empty({count_}, DType::kFloat32, kCpu)),
-        data_(tensor_.data<float>()) {
+        reduction_(ReductionNamed(arguments.at(1))),
+        tensor_(symmetric ? pl::SymmetricEmpty({count_}, reduction_.dtype, kCpu, group_)
+                          : pl::Empty({count_}, reduction_.dtype, kCpu)),
+        data_(static_cast<float*>(tensor_.data<void>())) {
     if (symmetric) pl::Rendezvous(tensor_, group_);
   }
 
   const pl::ProcessGroup& group() const { return group_; }
   const Tensor& tensor() const { return tensor_; }
+  const Reduction& reduction() const { return reduction_; }
   float* data() const { return data_; }
   int count() const { return static_cast<int>(count_); }
 
-  // The slowest rank's seconds. Sums that are not rewritten soon reach infinity, which adds as fast
-  // as any number.
+  // The slowest rank's seconds.
   template <typename AllReduce>
   double Cost(std::int64_t calls, const AllReduce& all_reduce) const {
     group_.Barrier();
     double seconds = Time(calls, [&] {
-      if (rewrites_) std::fill_n(data_, count_, 1.0F);
+      std::fill_n(data_, count_, 1.0F);
       all_reduce();
     });
     group_.AllReduce(pl::Wrap(&seconds, {1}, DType::kFloat64, kCpu), pl::ReduceOp::kMax);
@@ -51,10 +72,14 @@ class Ranks {
   // Between requests the ranks sleep in our Broadcast, where MPI's would spin.
   template <typename AllReduce>
   void Serve(const AllReduce& all_reduce, const std::string& note = "") const {
+    std::vector<double> values(count_);
+    const Tensor wide = pl::Wrap(values.data(), {count_}, DType::kFloat64, kCpu);
     for (std::int64_t i = 0; i < count_; ++i)
-      data_[i] = static_cast<float>(i % 251 + group_.rank());
+      values[i] = static_cast<double>(i % 251 + group_.rank());
+    tensor_.CopyFrom(wide);
     all_reduce();
-    if (group_.rank() == 0) Reply(std::accumulate(data_, data_ + count_, 0.0), note);
+    wide.CopyFrom(tensor_);
+    if (group_.rank() == 0) Reply(std::accumulate(values.begin(), values.end(), 0.0), note);
     for (std::int64_t calls = 0;;) {
       if (group_.rank() == 0 && !(std::cin >> calls)) calls = 0;
       group_.Broadcast(pl::Wrap(&calls, {1}, DType::kInt64, kCpu), 0);
@@ -67,14 +92,14 @@ class Ranks {
  private:
   const pl::ProcessGroup group_ = pl::ProcessGroup::FromEnvironment();
   const std::int64_t count_;
-  const bool rewrites_;
+  const Reduction reduction_;
   const Tensor tensor_;
   float* const data_;
 };
 
 void Ours(const Arguments& arguments, bool symmetric) {
   const Ranks ranks(arguments, symmetric);
-  ranks.Serve([&] { ranks.group().AllReduce(ranks.tensor()); });
+  ranks.Serve([&] { ranks.group().AllReduce(ranks.tensor(), ranks.reduction().ours); });
 }
 
 // Open MPI reads the algorithm when it makes a communicator.
@@ -107,7 +132,14 @@ void OpenMpi(const Arguments& arguments) {
   for (int i = 0; i < std::ssize(kAlgorithms); ++i) communicators[i] = CommunicatorWith(i);
   const auto with = [&](std::size_t algorithm) {
     return [&ranks, communicator = communicators[algorithm]] {
-      MPI_Allreduce(MPI_IN_PLACE, ranks.data(), ranks.count(), MPI_FLOAT, MPI_SUM, communicator);
+      const Reduction& reduction = ranks.reduction();
+      MPI_Allreduce(MPI_IN_PLACE, ranks.data(), ranks.count(),
+                    reduction.dtype == DType::kInt32 ? MPI_INT32_T : MPI_FLOAT, reduction.theirs,
+                    communicator);
+      if (reduction.ours != pl::ReduceOp::kAverage) return;
+      // MPI has no average.
+      const float inverse = 1.0F / static_cast<float>(ranks.group().size());
+      for (float& value : std::span(ranks.data(), ranks.count())) value *= inverse;
     };
   };
   const int calls = std::clamp((4 << 20) / ranks.count() / ranks.group().size(), 2, 1000);
@@ -121,7 +153,7 @@ void OpenMpi(const Arguments& arguments) {
   MPI_Finalize();
 }
 
-// The ranks meet, each writes as many bytes as its tensor has, and they meet again.
+// The ranks only write their tensors, and meet twice.
 void Limit(const Arguments& arguments) {
   const Ranks ranks(arguments, /*symmetric=*/false);
   const pl::ProcessGroup& group = ranks.group();
@@ -143,7 +175,6 @@ void Limit(const Arguments& arguments) {
   };
   ranks.Serve([&] {
     meet();
-    std::fill_n(ranks.data(), ranks.count(), 0.0F);
     meet();
   });
 }

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "tests/framework/distributed/cuda_ipc/on_devices.h"
+#include "tests/support/simulator_option.h"
 
 namespace paddle_lite::test {
 namespace {
@@ -78,6 +79,7 @@ TEST(IpcFailure, AFailureOutlivesItsGroup) {
 
 TEST(IpcFailure, ARankThatCannotOpenAHandleFailsTheRendezvousOnAll) {
   SKIP_WITHOUT_SIMULATOR();
+  const SimulatorOption legacy_ipc("--no_virtual_memory");
   OnDevices(2, [](const ProcessGroup& group, Place place) {
     const Tensor own = Symmetric(group, place, 4, group.rank());
     for (const int nth : {1, 2}) {

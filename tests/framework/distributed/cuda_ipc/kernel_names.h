@@ -13,10 +13,16 @@ namespace paddle_lite::test {
 inline constexpr std::array<std::string_view, 3> kCollectiveKernels = {
     "::SignalKernel(", "::ReduceKernel(", "::PiecesKernel("};
 
+inline constexpr std::string_view kMulticastKernel = "::MulticastKernel(";
+
+inline bool IsNamed(const cuda_sim::KernelUse& kernel, std::string_view name) {
+  return kernel.name.find(name) != std::string::npos;
+}
+
 inline bool NeedsRanks(const cuda_sim::KernelUse& kernel) {
-  return std::ranges::any_of(kCollectiveKernels, [&](std::string_view name) {
-    return kernel.name.find(name) != std::string::npos;
-  });
+  return IsNamed(kernel, kMulticastKernel) ||
+         std::ranges::any_of(kCollectiveKernels,
+                             [&](std::string_view name) { return IsNamed(kernel, name); });
 }
 
 }  // namespace paddle_lite::test

@@ -4,6 +4,7 @@
 
 #include "tests/framework/distributed/cuda_ipc/kernel_names.h"
 #include "tests/framework/distributed/cuda_ipc/on_devices.h"
+#include "tests/support/simulator_option.h"
 
 namespace paddle_lite::test {
 namespace {
@@ -101,6 +102,7 @@ TEST(IpcOrdering, TensorsLargerThanTheStagingGoInRounds) {
 
 TEST(IpcFrees, AnOwnerFreesOnlyAfterTheOthersHaveClosed) {
   SKIP_WITHOUT_SIMULATOR();
+  const SimulatorOption legacy_ipc("--no_virtual_memory");
   OnDevices(2, [](const ProcessGroup& group, Place place) {
     constexpr std::int64_t kCount = 1 << 18;
     const auto held = [&] { return cuda_sim::DeviceBytes(place.device()); };
@@ -124,6 +126,20 @@ TEST(IpcFrees, AnOwnerFreesOnlyAfterTheOthersHaveClosed) {
     if (group.rank() == 0) {
       EXPECT_LT(held() + kCount * sizeof(float) / 2, while_lent);
     }
+  });
+}
+
+TEST(IpcFrees, AViewOfAMappedBufferOutlivesItsOwner) {
+  OnDevices(2, [](const ProcessGroup& group, Place place) {
+    const Tensor view = [&] {
+      const SymmetricMemory peers = Rendezvous(Symmetric(group, place, 4, group.rank()), group);
+      peers.Barrier();
+      ContextStream(place).Wait();
+      return peers.Buffer(1 - group.rank());
+    }();
+    memory::Release(place);
+    group.Barrier();
+    EXPECT_EQ(ToVector<float>(view), Floats(4, 1 - group.rank()));
   });
 }
 

@@ -3,10 +3,10 @@ target_link_libraries(multi_node_test PRIVATE paddle_lite_collectives_suite)
 add_test(NAME multi_node_test COMMAND multi_node_test --gtest_filter=Callbacks.*:NoMpi.*)
 
 # callbacks_test.cc says how these two variables put the suite on callbacks.
-set(filter_sum */cpu_4)
-set(filter_subgroup */cpu_3)
-set(filter_none */cpu_3:-*Subgroup*)
-foreach(callbacks sum subgroup none)
+set(filter_all */cpu_2:*/cpu_4)
+set(filter_subgroup */cpu_3:-*Message*:*Send*)
+set(filter_none */cpu_3:-*Subgroup*:*Message*:*Send*)
+foreach(callbacks all subgroup none)
   add_test(NAME collectives_on_callbacks_${callbacks}
     COMMAND multi_node_test --gtest_filter=${filter_${callbacks}})
   set_tests_properties(collectives_on_callbacks_${callbacks} PROPERTIES
@@ -21,13 +21,18 @@ paddle_lite_add_test_program(mpi_test mpi_jobs_test.cc mpi_test.cc)
 target_link_libraries(mpi_test PRIVATE
   paddle_lite_collectives_suite paddle_lite_manual paddle_lite_mpi_objects)
 
-# Runs mpi_test, after any further arguments, as two machines of two ranks.
+# Runs mpi_test, after any further arguments, as two machines of two ranks. A `name` that ends in a
+# number gives it that many ranks.
 function(paddle_lite_add_mpi_run name filter)
+  string(REGEX MATCH "[0-9]+$" ranks ${name})
   add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/two_machines.sh "${MPIEXEC_EXECUTABLE}"
                                 ${ARGN} $<TARGET_FILE:mpi_test> --gtest_filter=${filter})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "TEST_RANKS=${ranks}")
 endfunction()
 
+foreach(ranks 1 2 3 8)
+  paddle_lite_add_mpi_run(collectives_on_mpi_${ranks} */cpu_${ranks})
+endforeach()
 paddle_lite_add_mpi_run(collectives_on_mpi MpiWorld.*:*/cpu_4)
 paddle_lite_add_mpi_run(mpi_of_the_application ApplicationsMpi.*)
 paddle_lite_add_mpi_run(mpi_early_end MpiEarlyEnd.*)

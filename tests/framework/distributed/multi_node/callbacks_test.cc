@@ -1,5 +1,7 @@
 // Groups from callbacks, which a group in shared memory serves. Odd and even ranks pose as two
 // machines.
+#include <atomic>
+#include <cmath>
 #include <csignal>
 #include <cstdlib>
 
@@ -15,9 +17,9 @@ using distributed::NetworkEngine;
 using enum ErrorCode;
 
 // Each has those before it too.
-enum class Extra { kNone, kSubgroup, kSum };
+enum class Extra { kNone, kSubgroup, kAll };
 
-std::size_t bytes_sent = 0;
+std::atomic<std::size_t> bytes_sent = 0;
 
 GroupCallbacks CallbacksOver(const ProcessGroup& group, Extra extra) {
   const auto view = [](const void* data, std::size_t count, DType dtype) {
@@ -34,6 +36,17 @@ GroupCallbacks CallbacksOver(const ProcessGroup& group, Extra extra) {
     return CallbacksOver(group.Subgroup(ranks), extra);
   };
   if (extra == Extra::kSubgroup) return callbacks;
+  callbacks.broadcast = [=](void* data, std::size_t bytes, int root) {
+    if (root == group.rank()) bytes_sent += bytes;
+    group.Broadcast(view(data, bytes, DType::kUInt8), root);
+  };
+  callbacks.send = [=](const void* data, std::size_t bytes, int to, int tag) {
+    bytes_sent += bytes;
+    group.Send(view(data, bytes, DType::kUInt8), to, {tag});
+  };
+  callbacks.recv = [=](void* data, std::size_t bytes, int from, int tag) {
+    group.Recv(view(data, bytes, DType::kUInt8), from, {tag});
+  };
   callbacks.all_reduce_sum = [=](void* data, std::size_t count, DType dtype) {
     using enum DType;
     EXPECT_TRUE(dtype == kFloat32 || dtype == kFloat64 || dtype == kInt32 || dtype == kInt64);
@@ -69,7 +82,7 @@ constexpr const char* kVariable = "PADDLE_LITE_TEST_CALLBACKS";
 
 NetworkEngine MakeWorld(std::chrono::milliseconds timeout) {
   const std::string_view name = std::getenv(kVariable);
-  const Extra extra = name == "sum"    ? Extra::kSum
+  const Extra extra = name == "all"    ? Extra::kAll
                       : name == "none" ? Extra::kNone
                                        : Extra::kSubgroup;
   const ProcessGroup base = ProcessGroup::FromEnvironment({timeout, CollectiveBackend::kSymmetric});
@@ -99,6 +112,46 @@ TEST(Callbacks, OneMachineUsesSharedMemoryUnlessForced) {
       EXPECT_EQ(SumOfOnes(group), 2);
       EXPECT_EQ(bytes_sent > 0, forced);
     }
+  });
+}
+
+TEST(Callbacks, MessagesBetweenMachinesNeedSendAndRecv) {
+  OnRanks(Exactly(3), [](const ProcessGroup& base) {
+    const ProcessGroup group = WideGroup(CallbacksOver(base, Extra::kNone));
+    const Tensor tensor = Full({1}, base.rank(), DType::kInt32, kCpu);
+    EXPECT_TRUE(Throws(kUnimplemented, {"another machine", "GroupCallbacks::send"},
+                       [&] { group.Send(tensor, base.rank() == 1 ? 0 : 1); }));
+    EXPECT_TRUE(Throws(kUnimplemented, {"Name the sender"},
+                       [&] { group.Recv(tensor, ProcessGroup::kAnyRank); }));
+    if (base.rank() == 2) group.Send(tensor, 0);
+    if (base.rank() == 0) group.Recv(tensor, 2);
+    EXPECT_EQ(tensor.item<int>(), base.rank() == 1 ? 1 : 2);
+    EXPECT_EQ(SumOfOnes(group), 3);
+
+    GroupCallbacks half = CallbacksOver(base, Extra::kAll);
+    half.recv = nullptr;
+    EXPECT_TRUE(Throws(kInvalidArgument, {"only one of send and recv"}, [&] { WideGroup(half); }));
+  });
+}
+
+TEST(Callbacks, BroadcastsAndPartsCrossTheNetworkOnce) {
+  OnRanks(Exactly(4), [](const ProcessGroup& base) {
+    const ProcessGroup group = WideGroup(CallbacksOver(base, Extra::kAll));
+    constexpr std::int64_t kBytes = 5 << 20;  // More than a piece.
+    const auto sent_in = [&](const std::function<void()>& call) {
+      bytes_sent = 0;
+      call();
+      return std::lround(static_cast<double>(bytes_sent) / kBytes);
+    };
+    const Tensor part = Full({kBytes}, base.rank(), DType::kUInt8, kCpu);
+    const Tensor all = Empty({4, kBytes}, DType::kUInt8, kCpu);
+    EXPECT_EQ(sent_in([&] { group.Gather(all, part, 0); }), base.rank() % 2);
+    for (int rank = 0; rank < 4 && base.rank() == 0; ++rank) {
+      EXPECT_EQ(all.Slice(rank, rank + 1).Slice(kBytes - 1, kBytes, 1).item<int>(), rank);
+    }
+    // Rank 1 sends for rank 3.
+    EXPECT_EQ(sent_in([&] { group.Broadcast(part, 3); }), base.rank() == 1 ? 1 : 0);
+    EXPECT_EQ(part.Slice(kBytes - 1, kBytes).item<int>(), 3);
   });
 }
 
@@ -134,7 +187,7 @@ TEST(Callbacks, ASaveCallsThemFromAnotherThreadOnlyIfTheyAllowIt) {
 
 TEST(Callbacks, OnlyEachMachinesFirstRankSendsTheTensor) {
   OnRanks(Exactly(4), [](const ProcessGroup& base) {
-    const ProcessGroup group = WideGroup(CallbacksOver(base, Extra::kSum));
+    const ProcessGroup group = WideGroup(CallbacksOver(base, Extra::kAll));
     EXPECT_EQ(group.local_rank(), group.rank() / 2);
     EXPECT_EQ(group.local_size(), 2);
     bytes_sent = 0;
@@ -187,7 +240,7 @@ TEST(Callbacks, BadOnesAreRefusedOnEveryRank) {
     EXPECT_TRUE(refused("rank 2 and size 2", {2, 2, good.all_gather}));
     EXPECT_TRUE(refused("in place 0", {1 - base.rank(), 2, good.all_gather}));
     EXPECT_TRUE(
-        refused("optional callbacks", base.rank() == 0 ? good : CallbacksOver(base, Extra::kSum)));
+        refused("optional callbacks", base.rank() == 0 ? good : CallbacksOver(base, Extra::kAll)));
     EXPECT_TRUE(refused("needs one machine", good, CollectiveBackend::kSymmetric));
     EXPECT_TRUE(refused("cannot use the mpi backend", good, CollectiveBackend::kMpi));
   });
@@ -195,7 +248,7 @@ TEST(Callbacks, BadOnesAreRefusedOnEveryRank) {
 
 TEST(Callbacks, ARankThatDiesIsNamedOnItsMachine) {
   OnRanks({.size = 3, .killed = 2}, [](const ProcessGroup& base) {
-    const ProcessGroup group = WideGroup(CallbacksOver(base, Extra::kSum));
+    const ProcessGroup group = WideGroup(CallbacksOver(base, Extra::kAll));
     if (group.rank() == 2) raise(SIGKILL);
     EXPECT_TRUE(Throws(kUnavailable,
                        {group.rank() == 0 ? "Rank 2" : "", group.rank() == 0 ? "AllReduce" : ""},

@@ -1,1 +1,0 @@
-paddle_lite_sources(multicast_collectives.cc)
