@@ -1,6 +1,4 @@
 // ProcessGroup's collectives, each on its way to the class that runs it.
-#include <optional>
-
 #include "framework/distributed/calls/even_collective.h"
 #include "framework/distributed/calls/uneven_collective.h"
 #include "framework/distributed/group/run_collective.h"
@@ -17,20 +15,18 @@ using distributed::UnevenCollective;
 
 void Run(distributed::Group& group, const CollectiveRequest& request) {
   const nvtx::Range range(NameOf(request.operation));
-  std::optional<CheckedRequest> checked;
-  std::optional<EvenCollective> even;
-  std::optional<UnevenCollective> uneven;
-  const auto prepare = [&] {
-    checked.emplace(group, request);
-    if (UnevenCollective::Serves(request, *checked)) {
-      uneven.emplace(group, request, *checked);
+  const auto run = [&] {
+    const CheckedRequest checked =
+        PrepareOrRefuse(group, [&] { return CheckedRequest(group, request); });
+    if (UnevenCollective::Serves(request, checked)) {
+      PrepareOrRefuse(group, [&] { return UnevenCollective(group, request, checked); }).Run();
     } else {
-      even.emplace(group, request, *checked);
+      PrepareOrRefuse(group, [&] { return EvenCollective(group, request, checked); }).Run();
     }
   };
-  const auto run = [&] { return even ? even->Run() : uneven->Run(); };
-  RunCollective(group, request.operation,
-                {TensorsInUse(request.output), TensorsInUse(request.input)}, prepare, run);
+  RunCollective(
+      group, request.operation, {TensorsInUse(request.output), TensorsInUse(request.input)}, [] {},
+      run);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ namespace paddle_lite::distributed {
 // A collective whose ranks all give tensors of one shape, so that one announcement describes it.
 class EvenCollective {
  public:
-  // It may refuse, as RunCollective's `prepare` does. The arguments outlive it.
+  // Throws if this rank refuses the call. The arguments outlive it.
   EvenCollective(Group& group, const CollectiveRequest& request, const CheckedRequest& checked);
 
   void Run();

@@ -16,7 +16,7 @@ class UnevenCollective {
  public:
   static bool Serves(const CollectiveRequest& request, const CheckedRequest& checked);
 
-  // It may refuse, as RunCollective's `prepare` does. The arguments outlive it.
+  // Throws if this rank refuses the call. The arguments outlive it.
   UnevenCollective(Group& group, const CollectiveRequest& request, const CheckedRequest& checked);
 
   void Run();

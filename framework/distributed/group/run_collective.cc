@@ -16,6 +16,8 @@ void Exchange(Group& group, const Collective& collective, const Announcement& an
   }
 }
 
+}  // namespace
+
 void SendRefusal(Group& group, const std::exception& why) {
   Announcement announcement;
   announcement.signature.refused = true;
@@ -26,8 +28,6 @@ void SendRefusal(Group& group, const std::exception& why) {
     // That is the refusal coming back, or a failure that the next call reports.
   }
 }
-
-}  // namespace
 
 SingleCallerGuard::SingleCallerGuard(Group& group, Operation operation) : group_(group) {
   if (group.size() == 1) return;
@@ -118,15 +118,6 @@ void FollowOutcome(const WorkOutcome& outcome, const Stream& stream,
     output.storage->failures().Add(output.view_bytes(), {&outcome, 1});
   }
   NoteQueued(outcome, *TimelineOf(stream));
-}
-
-void PrepareOrRefuse(Group& group, FunctionRef<void()> prepare) {
-  try {
-    prepare();
-  } catch (const std::exception& error) {
-    SendRefusal(group, error);
-    throw;
-  }
 }
 
 void Agree(Group& group, const Announcement& announcement) { RunOnHost(group, {}, announcement); }

@@ -63,9 +63,20 @@ void FollowOutcome(const WorkOutcome& outcome, const Stream& stream,
 // Returns if every rank announces the same, and otherwise throws on all.
 void Agree(Group& group, const Announcement& announcement);
 
-// This rank's own work before an agreement. If `prepare` throws, the other ranks learn of that in
-// place of their next announcement, and the error goes on to the caller.
-void PrepareOrRefuse(Group& group, FunctionRef<void()> prepare);
+// Tells the other ranks `why` in place of this one's next announcement. It does not throw.
+void SendRefusal(Group& group, const std::exception& why);
+
+// This rank's own work before an agreement, whose result it returns. If `prepare` throws, the other
+// ranks get that as a refusal, and the error goes on to the caller.
+template <typename Prepare>
+auto PrepareOrRefuse(Group& group, const Prepare& prepare) {
+  try {
+    return prepare();
+  } catch (const std::exception& error) {
+    SendRefusal(group, error);
+    throw;
+  }
+}
 
 // Agrees on `announcement`, and moves host memory in the same exchange.
 void RunOnHost(Group& group, const Collective& collective, const Announcement& announcement);

@@ -22,8 +22,11 @@ using Index = std::int64_t;
 
 // Small enough for a piece to stay in the cache between one rank's write and the others' reads.
 constexpr std::size_t kStageBytes = 256 * kKiB;
-// From this size on, sharing out the arithmetic gains more than a second step costs.
-constexpr std::size_t kLeastTwoShot = 2 * kKiB;
+// From these sizes on, sharing out the arithmetic gains more than a second step costs.
+constexpr std::size_t LeastTwoShot(int ranks, bool staged) {
+  if (ranks <= 2) return staged ? 64 * kKiB : 8 * kKiB;
+  return staged ? 8 * kKiB : 2 * kKiB;
+}
 // Ranks that keep pace meet within a few cache misses, which is less than reading the clock.
 constexpr int kSpinsBeforeWaiting = 256;
 
@@ -50,12 +53,12 @@ class SharedMemoryTransport final : public HostTransport {
            const Refusal* refusal) override {
     local_->health().CheckOpen();
     call_ = &call;
+    peers_ = call.peers;
     announcement_ = announcement;
     width_ = static_cast<Index>(SizeOf(call.dtype));
     operation_ = call.part_of.value_or(operation_);
     if (announcement != nullptr) {
       operation_ = announcement->signature.operation;
-      Next().announcement = *announcement;
       if (refusal != nullptr) Next().refusal = *refusal;
     }
     switch (call.operation) {
@@ -89,7 +92,14 @@ class SharedMemoryTransport final : public HostTransport {
     return (&segments_[rank].As<Slot>())[step % 2];
   }
   Slot& Next() const { return SlotOf(rank_, step_ + 1); }
-  std::byte* Staged(int rank) const { return SlotOf(rank, step_).stage.data(); }
+  // Of two ranks, each stages where it has just read, as those cache lines are in its core. It was
+  // their only reader.
+  std::byte* StageOf(int rank, std::uint32_t step) const {
+    Slot& slot = size_ == 2 ? SlotOf(static_cast<int>((rank + step) % 2), 0) : SlotOf(rank, step);
+    return slot.stage.data();
+  }
+  std::byte* Staged(int rank) const { return StageOf(rank, step_); }
+  std::byte* NextStage() const { return StageOf(rank_, step_ + 1); }
   template <typename Byte>
   Byte* At(Byte* data, Index element) const {
     return data + element * width_;
@@ -102,7 +112,7 @@ class SharedMemoryTransport final : public HostTransport {
   // it.
   const std::byte* Input(int rank, Index element, Index staged_at) const {
     if (rank == rank_) return At(call_->in, element);
-    if (call_->peers != nullptr) return At(call_->peers->data[rank] + call_->offset, element);
+    if (peers_ != nullptr) return At(peers_->data[rank] + call_->offset, element);
     return At(Staged(rank), staged_at);
   }
 
@@ -122,6 +132,8 @@ class SharedMemoryTransport final : public HostTransport {
   }
 
   void Step() {
+    // Not sooner, since each write takes the cache line from the ranks that are waiting on it.
+    if (announcement_ != nullptr) Next().announcement = *announcement_;
     Next().step.Publish(step_ + 1);
     ++step_;
     const auto pending = [&](int rank) -> std::optional<PendingWord> {
@@ -170,7 +182,7 @@ class SharedMemoryTransport final : public HostTransport {
   // count).
   template <typename Consume>
   void ForEachPiece(const Consume& consume, bool sends = true) {
-    if (call_->peers != nullptr) {
+    if (peers_ != nullptr) {
       Step();
       consume(0, call_->count);
       return Step();
@@ -178,7 +190,7 @@ class SharedMemoryTransport final : public HostTransport {
     const Index most = kStageBytes / width_;
     for (Index begin = 0; begin < call_->count; begin += most) {
       const Index count = std::min(most, call_->count - begin);
-      if (sends) Copy(Next().stage.data(), At(call_->in, begin), count);
+      if (sends) Copy(NextStage(), At(call_->in, begin), count);
       Step();
       consume(begin, count);
     }
@@ -194,14 +206,12 @@ class SharedMemoryTransport final : public HostTransport {
   void AllReduce() {
     const auto bytes = static_cast<std::size_t>(call_->count * width_);
     const bool two_shot = call_->algorithm == CollectiveAlgorithm::kAuto
-                              ? bytes >= kLeastTwoShot
+                              ? bytes >= LeastTwoShot(size_, peers_ == nullptr)
                               : call_->algorithm == CollectiveAlgorithm::kTwoShot;
-    if (two_shot) return call_->peers != nullptr ? TwoShotInBuffers() : TwoShotStaged();
+    if (two_shot) return peers_ != nullptr ? TwoShotInBuffers() : TwoShotStaged();
     // A rank's result would overwrite what the others still read, so even a buffer is staged.
-    Collective staged = *call_;
-    staged.peers = nullptr;
-    call_ = &staged;
-    ForEachPiece([&](Index begin, Index count) { Fold({At(staged.out, begin)}, begin, 0, count); });
+    peers_ = nullptr;
+    ForEachPiece([&](Index begin, Index count) { Fold({At(call_->out, begin)}, begin, 0, count); });
   }
 
   void TwoShotInBuffers() {
@@ -221,7 +231,7 @@ class SharedMemoryTransport final : public HostTransport {
       const auto [begin, count] = Share(rank_, total);
       const Index end = begin + count;
       std::byte* const data = At(call_->out, piece);
-      std::byte* const stage = Next().stage.data();
+      std::byte* const stage = NextStage();
       Copy(stage, data, begin);
       Copy(At(stage, end), At(data, end), total - end);
       Step();
@@ -243,7 +253,7 @@ class SharedMemoryTransport final : public HostTransport {
     const StagedAllToAll plan(sizes, rank_, kStageBytes);
     for (std::size_t round = 0; round < plan.rounds(); ++round) {
       for (const StagedAllToAll::Copy& piece : plan.ToStage(round)) {
-        std::memcpy(&Next().stage[piece.in_stage], call_->in + piece.in_tensor, piece.bytes);
+        std::memcpy(NextStage() + piece.in_stage, call_->in + piece.in_tensor, piece.bytes);
       }
       Step();
       for (const StagedAllToAll::Copy& piece : plan.FromStages(round)) {
@@ -256,7 +266,7 @@ class SharedMemoryTransport final : public HostTransport {
 
   void ReduceScatter() {
     const Index share = call_->count;
-    if (call_->peers != nullptr) {
+    if (peers_ != nullptr) {
       return ForEachPiece([&](Index, Index) { Fold({call_->out}, rank_ * share, 0, share); });
     }
     const Index most = kStageBytes / width_ / size_;
@@ -264,7 +274,7 @@ class SharedMemoryTransport final : public HostTransport {
       const Index count = std::min(most, share - begin);
       for (int rank = 0; rank < size_; ++rank) {
         if (rank != rank_)
-          Copy(At(Next().stage.data(), rank * count), At(call_->in, rank * share + begin), count);
+          Copy(At(NextStage(), rank * count), At(call_->in, rank * share + begin), count);
       }
       Step();
       Fold({At(call_->out, begin)}, rank_ * share + begin, rank_ * count, count);
@@ -279,6 +289,7 @@ class SharedMemoryTransport final : public HostTransport {
 
   // Of the call in progress.
   const Collective* call_ = nullptr;
+  const PeerBuffers* peers_ = nullptr;          // Null if the inputs are staged.
   const Announcement* announcement_ = nullptr;  // Until it has been checked.
   Operation operation_ = Operation::kBarrier;
   Index width_ = 1;

@@ -23,6 +23,9 @@ template <Fold kFold>
 HWY_INLINE Vector FoldIn(Vector total, Vector next) {
   if constexpr (kFold == Fold::kSum) return hn::Add(total, next);
   if constexpr (kFold == Fold::kProduct) return hn::Mul(total, next);
+  if constexpr (kFold == Fold::kAnd) return hn::And(total, next);
+  if constexpr (kFold == Fold::kOr) return hn::Or(total, next);
+  if constexpr (kFold == Fold::kXor) return hn::Xor(total, next);
   const auto better = kFold == Fold::kMin ? hn::Lt(next, total) : hn::Gt(next, total);
   return hn::IfThenElse(hn::Or(better, hn::IsNaN(next)), next, total);
 }
@@ -96,9 +99,19 @@ std::int64_t ReduceBlocks(std::span<void* const> destinations, std::span<const v
   return begin;
 }
 
+// Bits are bits, so the loop for float32 serves every integer.
+template <typename T, Fold kFold>
+std::int64_t ReduceBits(std::span<void* const> destinations, std::span<const void* const> sources,
+                        std::int64_t count, bool /*averages*/) {
+  constexpr auto kWidth = static_cast<std::int64_t>(sizeof(T));
+  return ReduceVectors<float, kFold>(destinations, sources, count * kWidth / 4, false) * 4 / kWidth;
+}
+
 template <typename T, Fold kFold>
 constexpr auto BulkReducer() {
-  if constexpr (std::is_integral_v<T> || sizeof(T) == 8) {
+  if constexpr (kFold == Fold::kAnd || kFold == Fold::kOr || kFold == Fold::kXor) {
+    return ReduceBits<T, kFold>;
+  } else if constexpr (std::is_integral_v<T> || sizeof(T) == 8) {
     return ReduceBlocks<T, kFold>;
   } else {
     return ReduceVectors<T, kFold>;
