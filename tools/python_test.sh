@@ -27,7 +27,7 @@ PATH=$work/venv/bin:$PATH
 
 packages=(torch==2.16.0 numpy==2.4.6 safetensors==0.8.0 gguf==0.19.0)
 packages+=(pytest==9.2.0 pytest-xdist==3.8.0 hypothesis==6.177.3 mypy==2.5.0)
-if $heavy; then packages+=(paddlepaddle==3.3.1 transformers==5.27.1); fi
+if $heavy; then packages+=(paddlepaddle==3.3.1 transformers==5.27.1 expecttest==0.3.0); fi
 # uv unpacks PyTorch's gigabytes several times as fast as pip, and does so beside the build.
 pip install --quiet uv
 uv pip install --quiet --system-certs --python venv "${packages[@]}" &

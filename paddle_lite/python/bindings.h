@@ -15,6 +15,8 @@ void BindCheckpoints(nanobind::module_& module);
 void BindReaders(nanobind::module_& module);
 void BindWeights(nanobind::module_& module);
 void BindGroups(nanobind::module_& module);
+void BindSymmetricMemory(nanobind::module_& module);
+void BindFusedMatmuls(nanobind::module_& module);
 void BindTraining(nanobind::module_& module);
 void BindState(nanobind::module_& module);
 

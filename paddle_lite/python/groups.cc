@@ -10,8 +10,8 @@
 #include "framework/distributed/internal.h"
 #include "framework/tensor/factories.h"
 #include "paddle_lite/python/bindings.h"
-#include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/errors.h"
+#include "paddle_lite/python/gil.h"
 #include "paddle_lite/python/pytorch.h"
 #include "platform/internal.h"
 
@@ -45,29 +45,12 @@ ProcessGroup MakeGroup(const Make& make) {
   return *std::move(group);
 }
 
-template <typename Names>
-auto Choose(nb::handle given, const char* what, const Names& names) {
-  const std::string text = ToText(given);
-  for (const auto& [value, name] : names) {
-    if (name == text) return value;
-  }
-  std::string known;
-  for (const auto& [value, name] : names) known += StrCat(known.empty() ? "" : ", ", name);
-  Raise(PyExc_ValueError, nb::repr(given).c_str(), " is not ", what, ". Use one of ", known, ".");
-}
-
 GroupOptions Options(double timeout, BackendArg backend) {
-  if (!(timeout > 0)) {
-    Raise(PyExc_ValueError, "The timeout is a positive number of seconds, not ", timeout, ".");
-  }
-  constexpr double kLongest = 0x1p52;  // In milliseconds, and as good as infinity.
-  const auto milliseconds = static_cast<std::int64_t>(std::min(std::ceil(timeout * 1e3), kLongest));
-  return {std::chrono::milliseconds(milliseconds),
-          Choose(backend.object, "a backend", distributed::kBackendNames)};
+  return {ToTimeout(timeout), Choose(backend.object, "a backend", distributed::kBackendNames)};
 }
 
-// `engine` has rank, size, all_gather(all, mine), all_reduce_sum(data) and subgroup(ranks). The
-// tensors that it gets are valid only during the call.
+// `engine` has the members of GroupCallbacks, whose methods take tensors in place of pointers and
+// sizes. GroupCallbacks says how long those are valid.
 GroupCallbacks CallbacksOf(nb::handle engine) {
   const auto view = [](const void* data, std::size_t count, DType dtype) {
     return Wrap(const_cast<void*>(data), {static_cast<std::int64_t>(count)}, dtype, CPUPlace());
@@ -94,98 +77,19 @@ GroupCallbacks CallbacksOf(nb::handle engine) {
                 WithGil([&] { part = CallbacksOf(method("subgroup")(ranks)); });
                 return part;
               },
-          .thread_safe = true};
-}
-
-struct CollectiveArguments {
-  Tensor output;
-  Tensor input;
-  ReduceOp op = ReduceOp::kSum;
-  int root = 0;
-  CollectiveOptions options;
-};
-
-// Null where the call has none.
-struct GivenArguments {
-  PyObject* output = nullptr;
-  PyObject* input = nullptr;
-  PyObject* op = nullptr;
-  PyObject* dim = nullptr;
-  PyObject* root = nullptr;
-  PyObject* stream = Py_None;
-  bool to_root = false;  // Whether the root's output is written, or those of the others.
-};
-
-void CallCollective(const ProcessGroup& group, FunctionRef<void(GivenArguments&)> read,
-                    FunctionRef<void(const CollectiveArguments&)> collective) {
-  CallOperands call;
-  CollectiveArguments taken;
-  ConvertOrRefuse({&group, 1}, [&] {
-    GivenArguments given;
-    read(given);
-    call = CallOperands(ToStream(given.stream));
-    if (given.op != nullptr)
-      taken.op = Choose(given.op, "a reduction", distributed::kReduceOpNames);
-    if (given.dim != nullptr) taken.options.dim = ToInt(given.dim, "dim");
-    if (given.root != nullptr) taken.root = ToInt(given.root, "root");
-    const bool writes = given.root == nullptr || (group.rank() == taken.root) == given.to_root;
-    taken.output = call.Take(TensorArg{given.output},
-                             writes ? CallOperands::Use::kWrite : CallOperands::Use::kRead);
-    if (given.input != nullptr) taken.input = call.Take(TensorArg{given.input});
-    taken.options.stream = call.stream(taken.output.place());
-  });
-  WaitForRanks([&] { call.Run([&] { collective(taken); }); });
-}
-
-void AllReduce(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
-  const auto read = [&](GivenArguments& x) {
-    ReadArguments(args, keywords, "O|O$O:all_reduce", {"tensor", "op", "stream"}, x.output, x.op,
-                  x.stream);
-  };
-  CallCollective(self, read,
-                 [&](const CollectiveArguments& x) { self.AllReduce(x.output, x.op, x.options); });
-}
-
-void Reduce(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
-  const auto read = [&](GivenArguments& x) {
-    x.to_root = true;
-    ReadArguments(args, keywords, "OO|O$O:reduce", {"tensor", "root", "op", "stream"}, x.output,
-                  x.root, x.op, x.stream);
-  };
-  CallCollective(self, read, [&](const CollectiveArguments& x) {
-    self.Reduce(x.output, x.root, x.op, x.options);
-  });
-}
-
-void ReduceScatter(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
-  const auto read = [&](GivenArguments& x) {
-    ReadArguments(args, keywords, "OO|O$OO:reduce_scatter",
-                  {"output", "input", "op", "dim", "stream"}, x.output, x.input, x.op, x.dim,
-                  x.stream);
-  };
-  CallCollective(self, read, [&](const CollectiveArguments& x) {
-    self.ReduceScatter(x.output, x.input, x.op, x.options);
-  });
-}
-
-void AllGather(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
-  const auto read = [&](GivenArguments& x) {
-    ReadArguments(args, keywords, "OO|$OO:all_gather", {"output", "input", "dim", "stream"},
-                  x.output, x.input, x.dim, x.stream);
-  };
-  CallCollective(self, read, [&](const CollectiveArguments& x) {
-    self.AllGather(x.output, x.input, x.options);
-  });
-}
-
-void Broadcast(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
-  const auto read = [&](GivenArguments& x) {
-    ReadArguments(args, keywords, "OO|$O:broadcast", {"tensor", "root", "stream"}, x.output, x.root,
-                  x.stream);
-  };
-  CallCollective(self, read, [&](const CollectiveArguments& x) {
-    self.Broadcast(x.output, x.root, x.options);
-  });
+          .thread_safe = true,
+          .broadcast =
+              [=](void* data, std::size_t bytes, int root) {
+                WithGil([&] { method("broadcast")(view(data, bytes, DType::kUInt8), root); });
+              },
+          .send =
+              [=](const void* data, std::size_t bytes, int to, int tag) {
+                WithGil([&] { method("send")(view(data, bytes, DType::kUInt8), to, tag); });
+              },
+          .recv =
+              [=](void* data, std::size_t bytes, int from, int tag) {
+                WithGil([&] { method("recv")(view(data, bytes, DType::kUInt8), from, tag); });
+              }};
 }
 
 void BarrierAfter(const ProcessGroup& group, FunctionRef<void()> read) {
@@ -212,40 +116,6 @@ ProcessGroup Subgroup(const ProcessGroup& self, const nb::args& args, const nb::
   ProcessGroup part = MakeGroup([&] { return self.Subgroup(ranks); });
   BarrierAfter(part, read);
   return part;
-}
-
-// The bindings accept anything, so that the other ranks hear of it. Their signatures do not.
-std::string Signature(std::string_view name, std::initializer_list<const char*> tensors,
-                      std::string_view rest) {
-  std::string text = StrCat("def ", name, "(self, ");
-  for (const char* tensor : tensors) text += StrCat(tensor, ": paddle_lite.typing.TensorLike, ");
-  return StrCat(text, rest, ", stream: Stream | None = None) -> None");
-}
-
-void BindCollectives(nb::class_<ProcessGroup>& group) {
-  const std::string op_and_star = "op: paddle_lite.typing.ReduceOp = 'sum', *";
-  group
-      .def("all_reduce", AllReduce,
-           nb::sig(Signature("all_reduce", {"tensor"}, op_and_star).c_str()),
-           "Reduces in place. Every rank gets the same bits.")
-      .def("reduce", Reduce,
-           nb::sig(Signature("reduce", {"tensor"}, "root: int, " + op_and_star).c_str()),
-           "Reduces into the root's tensor, and leaves the others.")
-      .def("reduce_scatter", ReduceScatter,
-           nb::sig(Signature("reduce_scatter", {"output", "input"}, op_and_star + ", dim: int = 0")
-                       .c_str()),
-           "Splits `input` into `size` parts along `dim`, and gives rank r part r, reduced.")
-      .def("all_gather", AllGather,
-           nb::sig(Signature("all_gather", {"output", "input"}, "*, dim: int = 0").c_str()),
-           "Joins the ranks' inputs along `dim`, in rank order.")
-      .def("broadcast", Broadcast,
-           nb::sig(Signature("broadcast", {"tensor"}, "root: int, *").c_str()),
-           "Copies the root's tensor to every rank.")
-      .def("barrier", Barrier, nb::sig("def barrier(self) -> None"),
-           "Returns once every rank has called it. It does not wait for devices.")
-      .def("subgroup", Subgroup,
-           nb::sig("def subgroup(self, ranks: collections.abc.Sequence[int]) -> ProcessGroup"),
-           "A group of these ranks, in this order. Only they call it.");
 }
 
 // Whether this process, which its variables call the only rank, may be one of several that a script
@@ -287,13 +157,18 @@ void WaitForRanks(FunctionRef<void()> work) {
 }
 
 void ConvertOrRefuse(std::span<const ProcessGroup> groups, FunctionRef<void()> convert) {
+  ConvertOrRefuse(groups, convert, distributed::RefuseCall);
+}
+
+void ConvertOrRefuse(std::span<const ProcessGroup> groups, FunctionRef<void()> convert,
+                     const Refuse& tell) {
   if (groups.empty()) return convert();
   RefuseReentry();
   const auto refuse = [&](const std::exception& why) {
-    const auto tell = [&] {
-      for (const ProcessGroup& group : groups) distributed::RefuseCall(group, why);
+    const auto tell_all = [&] {
+      for (const ProcessGroup& group : groups) tell(group, why);
     };
-    WaitForRanks([&] { WithoutGil(tell); });
+    WaitForRanks([&] { WithoutGil(tell_all); });
   };
   try {
     convert();
@@ -309,6 +184,15 @@ void ConvertOrRefuse(std::span<const ProcessGroup> groups, FunctionRef<void()> c
     refuse(error);
     throw;
   }
+}
+
+std::chrono::milliseconds ToTimeout(double seconds) {
+  if (!(seconds > 0)) {
+    Raise(PyExc_ValueError, "The timeout is a positive number of seconds, not ", seconds, ".");
+  }
+  constexpr double kLongest = 0x1p52;  // In milliseconds, and as good as infinity.
+  return std::chrono::milliseconds(
+      static_cast<std::int64_t>(std::min(std::ceil(seconds * 1e3), kLongest)));
 }
 
 void BindGroups(nb::module_& module) {
@@ -337,7 +221,28 @@ void BindGroups(nb::module_& module) {
       .def("__repr__", [](const ProcessGroup& self) {
         return StrCat("ProcessGroup(rank=", self.rank(), ", size=", self.size(), ")");
       });
+  group
+      .def("barrier", Barrier, nb::sig("def barrier(self) -> None"),
+           "Returns once every rank has called it. It does not wait for devices.")
+      .def("subgroup", Subgroup,
+           nb::sig("def subgroup(self, ranks: collections.abc.Sequence[int]) -> ProcessGroup"),
+           "A group of these ranks, in this order. Only they call it.");
   BindCollectives(group);
+
+  module.def(
+      "_refuse",
+      [](const ProcessGroup& self, const std::string& why) {
+        const Error error(ErrorCode::kInvalidArgument, why);
+        WaitForRanks([&] { WithoutGil([&] { distributed::RefuseCall(self, error); }); });
+      },
+      "group"_a, "why"_a, "Stands for this rank's next collective, which it cannot make.");
+  module.def(
+      "_close",
+      [](const ProcessGroup& self, const std::string& what) {
+        distributed::CloseBecauseThisRank(self, what);
+      },
+      "group"_a, "what"_a,
+      "Ends every wait on the group, for good. `what` completes 'Rank 1 ...'.");
 
   module.def(
       "_group_from_engine",

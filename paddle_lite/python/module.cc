@@ -24,6 +24,8 @@ NB_MODULE(_core, module) {
   python::BindReaders(module);
   python::BindWeights(module);
   python::BindGroups(module);
+  python::BindSymmetricMemory(module);
+  python::BindFusedMatmuls(module);
   python::BindTraining(module);
   python::BindState(module);
 }

@@ -27,7 +27,8 @@ PYTHON_PEERS = """
 CHECKED = """
     alloc/one_thread/256B alloc/two_threads/1MiB alloc/freed_by_another/64KiB trace/decode python
     tensor hello load copy/transpose/5001 copy/cast norm/bfloat16 norm/tiny
-    all_reduce/symmetric/4KiB all_reduce/ordinary/4KiB growth/blocks/1000000 growth/ranks/4
+    all_reduce/symmetric/4KiB/xor all_reduce/ordinary/4KiB/sum all_reduce/torch/4KiB/max step
+    growth/blocks/1000000 growth/ranks/4
     offload/evicted/1 offload/mapped/64 save/durable save/memory
 """.split()
 
@@ -99,7 +100,8 @@ def prepare(rows: list[Row], llama: Path) -> None:
     if offloads(rows) and not (llama / "logits.pt").exists():
         write = [sys.executable, GPU_BENCHMARKS / "llamas.py", llama, llama.name]
         subprocess.run([str(it) for it in write], check=True, stdout=sys.stderr)
-    if any(row.name.startswith(("offload/", "python/", "save/")) for row in rows):
+    in_python = ("all_reduce/torch/", "offload/", "python/", "save/", "step/")
+    if any(row.name.startswith(in_python) for row in rows):
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
         options = ["--force-reinstall", "--no-deps", "--no-build-isolation"]
         settings = f"--config-settings=build-dir={ROOT / 'build' / 'compare-wheel'}"
@@ -138,6 +140,15 @@ def main(scratch: Path) -> None:
         for line in measure(row, arguments.rounds):
             lines.append(line)
             print(report.table_row(line), flush=True)
+    if worst := report.worst_reductions(lines):
+        print(
+            "",
+            "The worst reduction of each size:",
+            "",
+            report.HEADER,
+            *map(report.table_row, worst),
+            sep="\n",
+        )
 
     if arguments.check and offloads(rows):
         print("\nThe GPU bundle's measurement of the same, on the CPU:", flush=True)

@@ -2,6 +2,7 @@
 
 import math
 from html import escape
+from itertools import groupby
 
 from measure import Line
 
@@ -32,8 +33,9 @@ BARS = {
     "norm/bfloat16": "Gradient norm, bfloat16",
     "norm/tiny": "Norm of 10,000 tiny tensors",
     "all_reduce/ordinary": "All-reduce, ordinary tensors",
-    "all_reduce/rewritten": "All-reduce, symmetric memory",
-    "all_reduce/symmetric": "The same, unwritten (best case)",
+    "all_reduce/symmetric": "All-reduce, symmetric memory",
+    "all_reduce/torch": "All-reduce in torch.distributed",
+    "step/": "A DDP or FSDP2 step of GPT-2",
 }
 
 
@@ -65,6 +67,13 @@ def table_row(line: Line) -> str:
         cost(line.limit, line.unit),
     )
     return f"| {' | '.join(cells)} |"
+
+
+def worst_reductions(lines: list[Line]) -> list[Line]:
+    """Of the all-reduces that differ only in their reduction, the one with the least ratio."""
+    all_reduces = (line for line in lines if line.name.startswith("all_reduce/"))
+    alike = groupby(all_reduces, key=lambda line: line.name.rpartition("/")[0])
+    return [min(group, key=lambda line: line.ratio) for _, group in alike]
 
 
 def chart(lines: list[Line]) -> str:

@@ -3,7 +3,8 @@
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 from measure import Rival, Row, Side
@@ -15,6 +16,9 @@ GPU_BENCHMARKS = Path(__file__).resolve().parents[1] / "bench" / "gpu"
 # Four sides take some seconds each to evict a Llama's file and run it.
 OFFLOAD_SECONDS_A_ROUND = 10
 SAVE_SECONDS_A_ROUND = 8
+STEP_SECONDS_A_ROUND = 15
+ALL_REDUCE_SIZES = (4 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 32 * MIB)
+REDUCTIONS = ("sum", "average", "min", "max", "product", "and", "or", "xor")
 
 # No allocator gives memory back to the system, and those that can use huge pages do.
 TCMALLOC = {
@@ -279,8 +283,10 @@ class Rows:
             tolerance=1e-5,
         )
 
-    def all_reduce(self, name: str, title: str, size: int, kind: str, ranks: int = 2) -> Row:
-        """`kind` is symmetric, or else it rewrites its tensor: `rewritten` or `ordinary`."""
+    def all_reduce(
+        self, name: str, title: str, kind: str, size: int, reduction: str, ranks: int = 2
+    ) -> Row:
+        """`kind` is `ordinary` or `symmetric`."""
         crowded = ranks > len(os.sched_getaffinity(0))
         mpirun = [
             *f"mpirun -n {ranks} --allow-run-as-root --oversubscribe".split(),
@@ -289,28 +295,40 @@ class Rows:
             *"--mca pml ob1 --mca btl vader,self --mca oob_tcp_if_include lo".split(),
             *("--mca", "coll_tuned_use_dynamic_rules", 1, self.bin / "ranks"),
         ]
-        work = (size, int(kind != "symmetric"))
-        rivals = [Rival(variants("Open MPI", OPEN_MPI, *mpirun, "open_mpi", *work))]
-        # Gloo is so far behind Open MPI that one kind of row is enough to show it.
-        if kind == "symmetric":
-            rivals.append(Rival((side("Gloo", *self.python("gloo", ranks, *work)),)))
+        work = (size, reduction)
         return Row(
             name,
             title + (", oversubscribed" if crowded else ""),
-            side("paddle_lite", *mpirun, "ordinary" if kind == "ordinary" else "symmetric", *work),
-            tuple(rivals),
-            bare(*mpirun, "limit", *work) if kind == "symmetric" and not crowded else None,
+            side("paddle_lite", *mpirun, kind, *work),
+            (Rival(variants("Open MPI", OPEN_MPI, *mpirun, "open_mpi", *work)),),
+            bare(*mpirun, "limit", *work) if reduction == "sum" and not crowded else None,
         )
 
+    def against_gloo(self, name: str, title: str, *work: object) -> Row:
+        worker = (sys.executable, Path(__file__).parent / "workers" / "torch_ranks.py")
+        settings = with_gpu_benchmarks() | HUGE_PAGES
+        gloo = (
+            side(f"Gloo, {it}", *worker, "gloo", it, *work, settings=settings)
+            for it in ("free", "bound")
+        )
+        ours = side("paddle_lite", *worker, "paddle_lite", "free", *work, settings=settings)
+        return Row(name, title, ours, (Rival(tuple(gloo)),))
+
     def ranks(self) -> Iterator[Row]:
-        for kind, sizes in (
-            ("symmetric", (4 * KIB, 64 * KIB, MIB, 4 * MIB)),
-            ("rewritten", (4 * KIB, 4 * MIB)),
-            ("ordinary", (4 * KIB, 4 * MIB)),
+        for kind, size, reduction in product(
+            ("ordinary", "symmetric", "torch"), ALL_REDUCE_SIZES, REDUCTIONS
         ):
-            for size in sizes:
-                name = f"all_reduce/{kind}/{size_name(size).replace(' ', '')}"
-                yield self.all_reduce(name, f"All-reduce {size_name(size)}, {kind}", size, kind)
+            name = f"all_reduce/{kind}/{size_name(size).replace(' ', '')}/{reduction}"
+            title = f"All-reduce {size_name(size)}, {kind}, {reduction}"
+            if kind == "torch":
+                yield self.against_gloo(name, title, "all_reduce", size, reduction)
+            else:
+                yield self.all_reduce(name, title, kind, size, reduction)
+        for work, title in (("ddp", "DDP"), ("fsdp", "FSDP2")):
+            row = self.against_gloo(
+                f"step/{work}", f"A step of GPT-2 under {title}", work, self.llama.name
+            )
+            yield replace(row, tolerance=1e-5, seconds_a_round=STEP_SECONDS_A_ROUND)
 
     def growth(self) -> Iterator[Row]:
         for live in (100, 1000, 10_000, 100_000, 1_000_000):
@@ -319,4 +337,6 @@ class Rows:
             yield self.against_mallocs(f"growth/blocks/{live}", title, work)
         for ranks in (2, 4, 8):
             title = f"All-reduce 256 KiB on {ranks} ranks"
-            yield self.all_reduce(f"growth/ranks/{ranks}", title, 256 * KIB, "rewritten", ranks)
+            yield self.all_reduce(
+                f"growth/ranks/{ranks}", title, "symmetric", 256 * KIB, "sum", ranks
+            )

@@ -29,7 +29,7 @@ void CheckReducible(std::string_view name, DType dtype, ReduceOp op) {
   }
   if (IsComplex(dtype) && op == kProduct) {
     Fail(ErrorCode::kInvalidArgument, name, " cannot take the product of ", dtype,
-         ". Gather the tensors and multiply them.");
+         ". Join the ranks' tensors, and multiply them.");
   }
 }
 

@@ -28,10 +28,10 @@ inline constexpr auto kReduceOpNames = std::to_array<Named<ReduceOp>>({
 
 inline constexpr auto kAlgorithmNames = std::to_array<Named<CollectiveAlgorithm>>({
     {CollectiveAlgorithm::kAuto, "auto"},
-    {CollectiveAlgorithm::kOneShot, "one-shot"},
-    {CollectiveAlgorithm::kTwoShot, "two-shot"},
+    {CollectiveAlgorithm::kOneShot, "one_shot"},
+    {CollectiveAlgorithm::kTwoShot, "two_shot"},
     {CollectiveAlgorithm::kMulticast, "multicast"},
-    {CollectiveAlgorithm::kMulticastOneShot, "multicast one-shot"},
+    {CollectiveAlgorithm::kMulticastOneShot, "multicast_one_shot"},
 });
 
 inline constexpr auto kBackendNames = std::to_array<Named<CollectiveBackend>>({

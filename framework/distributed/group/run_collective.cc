@@ -77,10 +77,14 @@ void RefuseCall(const ProcessGroup& handle, const std::exception& why) {
 
 bool IsClosed(const ProcessGroup& group) { return GroupAccess::Of(group).health().IsClosed(); }
 
-void CloseAsInterrupted(const ProcessGroup& group) {
+void CloseBecauseThisRank(const ProcessGroup& group, std::string_view what) {
   const LocalRanks& local = *GroupAccess::Of(group).local();
   local.health().Close(ErrorCode::kUnavailable,
-                       StrCat("Rank ", local.name(local.rank()), " was interrupted."));
+                       StrCat("Rank ", local.name(local.rank()), " ", what));
+}
+
+void CloseAsInterrupted(const ProcessGroup& group) {
+  CloseBecauseThisRank(group, "was interrupted.");
 }
 
 void CloseAfter(Group& group, Operation operation, const std::exception& error) {

@@ -41,6 +41,9 @@ void RefuseCall(const ProcessGroup& group, const std::exception& why);
 
 bool IsClosed(const ProcessGroup& group);
 
+// Ends every rank's waits on the group, for good. `what` completes "Rank 1 ...".
+void CloseBecauseThisRank(const ProcessGroup& group, std::string_view what);
+
 // For a rank that leaves its next call by Ctrl-C, and must not wait for the others.
 void CloseAsInterrupted(const ProcessGroup& group);
 

@@ -1,6 +1,7 @@
 """What carries a group's host tensors between machines."""
 
 import contextlib
+import threading
 import time
 import weakref
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch._C._distributed_c10d import AllgatherOptions, AllreduceOptions
+from torch._C._distributed_c10d import AllgatherOptions, AllreduceOptions, BroadcastOptions
 from torch.utils.dlpack import from_dlpack
 
 from ._core import ProcessGroup, Tensor, _group_from_engine
@@ -21,6 +22,8 @@ _WORK_POLL = timedelta(milliseconds=50)
 _STORE_POLL_SECONDS = 0.005
 # A step of a wait that took longer than this was suspended for the rest.
 _LONGEST_STEP_SECONDS = 0.5
+# No message has it.
+_UNUSED_TAG = 2**31 - 1
 
 
 def _steps(timeout: float) -> Iterator[None]:
@@ -37,6 +40,14 @@ def _late(who: str, timeout: float) -> TimeoutError:
         f"{who} did not make the call within {timeout:g} s. "
         "Check that every rank makes it, or raise the group's timeout."
     )
+
+
+def _read(store: dist.Store, key: str, writer: str, timeout: float) -> bytes:
+    for _ in _steps(timeout):
+        if store.check([key]):
+            return bytes(store.get(key))
+        time.sleep(_STORE_POLL_SECONDS)
+    raise _late(writer, timeout)
 
 
 def _fresh_store(store: dist.Store, ranks: Sequence[int], rank: int, timeout: float) -> dist.Store:
@@ -60,16 +71,10 @@ def _fresh_store(store: dist.Store, ranks: Sequence[int], rank: int, timeout: fl
             time.sleep(_STORE_POLL_SECONDS)
         raise _late(f"Rank {ranks[missing[0]]}", timeout)
 
-    def read(source: dist.Store, key: str, writer: str) -> str:
-        for _ in _steps(timeout):
-            if source.check([key]):
-                return str(source.get(key), "utf-8")
-            time.sleep(_STORE_POLL_SECONDS)
-        raise _late(writer, timeout)
-
-    fresh = dist.PrefixStore(read(store, f"answer to {rank}'s {ticket}", f"Rank {ranks[0]}"), store)
+    answer = _read(store, f"answer to {rank}'s {ticket}", f"Rank {ranks[0]}", timeout)
+    fresh = dist.PrefixStore(answer.decode(), store)
     fresh.set(f"{rank} has joined", "yes")
-    read(fresh, "all have joined", f"A rank, which rank {ranks[0]}'s error names,")
+    _read(fresh, "all have joined", f"A rank, which rank {ranks[0]}'s error names,", timeout)
     return fresh
 
 
@@ -88,7 +93,10 @@ class GlooEngine:
     """Gloo connections among `ranks`, of which this process is `ranks[rank]`.
 
     torch.distributed does not know of them, so its own groups and their order are untouched.
-    Gloo gets copies: after Ctrl-C it may go on using them, and the library's buffers are gone.
+    After Ctrl-C Gloo may go on using its tensors, so it gets copies of those that do not last.
+
+    With `lazily`, the first all-gather goes through the store. That is all that a group on one
+    machine needs, which thus opens no network port.
     """
 
     def __init__(
@@ -98,6 +106,7 @@ class GlooEngine:
         rank: int,
         timeout: float,
         subgroup_timeout: float = 0,
+        lazily: bool = False,
     ) -> None:
         self.rank = rank
         self.size = len(ranks)
@@ -105,7 +114,8 @@ class GlooEngine:
         self._subgroup_timeout = max(timeout, subgroup_timeout)
         name = "paddle_lite/" + ",".join(map(str, ranks))
         self._store = _fresh_store(dist.PrefixStore(name, store), ranks, rank, timeout)
-        self._gloo = _connect(self._store, rank, self.size, timeout)
+        self._gloo: Any = None if lazily else _connect(self._store, rank, self.size, timeout)
+        self._has_gathered = False
         # Whoever drops a work last needs the GIL for its tensors. If that is Gloo's thread, and
         # Python is exiting by then, the process aborts. So we keep a work until that one thread
         # has finished a later one, or has ended: `_gloo` is set first, and so is dropped first.
@@ -124,6 +134,12 @@ class GlooEngine:
         self._disconnect()
 
     def all_gather(self, everyone: Tensor, mine: Tensor) -> None:
+        if self._gloo is None and not self._has_gathered:
+            self._has_gathered = True
+            self._gather_through_store(everyone, mine)
+            return
+        if self._gloo is None:
+            self._gloo = _connect(self._store, self.rank, self.size, self._timeout)
         parts = torch.empty(self.size, len(mine), dtype=torch.uint8, device="cpu")
         options = AllgatherOptions()
         options.timeout = _FOREVER
@@ -131,11 +147,57 @@ class GlooEngine:
         everyone.copy_(parts.flatten())
 
     def all_reduce_sum(self, data: Tensor) -> None:
-        total = from_dlpack(data).clone()
         options = AllreduceOptions()
         options.timeout = _FOREVER
-        self._wait(self._gloo.allreduce([total], options))
-        data.copy_(total)
+        self._wait(self._gloo.allreduce([from_dlpack(data)], options))
+
+    def broadcast(self, data: Tensor, root: int) -> None:
+        options = BroadcastOptions()
+        options.rootRank = root
+        options.timeout = _FOREVER
+        self._wait(self._gloo.broadcast([from_dlpack(data)], options))
+
+    def send(self, data: Tensor, to: int, tag: int) -> None:
+        self._wait_for_message(self._gloo.send([from_dlpack(data).clone()], to, tag), to)
+
+    def recv(self, data: Tensor, source: int, tag: int) -> None:
+        message = torch.empty(len(data), dtype=torch.uint8, device="cpu")
+        self._wait_for_message(self._gloo.recv([message], source, tag), source)
+        data.copy_(message)
+
+    def _gather_through_store(self, everyone: Tensor, mine: Tensor) -> None:
+        self._store.set(f"part {self.rank}", bytes(from_dlpack(mine).tolist()).hex())
+        parts = [
+            _read(self._store, f"part {r}", f"Rank {r}", self._timeout) for r in range(self.size)
+        ]
+        joined = bytes.fromhex(b"".join(parts).decode())
+        everyone.copy_(torch.tensor(list(joined), dtype=torch.uint8, device="cpu"))
+
+    def _wait_for_message(self, work: dist.Work, other: int) -> None:
+        """A message's work cannot be polled, so a thread waits while this one handles signals."""
+        failures: list[RuntimeError] = []
+
+        def wait() -> None:
+            try:
+                work.wait(_FOREVER)
+            except RuntimeError as failure:
+                failures.append(failure)
+
+        waiter = threading.Thread(target=wait, name="paddle_lite message", daemon=True)
+        waiter.start()
+        try:
+            for _ in _steps(self._timeout):
+                waiter.join(_WORK_POLL.total_seconds())
+                if waiter.is_alive():
+                    continue
+                if failures:
+                    raise failures[0]
+                return
+            raise _late(f"Rank {other}", self._timeout)
+        except BaseException:
+            self._disconnect()
+            waiter.join()
+            raise
 
     def _wait(self, work: dist.Work) -> None:
         self._works.append(work)
@@ -157,21 +219,35 @@ class GlooEngine:
 
         Gloo's abort() does nothing, but it closes every connection when a receive times out.
         """
+        if self._gloo is None:
+            return
         nothing = [torch.empty(1, device="cpu")]
         for other in set(range(self.size)) - {self.rank}:
             with contextlib.suppress(RuntimeError):
-                self._gloo.recv(nothing, other, 0).wait(timedelta(milliseconds=1))
+                self._gloo.recv(nothing, other, _UNUSED_TAG).wait(timedelta(milliseconds=1))
+
+
+def connect_ranks(
+    store: dist.Store,
+    rank: int,
+    size: int,
+    timeout: float,
+    backend: Backend = "auto",
+    subgroup_timeout: float = 0,
+) -> tuple[ProcessGroup, GlooEngine]:
+    """Our group of the ranks that share `store`, which all make the call, and its engine.
+
+    Between machines its subgroups wait for the longer of the two timeouts.
+    """
+    engine = GlooEngine(store, range(size), rank, timeout, subgroup_timeout, lazily=True)
+    return _group_from_engine(engine, timeout, backend), engine
 
 
 def connect_group(
     members: Any, timeout: float, backend: Backend, subgroup_timeout: float = 0
 ) -> tuple[ProcessGroup, GlooEngine]:
-    """Our group of a torch.distributed group's ranks, which all make the call, and its engine.
-
-    Between machines its subgroups wait for the longer of the two timeouts.
-    """
+    """The same for the ranks of a torch.distributed group."""
     # ProcessGroup.get_group_store() is missing from the oldest PyTorch that we support.
     store = dist.distributed_c10d._get_process_group_store(members)
-    ranks = list(range(members.size()))
-    engine = GlooEngine(store, ranks, dist.get_rank(members), timeout, subgroup_timeout)
-    return _group_from_engine(engine, timeout, backend), engine
+    rank = dist.get_rank(members)
+    return connect_ranks(store, rank, members.size(), timeout, backend, subgroup_timeout)

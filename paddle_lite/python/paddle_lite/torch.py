@@ -10,7 +10,7 @@ import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.weak import WeakIdKeyDictionary
 
-from . import _core
+from . import _backend, _core
 from ._clipping import clip_grad_norm_
 from ._gloo import connect_group
 from ._model_loading import load_model, weight_cache
@@ -31,6 +31,7 @@ __all__ = [
 ]
 
 _core._check_torch_version()
+_backend.register()
 
 # By a parameter: weak references to the DistributedDataParallel models that have it.
 _known_models: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call, unused-ignore]

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Protocol, TypeAlias
 
-__all__ = ["Backend", "DTypeLike", "PlaceLike", "ReduceOp", "TensorLike"]
+__all__ = ["Algorithm", "Backend", "DTypeLike", "PlaceLike", "ReduceOp", "TensorLike"]
 
 
 class TensorLike(Protocol):
@@ -15,5 +15,8 @@ class TensorLike(Protocol):
 PlaceLike: TypeAlias = str | Any
 # A name such as "bfloat16", or a dtype of PyTorch, Paddle or NumPy.
 DTypeLike: TypeAlias = str | Any
-ReduceOp: TypeAlias = Literal["sum", "average", "min", "max"]
+ReduceOp: TypeAlias = Literal[
+    "sum", "average", "min", "max", "product", "bitwise_and", "bitwise_or", "bitwise_xor"
+]
+Algorithm: TypeAlias = Literal["auto", "one_shot", "two_shot", "multicast", "multicast_one_shot"]
 Backend: TypeAlias = Literal["auto", "symmetric", "nccl", "callbacks"]

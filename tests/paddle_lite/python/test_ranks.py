@@ -16,7 +16,8 @@ PRELUDE = """
 
 COLLECTIVES = """
     inputs = np.random.default_rng(0).integers(99, size=(world.size, 2, 6)).astype("f")
-    for op, reduce in dict(sum=np.sum, average=np.mean, min=np.min, max=np.max).items():
+    reductions = dict(sum=np.sum, average=np.mean, min=np.min, max=np.max, product=np.prod)
+    for op, reduce in reductions.items():
         mine = inputs[world.rank].copy()
         world.all_reduce(mine.T, op)
         assert np.allclose(mine, reduce(inputs, axis=0), rtol=1e-6), op
@@ -31,6 +32,21 @@ COLLECTIVES = """
     part = np.empty((2, 6 // world.size), "f")
     world.reduce_scatter(part, inputs[world.rank], dim=-1)
     assert (part == np.hsplit(inputs.sum(0), world.size)[world.rank]).all()
+    lengths = [rank % 2 * 2 for rank in range(world.size)]
+    uneven = [np.full(length, rank) for rank, length in enumerate(lengths)]
+    joined = np.zeros(sum(lengths), int) if world.rank == 1 else None
+    world.gather(joined, uneven[world.rank], 1, output_parts=lengths)
+    assert world.rank != 1 or (joined == np.concatenate(uneven)).all()
+    back = np.zeros_like(uneven[world.rank])
+    world.scatter(back, joined, 1, input_parts=lengths)
+    assert (back == uneven[world.rank]).all()
+    row = np.arange(world.size) + 10 * world.rank
+    world.all_to_all(row, row)
+    assert (row == np.arange(world.size) * 10 + world.rank).all()
+    if world.rank == 1:
+        world.send(row, 0, tag=5)
+    if world.rank == 0:
+        assert world.recv(row, 1, tag=5) == 1 and row[0] == 1
     norm = pl.global_norm([inputs[world.rank]], "cpu", groups=[world], replicated=[inputs[0]])
     assert np.isclose(norm.item(), np.linalg.norm([*inputs, inputs[0]]))
     assert pl.global_norm([np.ones(1)], "cpu", p=1, groups=iter([world])).item() == world.size
@@ -87,6 +103,15 @@ def test_one_ranks_bad_argument_reaches_all_and_the_group_lives():
     for theirs, own in zip(first[:3], second[:3], strict=True):
         assert theirs == "ValueError: Rank 1 refused the call: " + own.partition(": ")[2]
     assert first[3] == second[3] == "[2.]"
+
+
+def test_a_bad_tensor_reaches_the_other_end_of_a_message():
+    code = """
+    print(error_of(lambda: world.send("x", 1) if world.rank == 0 else world.recv(np.ones(1), None)))
+    world.barrier()
+    """
+    first, second = run_ranks(PRELUDE + WORLD + code, 2)
+    assert second == "ValueError: Rank 0 refused the call: " + first.removeprefix("TypeError: ")
 
 
 def test_an_argument_of_the_wrong_type_reaches_all():

@@ -87,18 +87,18 @@ def test_gloos_threads_never_free_a_tensor():
     """They would need the GIL for it, and asking for that while Python exits is an abort."""
     code = """
     import os, threading, weakref, torch, torch.distributed as dist, paddle_lite as pl
-    from paddle_lite._gloo import GlooEngine
+    from paddle_lite import _gloo
     freed_by = []
-    def watched_clone(tensor, clone=torch.Tensor.clone):
-        copy = clone(tensor)
-        weakref.finalize(copy, lambda: freed_by.append(threading.get_native_id()))
-        return copy
-    torch.Tensor.clone = watched_clone
+    def watched(tensor):
+        weakref.finalize(tensor, lambda: freed_by.append(threading.get_native_id()))
+        return tensor
+    torch.Tensor.clone = lambda tensor, clone=torch.Tensor.clone: watched(clone(tensor))
+    _gloo.from_dlpack = lambda tensor: watched(torch.from_dlpack(tensor))
 
     # On one core, and with the least priority, Gloo's threads stop as soon as they wake the caller.
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     older = set(os.listdir("/proc/self/task"))
-    engine = GlooEngine(dist.HashStore(), [0], 0, timeout=60)
+    engine = _gloo.GlooEngine(dist.HashStore(), [0], 0, timeout=60)
     for thread in set(os.listdir("/proc/self/task")) - older:
         os.setpriority(os.PRIO_PROCESS, int(thread), 19)
 
@@ -106,8 +106,8 @@ def test_gloos_threads_never_free_a_tensor():
     for _ in range(25):
         engine.all_gather(everyone, mine)
         engine.all_reduce_sum(mine)
-    kept = 50 - len(freed_by)
+    kept = 75 - len(freed_by)
     del engine
     print(kept, freed_by.count(os.getpid()))
     """
-    assert run(code) == "1 50\n"
+    assert run(code) == "1 75\n"

@@ -1,4 +1,4 @@
-"""The sides that run in Python: PyTorch, Gloo, the loaders, Paddle and our package.
+"""The sides that run in Python: PyTorch, the loaders, Paddle and our package.
 
 worker.h has the protocol. Each work imports only its own library.
 """
@@ -6,7 +6,6 @@ worker.h has the protocol. Each work imports only its own library.
 import ctypes
 import os
 import sys
-import tempfile
 import time
 import timeit
 import zlib
@@ -154,40 +153,7 @@ def model_norm(path: str, dtype: str) -> None:
     serve_calls(norm(), norm)
 
 
-def gloo(ranks: str, size: str, rewrite: str) -> None:
-    """As in ranks.cc. The other ranks are forked, which saves their imports."""
-    torch = inference()
-    torch.set_num_threads(1)
-    dist = import_module("torch.distributed")
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    with tempfile.TemporaryDirectory() as folder:
-        rank = next((rank for rank in range(1, int(ranks)) if os.fork() == 0), 0)
-        dist.init_process_group("gloo", f"file://{folder}/store", world_size=int(ranks), rank=rank)
-        group = dist.group.WORLD
-        tensor = (torch.arange(int(size) // 4) % 251 + rank).float()
-
-        def all_reduce() -> None:
-            if rewrite == "1":
-                tensor.fill_(1)
-            group.allreduce([tensor]).wait()
-
-        def cost(calls: int) -> float | None:
-            request = torch.tensor([calls])
-            dist.broadcast(request, 0)
-            return timeit.timeit(all_reduce, number=int(request)) if request > 0 else None
-
-        dist.all_reduce(tensor)
-        if rank > 0:
-            while cost(0) is not None:
-                pass
-            os._exit(0)
-        serve(tensor.double().sum().item(), lambda calls: cost(calls) or 0)
-        cost(0)
-        for _ in range(1, int(ranks)):
-            os.wait()
-
-
-WORKS: list[Callable[..., None]] = [empty, builtin, load, transpose, cast, model_norm, gloo]
+WORKS: list[Callable[..., None]] = [empty, builtin, load, transpose, cast, model_norm]
 
 if __name__ == "__main__":
     {work.__name__: work for work in WORKS}[sys.argv[1]](*sys.argv[2:])

@@ -6,6 +6,7 @@ import time
 
 import pytest
 from processes import run_ranks, started
+from test_backend import job
 from test_ranks import ANSWER_CTRL_C, COLLECTIVES, PRELUDE, interrupt, join_pytorch
 from test_state_ranks import run_job
 
@@ -92,3 +93,8 @@ def test_a_state_is_saved_in_the_background_and_an_exit_finishes_it(tmp_path):
     run_job("save_and_resume", tmp_path, 2, TWO_MACHINES)
     run_job("failures", tmp_path, 2, TWO_MACHINES)
     assert pl.CheckpointReader(tmp_path / "state").names == ["last@rank0", "last@rank1"]
+
+
+@pytest.mark.parametrize(("name", "ranks"), [("calls", 3), ("training", 4), ("unmatched", 2)])
+def test_the_backend_spans_them(tmp_path, name, ranks):
+    run_ranks(job(name, tmp_path, prelude=TWO_MACHINES, interface="lo"), ranks)

@@ -310,3 +310,20 @@ def test_device_tensors_may_be_alive_at_a_fork_and_at_exit():
     print(os.wait()[1], view.tolist())
     """
     assert run(code) == "True 2.0\n0 [1.0, 1.0]\n"
+
+
+def test_ranks_multicast_and_send_on_their_devices():
+    code = """
+    import paddle_lite as pl
+    world = pl.ProcessGroup.from_environment(timeout=60)
+    place = f"cuda:{world.rank}"
+    tensor = pl.symmetric_empty(2, place=place, group=world)
+    tensor.copy_(pl.full(2, world.rank + 1, place=place))
+    assert pl.multicast_pointer(tensor, world) != 0
+    world.all_reduce(tensor, algorithm="multicast")
+    pl.rendezvous(tensor, world).barrier()
+    received = pl.zeros(2, place=place)
+    world.send(tensor, 1) if world.rank == 0 else world.recv(received, 0)
+    print(tensor.tolist(), received.tolist())
+    """
+    assert run_ranks(code, 2) == ["[3.0, 3.0] [0.0, 0.0]\n", "[3.0, 3.0] [3.0, 3.0]\n"]
