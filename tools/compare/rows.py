@@ -312,7 +312,7 @@ class Rows:
             for it in ("free", "bound")
         )
         ours = side("paddle_lite", *worker, "paddle_lite", "free", *work, settings=settings)
-        return Row(name, title, ours, (Rival(tuple(gloo)),))
+        return Row(name, title, ours, (Rival(tuple(gloo)),), None)
 
     def ranks(self) -> Iterator[Row]:
         for kind, size, reduction in product(

@@ -23,16 +23,16 @@ class Calls:
 
     _connection: Connection
 
-    def _submit(self, outputs: Tensors, opts: Any, *prepare: Callable[[], Steps]) -> Work:
-        return self._connection.collective(list(outputs), getattr(opts, "asyncOp", True), prepare)
+    def _submit(self, outputs: Tensors, opts: Any, *prepare: Callable[[], Steps]) -> Work | None:
+        return self._connection.collective(outputs, getattr(opts, "asyncOp", True), prepare)
 
     def _each(
         self, outputs: Tensors, opts: Any, prepare: Callable[..., Steps], *lists: Any
-    ) -> Work:
+    ) -> Work | None:
         calls = (functools.partial(prepare, *one, opts) for one in zip(*lists, strict=True))
         return self._submit(outputs, opts, *calls)
 
-    def barrier(self, opts: Any = None) -> Work:
+    def barrier(self, opts: Any = None) -> Work | None:
         return self._submit([], opts, lambda: [self._connection.group.barrier])
 
     def monitored_barrier(self, opts: Any = None, wait_all_ranks: bool = False) -> None:
@@ -47,7 +47,7 @@ class Calls:
     def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
         return self._connection.message(only(tensors), None, tag, sends=False)
 
-    def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
+    def broadcast(self, tensors: Tensors, opts: Any = None) -> Work | None:
         def prepare() -> Steps:
             tensor = plain(only(tensors))
             return [lambda: self._connection.group.broadcast(tensor, opts.rootRank if opts else 0)]
@@ -62,13 +62,13 @@ class Calls:
                 tensor.mul_(factor)
         return [lambda: self._connection.group.all_reduce(tensor, op)]
 
-    def allreduce(self, tensors: Tensors, opts: Any = None) -> Work:
+    def allreduce(self, tensors: Tensors, opts: Any = None) -> Work | None:
         return self._submit(tensors, opts, lambda: self._all_reduce(only(tensors), opts))
 
-    def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work:
+    def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work | None:
         return self._each(tensors, opts, self._all_reduce, tensors)
 
-    def reduce(self, tensors: Tensors, opts: Any = None) -> Work:
+    def reduce(self, tensors: Tensors, opts: Any = None) -> Work | None:
         def prepare() -> Steps:
             group = self._connection.group
             root = opts.rootRank if opts else 0
@@ -89,7 +89,9 @@ class Calls:
             parts.unpack,
         ]
 
-    def allgather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
+    def allgather(
+        self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None
+    ) -> Work | None:
         written = [tensor for tensors in outputs for tensor in tensors]
         return self._submit(
             written, opts, lambda: self._all_gather_list(only(outputs), only(inputs), opts)
@@ -97,7 +99,7 @@ class Calls:
 
     def allgather_coalesced(
         self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None
-    ) -> Work:
+    ) -> Work | None:
         """Here `outputs` has a list for each rank."""
         written = [tensor for tensors in outputs for tensor in tensors]
         by_input = list(zip(*outputs, strict=True))
@@ -111,12 +113,12 @@ class Calls:
             lambda: copy_back(whole, flat),
         ]
 
-    def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
+    def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work | None:
         return self._each([output], opts, self._all_gather, [output], [input])
 
     def all_gather_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
-    ) -> Work:
+    ) -> Work | None:
         return self._each(outputs, opts, self._all_gather, outputs, inputs)
 
     def _reduce_scatter(
@@ -130,22 +132,24 @@ class Calls:
             lambda: copy_back(mine, flat),
         ]
 
-    def reduce_scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
+    def reduce_scatter(
+        self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None
+    ) -> Work | None:
         def prepare(output: Tensor, tensors: Tensors, opts: Any) -> Steps:
             parts = Parts(tensors, self._connection.group.size, output.dtype).pack()
             return self._reduce_scatter(output, parts.flat, opts, parts.lengths)
 
         return self._each(outputs, opts, prepare, outputs, inputs)
 
-    def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
+    def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work | None:
         return self._each([output], opts, self._reduce_scatter, [output], [input])
 
     def reduce_scatter_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
-    ) -> Work:
+    ) -> Work | None:
         return self._each(outputs, opts, self._reduce_scatter, outputs, inputs)
 
-    def gather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
+    def gather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work | None:
         def prepare() -> Steps:
             group, root = self._connection.group, opts.rootRank if opts else 0
             mine = plain(only(inputs)).reshape(-1)
@@ -159,7 +163,7 @@ class Calls:
 
         return self._submit([tensor for tensors in outputs for tensor in tensors], opts, prepare)
 
-    def gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
+    def gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work | None:
         def prepare() -> Steps:
             group, root = self._connection.group, opts.rootRank if opts else 0
             mine = plain(input).reshape(-1)
@@ -171,7 +175,7 @@ class Calls:
 
         return self._submit([output], opts, prepare)
 
-    def scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work:
+    def scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Any = None) -> Work | None:
         def prepare() -> Steps:
             group, root = self._connection.group, opts.rootRank if opts else 0
             mine = plain(only(outputs))
@@ -193,7 +197,7 @@ class Calls:
         output_rows: Sequence[int],
         input_rows: Sequence[int],
         opts: Any = None,
-    ) -> Work:
+    ) -> Work | None:
         output_rows, input_rows = list(output_rows), list(input_rows)
 
         def prepare() -> Steps:
@@ -209,7 +213,7 @@ class Calls:
 
         return self._submit([output], opts, prepare)
 
-    def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
+    def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work | None:
         def prepare() -> Steps:
             group = self._connection.group
             sent = Parts(inputs, group.size, inputs[0].dtype).pack()

@@ -47,21 +47,27 @@ class Connection:
         return self._group
 
     def collective(
-        self, outputs: list[torch.Tensor], in_background: bool, calls: Sequence[Callable[[], Steps]]
-    ) -> Work:
-        def run() -> None:
-            for prepare in calls:
-                try:
-                    steps = prepare()
-                except Exception as error:
-                    _core._refuse(self.group, str(error))
-                    raise
-                for step in steps:
-                    step()
+        self,
+        outputs: Sequence[torch.Tensor],
+        in_background: bool,
+        calls: Sequence[Callable[[], Steps]],
+    ) -> Work | None:
+        """Like NCCL's, a call that is not `in_background` may have finished, and give no work."""
 
-        work = self._work(run, outputs)
+        def run() -> None:
+            try:
+                for prepare in calls:
+                    for step in self._prepare_or_refuse(prepare):
+                        step()
+            except Exception as error:
+                raise self._as_pytorch_expects(error) from error
+
+        self._check_process()
         self.collectives_called += 1
-        self._collectives.submit(work, in_background)
+        if not in_background and self._collectives.run_here_if_idle(run):
+            return None
+        work = Work(run, list(outputs))
+        self._collectives.submit(work)
         return work
 
     def message(self, tensor: torch.Tensor, other: int | None, tag: int, sends: bool) -> Work:
@@ -69,16 +75,20 @@ class Connection:
 
         def run() -> int | None:
             # Gloo matches messages by their size alone, so only that and the dtype must agree.
-            if sends:
-                assert other is not None
-                self.group.send(memory.reshape(-1), other, tag=tag)
-                return None
-            flat = flat_like(memory)
-            sender = self.group.recv(flat, other, tag=tag)
-            copy_back(memory, flat)
-            return sender
+            try:
+                if sends:
+                    assert other is not None
+                    self.group.send(memory.reshape(-1), other, tag=tag)
+                    return None
+                flat = flat_like(memory)
+                sender = self.group.recv(flat, other, tag=tag)
+                copy_back(memory, flat)
+                return sender
+            except Exception as error:
+                raise self._as_pytorch_expects(error) from error
 
-        work = self._work(run, [tensor])
+        self._check_process()
+        work = Work(run, [tensor])
         with self._messages_lock:
             key = (other, tag, sends)
             if key not in self._messages:
@@ -86,7 +96,7 @@ class Connection:
                     k: lane for k, lane in self._messages.items() if not lane.is_idle()
                 }
                 self._messages[key] = Lane()
-            self._messages[key].submit(work, in_background=True)
+            self._messages[key].submit(work)
         return work
 
     def monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool) -> None:
@@ -139,18 +149,23 @@ class Connection:
         _core._close(self.group, what)
         self._engine.disconnect_all()
 
-    def _work(self, run: Callable[[], int | None], outputs: list[torch.Tensor]) -> Work:
-        def run_as_pytorch_expects() -> int | None:
-            try:
-                return run()
-            except Exception as error:
-                if self._group is not None and _core._is_closed(self._group):
-                    self._engine.disconnect_all()  # Or other machines would wait for the timeout.
-                raise dist.DistBackendError(str(error)) from error
-
+    def _check_process(self) -> None:
+        """A child has none of the lanes' threads."""
         if self._process != os.getpid():
             raise dist.DistBackendError("A forked child cannot use its parent's process group.")
-        return Work(run_as_pytorch_expects, outputs)
+
+    def _prepare_or_refuse(self, prepare: Callable[[], Steps]) -> Steps:
+        try:
+            return prepare()
+        except Exception as error:
+            _core._refuse(self.group, str(error))
+            raise
+
+    def _as_pytorch_expects(self, error: Exception) -> Exception:
+        if self._group is not None and _core._is_closed(self._group):
+            self._engine.disconnect_all()  # Or other machines would wait for the timeout.
+        failure: Exception = dist.DistBackendError(str(error))
+        return failure
 
 
 @atexit.register

@@ -17,7 +17,6 @@ _REDUCTIONS: dict[Any, ReduceOp] = {
     dist.ReduceOp.BAND: "bitwise_and",
     dist.ReduceOp.BOR: "bitwise_or",
     dist.ReduceOp.BXOR: "bitwise_xor",
-    dist.ReduceOp.PREMUL_SUM: "sum",
 }
 
 
@@ -26,8 +25,9 @@ def reduction_of(options: Any) -> tuple[ReduceOp, Any]:
     if options is None:
         return "sum", None
     op = options.reduceOp
-    kind = op.op
-    return _REDUCTIONS[kind], op.__getstate__()[1] if kind == dist.ReduceOp.PREMUL_SUM else None
+    if (ours := _REDUCTIONS.get(op.op)) is not None:
+        return ours, None
+    return "sum", op.__getstate__()[1]  # PREMUL_SUM has no other way to its factor.
 
 
 def plain(tensor: torch.Tensor) -> torch.Tensor:

@@ -34,9 +34,6 @@ class Work(dist.Work):  # type: ignore[misc, unused-ignore]
             self._sender = self._run()
         except Exception as error:
             self._error = error
-        except BaseException:
-            self._error = dist.DistBackendError("The call was interrupted.")
-            raise
         finally:
             self._run = None
             with self._lock:
@@ -101,29 +98,37 @@ _this_thread = threading.local()
 
 
 class Lane:
-    """Runs works one at a time, in the order of their calls, on a thread that it starts at need."""
+    """Runs calls one at a time and in their order, on a thread that it starts at need."""
 
-    def __init__(self, idle_seconds: float = _IDLE_SECONDS) -> None:
-        self._idle_seconds = idle_seconds
-        self._changed = threading.Condition(threading.Lock())
+    def __init__(self) -> None:
+        self._idle_seconds = _IDLE_SECONDS
+        self._changed = threading.Condition(threading.Lock())  # For the next two.
         self._queue: deque[Work] = deque()
-        self._busy = False
         self._thread: threading.Thread | None = None
+        # Held during a call. A work leaves the queue only under it.
+        self._turn = threading.Lock()
 
-    def submit(self, work: Work, in_background: bool) -> None:
-        """Unless `in_background`, it may run the work itself, which spares two thread switches."""
+    def submit(self, work: Work) -> None:
         with self._changed:
-            runs_here = not (in_background or self._busy or self._queue)
-            if runs_here:
-                self._busy = True
-            else:
-                self._queue.append(work)
-                self._wake_thread()
-        if runs_here:
-            self._run(work)
-        elif getattr(_this_thread, "lane", None) is self:
-            # A future's callback made the call, and may go on to wait for its future.
+            if self._thread is None:
+                thread = threading.Thread(target=self._serve, name="paddle_lite", daemon=True)
+                thread.start()
+                self._thread = thread
+            self._queue.append(work)
+            self._changed.notify()
+        # If a future's callback made the call, it may go on to wait for this one's future.
+        if getattr(_this_thread, "lane", None) is self:
             self.run_up_to(work)
+
+    def run_here_if_idle(self, call: Callable[[], object]) -> bool:
+        """It spares a caller that would only wait two switches of thread."""
+        if self._queue or not self._turn.acquire(blocking=False):
+            return False
+        try:
+            call()
+        finally:
+            self._turn.release()
+        return True
 
     def run_up_to(self, work: Work) -> None:
         """For the lane's own thread, which must not just wait for what is in its queue."""
@@ -131,7 +136,7 @@ class Lane:
             self._queue.popleft().run()
 
     def is_idle(self) -> bool:
-        return not (self._busy or self._queue)
+        return not (self._queue or self._turn.locked())
 
     def finish(self, seconds: float | None) -> bool:
         """Lets the thread end once the works are done, and says whether it did in that time."""
@@ -144,40 +149,16 @@ class Lane:
         thread.join(seconds)
         return not thread.is_alive()
 
-    def _wake_thread(self) -> None:
-        if self._thread is not None:
-            self._changed.notify()
-            return
-        thread = threading.Thread(target=self._serve, name="paddle_lite backend", daemon=True)
-        try:
-            thread.start()
-        except RuntimeError:
-            self._queue.pop()
-            raise
-        self._thread = thread
-
-    def _run(self, work: Work) -> None:
-        try:
-            work.run()
-        finally:
-            with self._changed:
-                self._busy = False
-                if self._queue:
-                    self._changed.notify()
-
     def _serve(self) -> None:
         _this_thread.lane = self
-        while (work := self._next()) is not None:
-            self._run(work)
-            del work  # And with it the caller's tensors.
+        while self._await_work():
+            with self._turn:
+                self._queue.popleft().run()
 
-    def _next(self) -> Work | None:
+    def _await_work(self) -> bool:
         with self._changed:
             if not self._queue:
                 self._changed.wait(self._idle_seconds)
             if not self._queue:
                 self._thread = None
-                return None
-            self._changed.wait_for(lambda: not self._busy)
-            self._busy = True
-            return self._queue.popleft()
+            return bool(self._queue)

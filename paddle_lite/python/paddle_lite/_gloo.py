@@ -191,7 +191,7 @@ class GlooEngine:
                 if waiter.is_alive():
                     continue
                 if failures:
-                    raise failures[0]
+                    raise RuntimeError(f"The connection to rank {other} failed: {failures[0]}")
                 return
             raise _late(f"Rank {other}", self._timeout)
         except BaseException:

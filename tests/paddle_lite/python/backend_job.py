@@ -12,11 +12,6 @@ from pathlib import Path
 import pytest
 import torch
 import torch.distributed as dist
-import torch.distributed.checkpoint as dcp
-from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
-from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
-from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor
 from torch.testing import assert_close
 
 import paddle_lite.torch as plt
@@ -188,6 +183,13 @@ def train(model, ranks):
 
 
 def training(folder):
+    # These take seconds, which the other jobs are spared.
+    import torch.distributed.checkpoint as dcp
+    from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor
+
     expected = train(make_model(), RANKS).state_dict()
     parallel = torch.nn.parallel.DistributedDataParallel(make_model())
     assert_close(train(parallel, [RANK]).module.state_dict(), expected)
