@@ -57,6 +57,12 @@ Layout::Layout(const std::vector<RankParts>& ranks, bool compare)
     AddTensor(std::string(name), holders, ranks, compare);
   }
   MergeMetadata(ranks);
+  for (const auto& [name, owners] : copy_owners_) {
+    const std::string key = StrCat(name, kCopiesSuffix);
+    if (!metadata_.contains(key)) continue;
+    Refuse(name, "has copies that differ, whose owners are stored under the metadata key ",
+           Quote(key), ". Rename your own entry with that key.");
+  }
   CheckLimits();
 }
 

@@ -118,6 +118,12 @@ TEST(StateRanks, EachCopyOfAShardedTensorStaysWholeIfTheyDiffer) {
     EXPECT_EQ(Stored(folder.state(), "w@rank1"), (Ints{10, 11, 12, 13}));
     EXPECT_EQ(reader.metadata().at("w@copies"), "[0, 1, 0, 1]");
 
+    SaveStateOptions colliding = options;
+    colliding.metadata["w@copies"] = "mine";
+    EXPECT_TRUE(Throws(kInvalidArgument, {"'w@copies'"}, [&] {
+      SaveState(folder.state(), {{"w", half, {4}, {first}}}, colliding).Wait();
+    }));
+
     const StatePart uneven = {"w", Counting({2}, world.rank()), {4}, {world.rank() == 0 ? 0 : 2}};
     EXPECT_TRUE(Throws(kInvalidArgument, {"'w'", "whole copies"},
                        [&] { SaveState(folder.state(), {uneven}, options).Wait(); }));
