@@ -124,8 +124,15 @@ TEST_P(ManualTest, Ranks) {
   const std::int64_t columns = 3;
   const Tensor mine = Filled({rows, columns}, 7);
   const Tensor theirs = Filled({rows, columns}, 0);
-#include "manual/ranks_1.inc"
+#include "manual/ranks_3.inc"
   EXPECT_TRUE(AllAre(theirs, 7));
+
+  const Tensor& tokens = mine;
+  const Tensor routed = Filled({rows, columns}, 0);
+  const std::vector<std::int64_t> sent = {rows};
+  const std::vector<std::int64_t> received = {rows};
+#include "manual/ranks_1.inc"
+  EXPECT_TRUE(AllAre(routed, 7));
 }
 
 TEST_P(ManualTest, Callbacks) {

@@ -37,6 +37,8 @@ add_worker(mallocs ${CMAKE_DL_LIBS})
 add_worker(libtorch torch)
 add_worker(ranks paddle_lite::core MPI::MPI_CXX)
 target_compile_definitions(ranks PRIVATE OMPI_SKIP_MPICXX)
+# Or the time that writing the tensor takes would depend on where its loop happens to be aligned.
+target_compile_options(ranks PRIVATE -funroll-loops)
 add_worker(starter)
 add_worker(hello_ours paddle_lite::core)
 add_worker(hello_libtorch torch)

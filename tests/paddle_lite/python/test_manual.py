@@ -5,16 +5,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import paddle_lite as pl
 import paddle_lite.torch
 
 HERE = Path(__file__).parent
 
 
-def test_the_manuals_examples_run(tmp_path):
-    page = (HERE.parents[2] / "docs" / "python.md").read_text()
+@pytest.mark.parametrize(("name", "least"), [("python.md", 3), ("backend.md", 1)])
+def test_the_manuals_examples_run(tmp_path, name, least):
+    page = (HERE.parents[2] / "docs" / name).read_text()
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    assert len(examples) >= 3
+    assert len(examples) >= least
     (tmp_path / "examples.py").write_text("\n".join(examples))
     # What torchrun would set, with a port that the system picks.
     job = "RANK=0 WORLD_SIZE=1 MASTER_ADDR=127.0.0.1 MASTER_PORT=0 GLOO_SOCKET_IFNAME=lo"

@@ -122,6 +122,16 @@ TEST_P(MulticastFences, TheSumIsRightOnlyIfNoneIsRemoved) {
   });
 }
 
+TEST(MulticastRules, TheManualsExample) {
+  SKIP_WITHOUT_SIMULATOR();
+  OnDevices(2, [](const ProcessGroup& group, Place place) {
+    namespace pl = paddle_lite;
+    const std::int64_t count = 6;
+#include "manual/multicast_0.inc"
+    EXPECT_EQ(ToVector<int>(gradient), std::vector<int>(count, 2));
+  });
+}
+
 TEST(MulticastRules, AutoNeverUsesIt) {
   SKIP_WITHOUT_SIMULATOR();
   OnDevices(2, [](const ProcessGroup& group, Place place) {

@@ -28,6 +28,15 @@ TEST(Messages, AnyRankMaySendAndThenEnd) {
   });
 }
 
+TEST(Messages, TheManualsPipeline) {
+  OnRanks(Exactly(3), [](const ProcessGroup& group) {
+    const Tensor activations = Full({2}, group.rank() + 5, DType::kInt32, kCpu);
+    const int microbatch = 4;
+#include "manual/ranks_2.inc"
+    EXPECT_EQ(ToVector<int>(activations), std::vector<int>(2, 5));
+  });
+}
+
 TEST(Messages, ADeadRankIsNamed) {
   OnRanks({.size = 3, .killed = 1}, [](const ProcessGroup& world) {
     const ProcessGroup pair =
