@@ -57,12 +57,6 @@ Layout::Layout(const std::vector<RankParts>& ranks, bool compare)
     AddTensor(std::string(name), holders, ranks, compare);
   }
   MergeMetadata(ranks);
-  for (const auto& [name, owners] : copy_owners_) {
-    const std::string key = StrCat(name, kCopiesSuffix);
-    if (!metadata_.contains(key)) continue;
-    Refuse(name, "has copies that differ, whose owners are stored under the metadata key ",
-           Quote(key), ". Rename your own entry with that key.");
-  }
   CheckLimits();
 }
 
@@ -160,6 +154,10 @@ void Layout::AddEachCopy(const std::string& name, const Entry& entry) {
     Insert(io::NameOnRank(name, lowest_ranks.back()), std::move(copy));
   }
   if (copy_of_rank.size() == count && entry.holders.size() == count) return;
+  if (const std::string key = StrCat(name, kCopiesSuffix); metadata_.contains(key)) {
+    Refuse(name, "has copies that differ, whose owners are stored under the metadata key ",
+           Quote(key), ". Rename your own entry with that key.");
+  }
   std::vector<int>& owners = copy_owners_.try_emplace(name, size_, -1).first->second;
   // A rank whose parts are empty is in no copy, and any serves it.
   for (const Holder& holder : entry.holders) {
