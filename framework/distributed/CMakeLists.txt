@@ -2,7 +2,8 @@ paddle_lite_public_headers(fused_matmul.h process_group.h symmetric_memory.h)
 paddle_lite_sources(collectives.cc process_group.cc symmetric_memory.cc)
 paddle_lite_sources(
   calls/collective_request.cc calls/even_collective.cc calls/flat_tensors.cc calls/messages.cc
-  calls/multicast_rules.cc calls/part_shapes.cc calls/parts.cc calls/uneven_collective.cc)
+  calls/multicast_rules.cc calls/part_shapes.cc calls/parts.cc calls/run_request.cc
+  calls/uneven_collective.cc)
 paddle_lite_sources(
   fused/all_gather_matmul.cc fused/arguments.cc fused/matmul_reduce_scatter.cc fused/product.cc
   fused/workspace.cc)

@@ -1,74 +1,50 @@
-// ProcessGroup's collectives, each on its way to the class that runs it.
-#include "framework/distributed/calls/even_collective.h"
-#include "framework/distributed/calls/uneven_collective.h"
+// ProcessGroup's collectives.
+#include "framework/distributed/calls/run_request.h"
 #include "framework/distributed/group/run_collective.h"
 #include "platform/internal.h"
 
 namespace paddle_lite {
-namespace {
 
-using distributed::CheckedRequest;
-using distributed::CollectiveRequest;
-using distributed::EvenCollective;
 using distributed::Operation;
-using distributed::UnevenCollective;
-
-void Run(distributed::Group& group, const CollectiveRequest& request) {
-  const nvtx::Range range(NameOf(request.operation));
-  const auto run = [&] {
-    const CheckedRequest checked =
-        PrepareOrRefuse(group, [&] { return CheckedRequest(group, request); });
-    if (UnevenCollective::Serves(request, checked)) {
-      PrepareOrRefuse(group, [&] { return UnevenCollective(group, request, checked); }).Run();
-    } else {
-      PrepareOrRefuse(group, [&] { return EvenCollective(group, request, checked); }).Run();
-    }
-  };
-  RunCollective(
-      group, request.operation, {TensorsInUse(request.output), TensorsInUse(request.input)}, [] {},
-      run);
-}
-
-}  // namespace
 
 void ProcessGroup::AllReduce(const Tensor& tensor, ReduceOp op,
                              const CollectiveOptions& options) const {
-  Run(*group_, {Operation::kAllReduce, tensor, tensor, op, 0, options});
+  RunRequest(*group_, {Operation::kAllReduce, tensor, tensor, op, 0, options});
 }
 
 void ProcessGroup::Reduce(const Tensor& tensor, int root, ReduceOp op,
                           const CollectiveOptions& options) const {
-  Run(*group_, {Operation::kReduce, tensor, tensor, op, root, options});
+  RunRequest(*group_, {Operation::kReduce, tensor, tensor, op, root, options});
 }
 
 void ProcessGroup::Broadcast(const Tensor& tensor, int root,
                              const CollectiveOptions& options) const {
-  Run(*group_, {Operation::kBroadcast, tensor, tensor, ReduceOp::kSum, root, options});
+  RunRequest(*group_, {Operation::kBroadcast, tensor, tensor, ReduceOp::kSum, root, options});
 }
 
 void ProcessGroup::ReduceScatter(const Tensor& output, const Tensor& input, ReduceOp op,
                                  const CollectiveOptions& options) const {
-  Run(*group_, {Operation::kReduceScatter, output, input, op, 0, options});
+  RunRequest(*group_, {Operation::kReduceScatter, output, input, op, 0, options});
 }
 
 void ProcessGroup::AllGather(const Tensor& output, const Tensor& input,
                              const CollectiveOptions& options) const {
-  Run(*group_, {Operation::kAllGather, output, input, ReduceOp::kSum, 0, options});
+  RunRequest(*group_, {Operation::kAllGather, output, input, ReduceOp::kSum, 0, options});
 }
 
 void ProcessGroup::Gather(const Tensor& output, const Tensor& input, int root,
                           const CollectiveOptions& options) const {
-  Run(*group_, {Operation::kGather, output, input, ReduceOp::kSum, root, options});
+  RunRequest(*group_, {Operation::kGather, output, input, ReduceOp::kSum, root, options});
 }
 
 void ProcessGroup::Scatter(const Tensor& output, const Tensor& input, int root,
                            const CollectiveOptions& options) const {
-  Run(*group_, {Operation::kScatter, output, input, ReduceOp::kSum, root, options});
+  RunRequest(*group_, {Operation::kScatter, output, input, ReduceOp::kSum, root, options});
 }
 
 void ProcessGroup::AllToAll(const Tensor& output, const Tensor& input,
                             const CollectiveOptions& options) const {
-  Run(*group_, {Operation::kAllToAll, output, input, ReduceOp::kSum, 0, options});
+  RunRequest(*group_, {Operation::kAllToAll, output, input, ReduceOp::kSum, 0, options});
 }
 
 void ProcessGroup::Barrier() const {

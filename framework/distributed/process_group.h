@@ -74,6 +74,9 @@ struct CollectiveOptions {
 struct MessageOptions {
   // From 0 to ProcessGroup::kLargestTag. A Recv takes only a Send with its tag.
   int tag = 0;
+  // How long to wait for the other rank's call, if that is on this machine. By default, the
+  // group's.
+  std::optional<std::chrono::milliseconds> timeout = std::nullopt;
   // By default, that of the place's context.
   std::optional<Stream> stream = std::nullopt;
 };
@@ -172,7 +175,8 @@ class PADDLE_LITE_API ProcessGroup {
   void Barrier() const;
 
   // Only two ranks make these calls, with tensors of one shape and dtype, both on the host or both
-  // on devices. Each waits for the other. Any threads may be in them at once, beside a collective.
+  // on devices. Each waits for the other. Any threads may be in them at once, beside a collective,
+  // though on devices each then needs a stream of its own.
   void Send(const Tensor& tensor, int to, const MessageOptions& options = {}) const;
   // Returns the sender. If the group is on one machine, `from` may be kAnyRank.
   int Recv(const Tensor& tensor, int from, const MessageOptions& options = {}) const;

@@ -121,20 +121,22 @@ void Collective(const ProcessGroup& self, const nb::args& args, const nb::kwargs
   WaitForRanks([&] { call.Run([&] { Run(self, kOperation, taken); }); });
 }
 
-// Returns the other rank. With no rank or tag to go by, there is no one to tell of a bad call.
+// Returns the other rank.
 int Message(const ProcessGroup& self, Operation operation, TensorArg tensor, int other, int tag,
-            nb::handle stream) {
+            nb::handle timeout, nb::handle stream) {
   const bool sends = operation == kSend;
   CallOperands call;
   Tensor taken;
+  MessageOptions options = {.tag = tag};
   const auto convert = [&] {
+    if (!timeout.is_none()) options.timeout = ToTimeout(ToFloat(timeout, "timeout"));
     call = CallOperands(ToStream(stream));
     taken = call.Take(tensor, sends ? CallOperands::Use::kRead : CallOperands::Use::kWrite);
   };
   ConvertOrRefuse({&self, 1}, convert, [&](const ProcessGroup& group, const std::exception& why) {
     distributed::RefuseMessage(group, operation, other, tag, why);
   });
-  const MessageOptions options = {tag, call.stream(taken.place())};
+  options.stream = call.stream(taken.place());
   const auto run = [&] {
     if (sends) {
       self.Send(taken, other, options);
@@ -181,24 +183,28 @@ void BindCollectives(nb::class_<ProcessGroup>& group) {
   bind("all_to_all", Collective<kAllToAll>, StrCat(both, dim, input_parts, output_parts),
        "Part r of rank s's input becomes part s of rank r's output.");
 
+  using SecondsArg = Typed<const_name("float")>;
   using StreamArg = Typed<const_name("Stream")>;
   group
       .def(
           "send",
-          [](const ProcessGroup& self, TensorArg tensor, int to, int tag, StreamArg stream) {
-            Message(self, kSend, tensor, to, tag, stream.object);
+          [](const ProcessGroup& self, TensorArg tensor, int to, int tag, SecondsArg timeout,
+             StreamArg stream) {
+            Message(self, kSend, tensor, to, tag, timeout.object, stream.object);
           },
-          "tensor"_a, "to"_a, nb::kw_only(), "tag"_a = 0, "stream"_a = nb::none(),
+          "tensor"_a, "to"_a, nb::kw_only(), "tag"_a = 0, "timeout"_a = nb::none(),
+          "stream"_a = nb::none(),
           "Waits for rank `to` to call recv with this tag, and gives it the tensor.")
       .def(
           "recv",
           [](const ProcessGroup& self, TensorArg tensor, std::optional<int> source, int tag,
-             StreamArg stream) {
+             SecondsArg timeout, StreamArg stream) {
             if (source.value_or(0) < 0) Raise(PyExc_IndexError, "There is no rank ", *source, ".");
             return Message(self, kRecv, tensor, source.value_or(ProcessGroup::kAnyRank), tag,
-                           stream.object);
+                           timeout.object, stream.object);
           },
-          "tensor"_a, "source"_a.none(), nb::kw_only(), "tag"_a = 0, "stream"_a = nb::none(),
+          "tensor"_a, "source"_a.none(), nb::kw_only(), "tag"_a = 0, "timeout"_a = nb::none(),
+          "stream"_a = nb::none(),
           "Receives what `source` sends with this tag, or any rank if that is None, and returns "
           "the\n"
           "sender.");

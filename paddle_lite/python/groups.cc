@@ -237,6 +237,19 @@ void BindGroups(nb::module_& module) {
       },
       "group"_a, "why"_a, "Stands for this rank's next collective, which it cannot make.");
   module.def(
+      "_refuse_message",
+      [](const ProcessGroup& self, const std::string& why, std::optional<int> other, int tag,
+         bool sends) {
+        using enum distributed::Operation;
+        const auto refuse = [&] {
+          distributed::RefuseMessage(self, sends ? kSend : kRecv,
+                                     other.value_or(ProcessGroup::kAnyRank), tag,
+                                     Error(ErrorCode::kInvalidArgument, why));
+        };
+        WaitForRanks([&] { WithoutGil(refuse); });
+      },
+      "group"_a, "why"_a, "other"_a.none(), "tag"_a, "sends"_a, "The same for a send or a recv.");
+  module.def(
       "_close",
       [](const ProcessGroup& self, const std::string& what) {
         distributed::CloseBecauseThisRank(self, what);

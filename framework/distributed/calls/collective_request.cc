@@ -14,6 +14,9 @@ void CheckReducible(std::string_view name, DType dtype, ReduceOp op) {
   using enum ReduceOp;
   RefuseStorageOnly(name, dtype);
   if (op == kSum) return;
+  if (op > kBitwiseXor) {
+    Fail(ErrorCode::kInvalidArgument, name, " has no reduction ", static_cast<int>(op), ".");
+  }
   const bool floating = IsFloating(PartOf(dtype));
   if (op == kAverage && !floating) {
     Fail(ErrorCode::kInvalidArgument, name, " cannot average ", dtype, ". Sum it and divide.");
@@ -79,7 +82,7 @@ const Stream& StreamOfCall(Group& group, std::string_view name, Place place,
 
 CheckedRequest::CheckedRequest(Group& group, const CollectiveRequest& request) {
   const Operation operation = request.operation;
-  const std::string_view name = NameOf(operation);
+  const std::string_view name = NameOf(request.called());
   if (request.root < 0 || request.root >= group.size()) {
     Fail(ErrorCode::kOutOfRange, name, "'s root is ", request.root, ", but the ranks are 0 to ",
          group.size() - 1, ".");

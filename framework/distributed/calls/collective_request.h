@@ -16,6 +16,10 @@ struct CollectiveRequest {
   ReduceOp op;
   int root;
   const CollectiveOptions& options;
+  // The application's call, if this is only a step of it.
+  std::optional<Operation> part_of = std::nullopt;
+
+  Operation called() const { return part_of.value_or(operation); }
 };
 
 // What one rank does with the tensors of a request that it accepts.

@@ -28,7 +28,7 @@ EvenCollective::EvenCollective(Group& group, const CollectiveRequest& request,
       stream_(*checked.stream),
       flat_(group, stream_, SideOf(checked.input, checked.input_parts),
             SideOf(checked.output, checked.output_parts), OverlapOf(group, request)),
-      announcement_(request.operation, request.input.dims(), request.input.dtype(),
+      announcement_(request.called(), request.input.dims(), request.input.dtype(),
                     flat_.in().place()) {
   const DType dtype = request.input.dtype();
   const Tensor& one_part = request.operation == kReduceScatter ? flat_.output() : flat_.input();
@@ -40,6 +40,7 @@ EvenCollective::EvenCollective(Group& group, const CollectiveRequest& request,
   collective_.dtype = PartOf(dtype);
   collective_.op = request.op;
   collective_.root = request.root;
+  collective_.part_of = request.part_of;
   const bool multicasts = IsMulticast(request.options.algorithm);
   if (request.operation == kAllReduce || multicasts)
     collective_.algorithm = request.options.algorithm;

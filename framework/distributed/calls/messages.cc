@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "framework/distributed/calls/flat_tensors.h"
+#include "framework/distributed/calls/run_request.h"
 #include "framework/distributed/group/backends.h"
 #include "framework/distributed/group/run_collective.h"
 #include "platform/internal.h"
@@ -44,13 +45,18 @@ class MessageCall {
   }
 
   // Returns the other rank.
-  int Run(const Tensor& tensor, const std::optional<Stream>& given_stream) {
+  int Run(const Tensor& tensor, const MessageOptions& options) {
     const nvtx::Range range(NameOf(operation_));
     const TensorsInUse in_use(tensor);
     const Stream* stream = nullptr;
     std::optional<FlatTensors> flat;
     try {
-      stream = &KernelStream(tensor.place(), given_stream);
+      stream = &KernelStream(tensor.place(), options.stream);
+      if (options.timeout && options.timeout->count() <= 0) {
+        Fail(ErrorCode::kInvalidArgument, "A timeout must be positive, not ",
+             options.timeout->count(), " ms.");
+      }
+      timeout_ = options.timeout;
       group_.BackendFor(tensor.place());  // Throws if there is none.
       if (!sends()) CheckWritable(tensor, "The tensor to receive");
       const FlatTensors::Side used = {&tensor};
@@ -108,9 +114,9 @@ class MessageCall {
   // From the sender to the receiver.
   void Move(void* data, std::size_t bytes, Step step) const {
     if (sends()) {
-      group_.channel().Send(data, bytes, other_, TagOf(step), what_);
+      group_.channel().Send(data, bytes, other_, TagOf(step), {what_});
     } else {
-      group_.channel().Recv(data, bytes, other_, TagOf(step), what_);
+      group_.channel().Recv(data, bytes, other_, TagOf(step), {what_});
     }
   }
 
@@ -120,12 +126,13 @@ class MessageCall {
     Header theirs;
     if (sends()) {
       turn_.emplace(group_.messages(), from(), to(), tag_);
-      channel.Send(&mine, sizeof(mine), other_, TagOf(kAnnouncement), what_);
-      channel.Recv(&theirs, sizeof(theirs), other_, TagOf(kAnswer), what_);
+      channel.Send(&mine, sizeof(mine), other_, TagOf(kAnnouncement), {what_, timeout_});
+      channel.Recv(&theirs, sizeof(theirs), other_, TagOf(kAnswer), {what_});
     } else {
-      other_ = channel.Recv(&theirs, sizeof(theirs), other_, TagOf(kAnnouncement), what_);
+      other_ =
+          channel.Recv(&theirs, sizeof(theirs), other_, TagOf(kAnnouncement), {what_, timeout_});
       turn_.emplace(group_.messages(), from(), to(), tag_);
-      channel.Send(&mine, sizeof(mine), other_, TagOf(kAnswer), what_);
+      channel.Send(&mine, sizeof(mine), other_, TagOf(kAnswer), {what_});
     }
     return theirs;
   }
@@ -157,7 +164,13 @@ class MessageCall {
       if (pair == nullptr) pair = MakePairGroup(group_, from(), to());
     });
     try {
-      GroupAccess::Make(pair).Broadcast(tensor, 0, {.stream = stream});
+      RunRequest(*pair, {Operation::kBroadcast,
+                         tensor,
+                         tensor,
+                         ReduceOp::kSum,
+                         0,
+                         {.stream = stream},
+                         Operation::kSend});
     } catch (const std::exception& error) {
       if (pair->health().IsClosed()) CloseAfter(group_, operation_, error);
       throw;
@@ -169,6 +182,7 @@ class MessageCall {
   int other_;
   const int tag_;
   std::string what_;
+  std::optional<std::chrono::milliseconds> timeout_;
   std::optional<MessageState::Turn> turn_;
 };
 
@@ -187,12 +201,12 @@ void RefuseMessage(const ProcessGroup& group, Operation operation, int other, in
 
 void ProcessGroup::Send(const Tensor& tensor, int to, const MessageOptions& options) const {
   distributed::MessageCall(*group_, distributed::Operation::kSend, to, options.tag)
-      .Run(tensor, options.stream);
+      .Run(tensor, options);
 }
 
 int ProcessGroup::Recv(const Tensor& tensor, int from, const MessageOptions& options) const {
   return distributed::MessageCall(*group_, distributed::Operation::kRecv, from, options.tag)
-      .Run(tensor, options.stream);
+      .Run(tensor, options);
 }
 
 }  // namespace paddle_lite

@@ -13,12 +13,12 @@ void AllToAllInPairs(const Collective& call, MessageChannel& channel, int rank, 
   const auto send = [&](int to) {
     if (sizes.Bytes(rank, to) == 0) return;
     channel.Send(call.in + sizes.InputOffset(rank, to), sizes.Bytes(rank, to), to,
-                 MessageChannel::kAllToAllTag, what);
+                 MessageChannel::kAllToAllTag, {what});
   };
   const auto receive = [&](int from) {
     if (sizes.Bytes(from, rank) == 0) return;
     channel.Recv(call.out + sizes.OutputOffset(from, rank), sizes.Bytes(from, rank), from,
-                 MessageChannel::kAllToAllTag, what);
+                 MessageChannel::kAllToAllTag, {what});
   };
   // In each round, two ranks whose numbers add up to the round's are each other's partners.
   for (int round = 0; round < sizes.ranks(); ++round) {

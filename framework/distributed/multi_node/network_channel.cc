@@ -34,19 +34,19 @@ class NetworkChannel final : public MessageChannel {
          "GroupCallbacks::recv, which this group was made without.");
   }
 
-  void Send(const void* data, std::size_t bytes, int to, int tag, std::string_view what) override {
+  void Send(const void* data, std::size_t bytes, int to, int tag, const Wait& wait) override {
     if (const std::optional<int> index = LocalIndex(to)) {
-      return within_->Send(data, bytes, *index, tag, what);
+      return within_->Send(data, bytes, *index, tag, wait);
     }
-    ForEachPiece(bytes, to, what, [&](std::size_t done, std::size_t piece) {
+    ForEachPiece(bytes, to, wait.what, [&](std::size_t done, std::size_t piece) {
       calls_.send(static_cast<const std::byte*>(data) + done, piece, to, tag);
     });
   }
 
-  int Recv(void* data, std::size_t bytes, int from, int tag, std::string_view what) override {
+  int Recv(void* data, std::size_t bytes, int from, int tag, const Wait& wait) override {
     const std::optional<int> index = from == ProcessGroup::kAnyRank ? from : LocalIndex(from);
-    if (index) return neighbours_[within_->Recv(data, bytes, *index, tag, what)];
-    ForEachPiece(bytes, from, what, [&](std::size_t done, std::size_t piece) {
+    if (index) return neighbours_[within_->Recv(data, bytes, *index, tag, wait)];
+    ForEachPiece(bytes, from, wait.what, [&](std::size_t done, std::size_t piece) {
       calls_.recv(static_cast<std::byte*>(data) + done, piece, from, tag);
     });
     return from;

@@ -17,9 +17,9 @@ GroupCallbacks CallbacksOfPair(const Group& parent, int from, int to) {
   const auto all_gather = [=](void* all, const void* mine, std::size_t bytes) {
     auto* const parts = static_cast<std::byte*>(all);
     std::memcpy(parts + rank * bytes, mine, bytes);
-    if (rank == 0) channel->Send(mine, bytes, other, tag, what);
-    channel->Recv(parts + (1 - rank) * bytes, bytes, other, tag, what);
-    if (rank == 1) channel->Send(mine, bytes, other, tag, what);
+    if (rank == 0) channel->Send(mine, bytes, other, tag, {what});
+    channel->Recv(parts + (1 - rank) * bytes, bytes, other, tag, {what});
+    if (rank == 1) channel->Send(mine, bytes, other, tag, {what});
   };
   return {.rank = rank, .size = 2, .all_gather = all_gather};
 }

@@ -48,33 +48,33 @@ class SharedMemoryChannel final : public MessageChannel {
 
   void CheckReaches(int /*rank*/) const override {}
 
-  void Send(const void* data, std::size_t bytes, int to, int tag, std::string_view what) override {
+  void Send(const void* data, std::size_t bytes, int to, int tag, const Wait& wait) override {
     local_->health().CloseIfThrows([&] {
       Offer& offer = Post(to, tag);
-      AwaitCount(offer.taken, 1, to, what);
+      AwaitCount(offer.taken, 1, to, wait);
       const std::lock_guard lock(stage_mutex_);
       // The receiver of a call that gave up may still read what that has staged.
       if (std::exchange(stage_in_use_, true)) local_->health().FailAsClosed();
       std::uint32_t piece = 0;
       for (std::size_t done = 0; done < bytes; done += kPieceBytes) {
-        if (piece >= kStagedPieces) AwaitCount(offer.taken, piece - kStagedPieces + 2, to, what);
+        if (piece >= kStagedPieces) AwaitCount(offer.taken, piece - kStagedPieces + 2, to, wait);
         std::memcpy(own().stage[piece % kStagedPieces].data(),
                     static_cast<const std::byte*>(data) + done,
                     std::min(kPieceBytes, bytes - done));
         offer.staged.Publish(++piece);
       }
-      AwaitCount(offer.taken, piece + 1, to, what);
+      AwaitCount(offer.taken, piece + 1, to, wait);
       stage_in_use_ = false;
       offer.state = Offer::kFree;
     });
   }
 
-  int Recv(void* data, std::size_t bytes, int from, int tag, std::string_view what) override {
+  int Recv(void* data, std::size_t bytes, int from, int tag, const Wait& wait) override {
     return local_->health().CloseIfThrows([&] {
-      const auto [sender, offer] = Accept(from, tag, what);
+      const auto [sender, offer] = Accept(from, tag, wait);
       std::uint32_t piece = 0;
       for (std::size_t done = 0; done < bytes; done += kPieceBytes) {
-        AwaitCount(offer->staged, piece + 1, sender, what);
+        AwaitCount(offer->staged, piece + 1, sender, wait);
         std::memcpy(static_cast<std::byte*>(data) + done,
                     MailboxOf(sender).stage[piece % kStagedPieces].data(),
                     std::min(kPieceBytes, bytes - done));
@@ -135,7 +135,7 @@ class SharedMemoryChannel final : public MessageChannel {
     return last;
   }
 
-  Accepted Accept(int from, int tag, std::string_view what) {
+  Accepted Accept(int from, int tag, const Wait& wait) {
     const bool from_any = from == ProcessGroup::kAnyRank;
     const int first = from_any ? next_sender_++ % local_->size() : from;
     Accepted accepted;
@@ -150,18 +150,19 @@ class SharedMemoryChannel final : public MessageChannel {
       }
       return PendingWord{&own().bell, rung};
     };
-    while (accepted.offer == nullptr) WaitForLocalRanks(*local_, pending, local_->timeout(), what);
+    while (accepted.offer == nullptr)
+      WaitForLocalRanks(*local_, pending, wait.timeout.value_or(local_->timeout()), wait.what);
     return accepted;
   }
 
-  void AwaitCount(SharedWord& word, std::uint32_t least, int other, std::string_view what) const {
+  void AwaitCount(SharedWord& word, std::uint32_t least, int other, const Wait& wait) const {
     if (word.value >= least) return;
     const auto pending = [&](int rank) -> std::optional<PendingWord> {
       const std::uint32_t seen = word.value;
       if (rank != other || seen >= least) return std::nullopt;
       return PendingWord{&word, seen};
     };
-    WaitForLocalRanks(*local_, pending, local_->timeout(), what);
+    WaitForLocalRanks(*local_, pending, wait.timeout.value_or(local_->timeout()), wait.what);
   }
 
   const std::shared_ptr<LocalRanks> local_;

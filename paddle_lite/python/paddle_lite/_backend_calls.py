@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ._backend import NAME
 from ._backend_connection import Connection, Steps
 from ._backend_tensors import Parts, copy_back, flat_like, lengths_of, only, plain, reduction_of
 from ._backend_work import Work
@@ -18,10 +19,33 @@ def _scaled(tensor: Tensor, factor: Any) -> Tensor:
     return tensor if factor is None else tensor * factor
 
 
+def _in_place(tensor: Tensor, call: Callable[[Tensor], None]) -> Steps:
+    """As with Gloo, the ranks' tensors need agree only in size, so the call gets a flat one."""
+    if tensor.dim() == 1:
+        return [lambda: call(tensor)]
+    flat = tensor.reshape(-1)
+    return [lambda: call(flat), lambda: copy_back(tensor, flat)]
+
+
 class Calls:
     """Each method's `prepare` checks the arguments, and gives the steps that follow."""
 
     _connection: Connection
+
+    def getBackendName(self) -> str:
+        return NAME
+
+    def _get_sequence_number_for_group(self) -> int:
+        return self._connection.collectives_called
+
+    def _set_sequence_number_for_group(self) -> None:
+        """Every rank counts from 0."""
+
+    def shutdown(self) -> None:
+        self._connection.end(None)
+
+    def abort(self) -> None:
+        self._connection.end(0, 0)
 
     def _submit(self, outputs: Tensors, opts: Any, *prepare: Callable[[], Steps]) -> Work | None:
         return self._connection.collective(outputs, getattr(opts, "asyncOp", True), prepare)
@@ -29,6 +53,11 @@ class Calls:
     def _each(
         self, outputs: Tensors, opts: Any, prepare: Callable[..., Steps], *lists: Any
     ) -> Work | None:
+        def refuse() -> Steps:
+            raise ValueError(f"The call's lists differ in length: {[*map(len, lists)]}.")
+
+        if len({*map(len, lists)}) > 1:
+            return self._submit(outputs, opts, refuse)
         calls = (functools.partial(prepare, *one, opts) for one in zip(*lists, strict=True))
         return self._submit(outputs, opts, *calls)
 
@@ -49,8 +78,9 @@ class Calls:
 
     def broadcast(self, tensors: Tensors, opts: Any = None) -> Work | None:
         def prepare() -> Steps:
-            tensor = plain(only(tensors))
-            return [lambda: self._connection.group.broadcast(tensor, opts.rootRank if opts else 0)]
+            root = opts.rootRank if opts else 0
+            group = self._connection.group
+            return _in_place(plain(only(tensors)), lambda flat: group.broadcast(flat, root))
 
         return self._submit(tensors, opts, prepare)
 
@@ -60,7 +90,7 @@ class Calls:
         if factor is not None:
             with torch.inference_mode():
                 tensor.mul_(factor)
-        return [lambda: self._connection.group.all_reduce(tensor, op)]
+        return _in_place(tensor, lambda flat: self._connection.group.all_reduce(flat, op))
 
     def allreduce(self, tensors: Tensors, opts: Any = None) -> Work | None:
         return self._submit(tensors, opts, lambda: self._all_reduce(only(tensors), opts))
@@ -77,7 +107,7 @@ class Calls:
             if factor is not None:
                 with torch.inference_mode():
                     tensor = tensor.mul_(factor) if group.rank == root else tensor * factor
-            return [lambda: group.reduce(tensor, root, op)]
+            return _in_place(tensor, lambda flat: group.reduce(flat, root, op))
 
         return self._submit(tensors, opts, prepare)
 
@@ -102,7 +132,8 @@ class Calls:
     ) -> Work | None:
         """Here `outputs` has a list for each rank."""
         written = [tensor for tensors in outputs for tensor in tensors]
-        by_input = list(zip(*outputs, strict=True))
+        is_even = all(len(tensors) == len(inputs) for tensors in outputs)
+        by_input = list(zip(*outputs, strict=True)) if is_even else []
         return self._each(written, opts, self._all_gather_list, by_input, inputs)
 
     def _all_gather(self, output: Tensor, input: Tensor, opts: Any) -> Steps:

@@ -1,6 +1,7 @@
 """One torch.distributed group's ranks as a group of ours, and the calls in progress on it."""
 
 import atexit
+import functools
 import os
 import threading
 import time
@@ -12,15 +13,18 @@ import torch
 import torch.distributed as dist
 
 from . import _core
+from ._backend_lanes import Lane
 from ._backend_tensors import copy_back, flat_like, plain
-from ._backend_work import Lane, Work
-from ._gloo import connect_ranks
+from ._backend_threads import Threads
+from ._backend_work import Work
+from ._gloo import FOREVER, connect_ranks, steps
 
 # A call on our group, and then any copies to the caller's tensors.
 Steps = Sequence[Callable[[], object]]
 
 # How long the end of a group waits for calls that another rank may never match.
 _GRACE_SECONDS = 2.0
+_POLL_SECONDS = 0.1
 _BARRIER_TAG = 2**29 - 1  # The largest.
 
 _connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()
@@ -35,7 +39,10 @@ class Connection:
         self._group: _core.ProcessGroup | None = group
         self._process = os.getpid()
         self.collectives_called = 0
-        self._collectives = Lane()
+        self._timeout = timeout.total_seconds()
+        self._engine.times_messages = False
+        self._threads = Threads()
+        self._collectives = Lane(self._threads)
         self._messages: dict[tuple[int | None, int, bool], Lane] = {}
         self._messages_lock = threading.Lock()
         _connections.add(self)
@@ -66,37 +73,27 @@ class Connection:
         self.collectives_called += 1
         if not in_background and self._collectives.run_here_if_idle(run):
             return None
-        work = Work(run, list(outputs))
-        self._collectives.submit(work)
+        work = Work(run, list(outputs), lambda: self._collectives.submitted)
+        self._collectives.submit_collective(work)
         return work
 
     def message(self, tensor: torch.Tensor, other: int | None, tag: int, sends: bool) -> Work:
-        memory = plain(tensor)
+        """As with Gloo, its timeout counts only from when the caller starts to wait for it."""
 
         def run() -> int | None:
-            # Gloo matches messages by their size alone, so only that and the dtype must agree.
             try:
-                if sends:
-                    assert other is not None
-                    self.group.send(memory.reshape(-1), other, tag=tag)
-                    return None
-                flat = flat_like(memory)
-                sender = self.group.recv(flat, other, tag=tag)
-                copy_back(memory, flat)
-                return sender
+                return self._pass(tensor, other, tag, sends)
             except Exception as error:
                 raise self._as_pytorch_expects(error) from error
 
         self._check_process()
-        work = Work(run, [tensor])
+        key = (other, tag, sends)
         with self._messages_lock:
-            key = (other, tag, sends)
             if key not in self._messages:
-                self._messages = {
-                    k: lane for k, lane in self._messages.items() if not lane.is_idle()
-                }
-                self._messages[key] = Lane()
-            self._messages[key].submit(work)
+                self._messages[key] = Lane(self._threads, functools.partial(self._drop_lane, key))
+            lane = self._messages[key]
+            work = Work(run, [tensor], lambda: lane.submitted, functools.partial(self._await, *key))
+            lane.submit(work)
         return work
 
     def monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool) -> None:
@@ -133,17 +130,49 @@ class Connection:
         """Gives the calls in progress so long to finish, fails the rest and leaves the group."""
         if self._group is None or self._process != os.getpid():
             return
-        finished = self._collectives.finish(collectives_seconds)
+        finished = self._collectives.becomes_idle_within(collectives_seconds)
         deadline = time.monotonic() + messages_seconds
-        lanes = list(self._messages.values())
-        if not (
-            finished and all(lane.finish(max(deadline - time.monotonic(), 0)) for lane in lanes)
-        ):
+        for lane in list(self._messages.values()):
+            finished = finished and lane.becomes_idle_within(deadline - time.monotonic())
+        if not finished:
             self._close("left the group with calls unfinished.")
-        for lane in [self._collectives, *lanes]:
-            lane.finish(None)
+        self._threads.join()
         self._group = None
         del self._engine
+
+    def _pass(self, tensor: torch.Tensor, other: int | None, tag: int, sends: bool) -> int | None:
+        try:
+            memory = plain(tensor)
+        except TypeError as error:
+            _core._refuse_message(self.group, str(error), other, tag, sends)
+            raise
+        if sends:
+            assert other is not None
+            self.group.send(memory.reshape(-1), other, tag=tag, timeout=FOREVER.total_seconds())
+            return None
+        flat = flat_like(memory)
+        sender = self.group.recv(flat, other, tag=tag, timeout=FOREVER.total_seconds())
+        copy_back(memory, flat)
+        return sender
+
+    def _await(self, other: int | None, tag: int, sends: bool, work: Work) -> None:
+        """A message that is given up must not be matched later, so that closes the group."""
+        try:
+            if any(work.finishes_within(_POLL_SECONDS) for _ in steps(self._timeout)):
+                return
+        except BaseException:
+            self._close("was interrupted.")
+            raise
+        who = "any rank" if other is None else f"rank {other}"
+        call = f"{'send' if sends else 'recv'} with tag {tag}"
+        what = f"timed out after {self._timeout:g} s waiting for {who} in {call}."
+        self._close(what)
+        raise dist.DistBackendError(f"Rank {self.group.rank} {what}")
+
+    def _drop_lane(self, key: tuple[int | None, int, bool]) -> None:
+        with self._messages_lock:
+            if key in self._messages and self._messages[key].is_idle():
+                del self._messages[key]
 
     def _close(self, what: str) -> None:
         _core._close(self.group, what)

@@ -41,6 +41,9 @@ def plain(tensor: torch.Tensor) -> torch.Tensor:
             f"The paddle_lite backend serves CPU tensors, and got one on {tensor.device}. Where "
             "PyTorch can pair backends, use init_process_group('cpu:paddle_lite,cuda:nccl')."
         )
+    # Where a call skips the dispatcher, a functional collective's result is still in its wrapper.
+    if hasattr(type(tensor), "trigger_wait"):
+        tensor = tensor.trigger_wait()  # type: ignore[attr-defined, unused-ignore]
     return tensor.data
 
 
@@ -84,8 +87,8 @@ class Parts:
 
 @torch.inference_mode()
 def copy_back(tensor: torch.Tensor, flat: torch.Tensor) -> None:
-    """Completes flat_like."""
-    if not tensor.is_contiguous():
+    """Gives it the elements of `flat`, unless that is a view of it."""
+    if tensor.data_ptr() != flat.data_ptr():
         tensor.copy_(flat.view(tensor.shape))
 
 

@@ -17,16 +17,17 @@ from ._core import ProcessGroup, Tensor, _group_from_engine
 from .typing import Backend
 
 # Gloo's own timeouts count the time that a job spends suspended, so its collectives get none.
-_FOREVER = timedelta(days=365)
+FOREVER = timedelta(days=365)
 _WORK_POLL = timedelta(milliseconds=50)
 _STORE_POLL_SECONDS = 0.005
 # A step of a wait that took longer than this was suspended for the rest.
 _LONGEST_STEP_SECONDS = 0.5
+_ALL_TO_ALL_TAG = 0  # As MessageChannel has it.
 # No message has it.
 _UNUSED_TAG = 2**31 - 1
 
 
-def _steps(timeout: float) -> Iterator[None]:
+def steps(timeout: float) -> Iterator[None]:
     """Yields until the process has run for `timeout` seconds. Signals are handled in between."""
     waited = 0.0
     while waited < timeout:
@@ -43,7 +44,7 @@ def _late(who: str, timeout: float) -> TimeoutError:
 
 
 def _read(store: dist.Store, key: str, writer: str, timeout: float) -> bytes:
-    for _ in _steps(timeout):
+    for _ in steps(timeout):
         if store.check([key]):
             return bytes(store.get(key))
         time.sleep(_STORE_POLL_SECONDS)
@@ -60,7 +61,7 @@ def _fresh_store(store: dist.Store, ranks: Sequence[int], rank: int, timeout: fl
     if rank == 0:
         fresh = dist.PrefixStore(f"call {ticket}", store)
         missing = list(range(1, len(ranks)))
-        for _ in _steps(timeout):
+        for _ in steps(timeout):
             missing = [other for other in missing if not fresh.check([f"{other} has joined"])]
             if not missing:
                 fresh.set("all have joined", "yes")
@@ -85,7 +86,7 @@ def _connect(store: dist.Store, rank: int, size: int, timeout: float) -> Any:
     # PyTorch reads GLOO_SOCKET_IFNAME only for a group without options, so a group of one asks it.
     options._devices = gloo(dist.HashStore(), 0, 1).options._devices
     options._threads = 1
-    options._timeout = timedelta(seconds=min(timeout, _FOREVER.total_seconds()))
+    options._timeout = timedelta(seconds=min(timeout, FOREVER.total_seconds()))
     return gloo(store, rank, size, options)
 
 
@@ -116,6 +117,7 @@ class GlooEngine:
         self._store = _fresh_store(dist.PrefixStore(name, store), ranks, rank, timeout)
         self._gloo: Any = None if lazily else _connect(self._store, rank, self.size, timeout)
         self._has_gathered = False
+        self.times_messages = True  # If not, whoever waits for one disconnects to end it.
         # Whoever drops a work last needs the GIL for its tensors. If that is Gloo's thread, and
         # Python is exiting by then, the process aborts. So we keep a work until that one thread
         # has finished a later one, or has ended: `_gloo` is set first, and so is dropped first.
@@ -142,27 +144,27 @@ class GlooEngine:
             self._gloo = _connect(self._store, self.rank, self.size, self._timeout)
         parts = torch.empty(self.size, len(mine), dtype=torch.uint8, device="cpu")
         options = AllgatherOptions()
-        options.timeout = _FOREVER
+        options.timeout = FOREVER
         self._wait(self._gloo.allgather([list(parts)], [from_dlpack(mine).clone()], options))
         everyone.copy_(parts.flatten())
 
     def all_reduce_sum(self, data: Tensor) -> None:
         options = AllreduceOptions()
-        options.timeout = _FOREVER
+        options.timeout = FOREVER
         self._wait(self._gloo.allreduce([from_dlpack(data)], options))
 
     def broadcast(self, data: Tensor, root: int) -> None:
         options = BroadcastOptions()
         options.rootRank = root
-        options.timeout = _FOREVER
+        options.timeout = FOREVER
         self._wait(self._gloo.broadcast([from_dlpack(data)], options))
 
     def send(self, data: Tensor, to: int, tag: int) -> None:
-        self._wait_for_message(self._gloo.send([from_dlpack(data).clone()], to, tag), to)
+        self._wait_for_message(self._gloo.send([from_dlpack(data).clone()], to, tag), to, tag)
 
     def recv(self, data: Tensor, source: int, tag: int) -> None:
         message = torch.empty(len(data), dtype=torch.uint8, device="cpu")
-        self._wait_for_message(self._gloo.recv([message], source, tag), source)
+        self._wait_for_message(self._gloo.recv([message], source, tag), source, tag)
         data.copy_(message)
 
     def _gather_through_store(self, everyone: Tensor, mine: Tensor) -> None:
@@ -173,20 +175,21 @@ class GlooEngine:
         joined = bytes.fromhex(b"".join(parts).decode())
         everyone.copy_(torch.tensor(list(joined), dtype=torch.uint8, device="cpu"))
 
-    def _wait_for_message(self, work: dist.Work, other: int) -> None:
+    def _wait_for_message(self, work: dist.Work, other: int, tag: int) -> None:
         """A message's work cannot be polled, so a thread waits while this one handles signals."""
         failures: list[RuntimeError] = []
 
         def wait() -> None:
             try:
-                work.wait(_FOREVER)
+                work.wait(FOREVER)
             except RuntimeError as failure:
                 failures.append(failure)
 
         waiter = threading.Thread(target=wait, name="paddle_lite message", daemon=True)
         waiter.start()
+        is_timed = self.times_messages or tag == _ALL_TO_ALL_TAG
         try:
-            for _ in _steps(self._timeout):
+            for _ in steps(self._timeout if is_timed else FOREVER.total_seconds()):
                 waiter.join(_WORK_POLL.total_seconds())
                 if waiter.is_alive():
                     continue
@@ -202,7 +205,7 @@ class GlooEngine:
     def _wait(self, work: dist.Work) -> None:
         self._works.append(work)
         try:
-            for _ in _steps(self._timeout):
+            for _ in steps(self._timeout):
                 with contextlib.suppress(RuntimeError):
                     work.wait(_WORK_POLL)
                 if work.is_completed():

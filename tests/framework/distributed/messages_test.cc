@@ -60,6 +60,23 @@ TEST_P(Collectives, ThreadsSendWithTagsBesideACollective) {
   });
 }
 
+TEST_P(Collectives, EveryRankSendsFromAThreadWhileItReceives) {
+  if (std::get<1>(GetParam()) == 1) GTEST_SKIP() << "needs two ranks";
+  Run([](const ProcessGroup& group, CollectiveChecker& checker) {
+    const int previous = (group.rank() + group.size() - 1) % group.size();
+    const Tensor sent = Full({3}, group.rank(), DType::kInt32, checker.place());
+    const Tensor received = Full({3}, -1, DType::kInt32, checker.place());
+    const Stream own(checker.place());
+    {
+      const std::jthread sender(
+          [&] { group.Send(sent, (group.rank() + 1) % group.size(), {.stream = own}); });
+      group.Recv(received, previous);
+    }
+    own.Wait();
+    EXPECT_TRUE(checker.Holds(received, Values(3, previous)));
+  });
+}
+
 TEST_P(Collectives, ARefusalOrAMismatchReachesBothEndsOfAMessage) {
   if (std::get<1>(GetParam()) == 1) GTEST_SKIP() << "needs two ranks";
   Run([](const ProcessGroup& group, CollectiveChecker& checker) {

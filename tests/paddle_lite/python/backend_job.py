@@ -128,6 +128,12 @@ def check_subgroups():
 def calls(folder):
     for check in (check_reductions, check_movements, check_messages, check_subgroups):
         check()
+    # Only the size must agree, and the group's short forms work too.
+    total = torch.ones([4] if RANK else [2, 2]).t()
+    dist.group.WORLD.allreduce(total).wait()
+    dist.group.WORLD.allreduce([total.add_(RANK)], Op.MIN).wait()
+    dist.group.WORLD.broadcast(total.add_(RANK), 1).wait()
+    assert total.flatten().tolist() == [SIZE + 1] * 4
     with torch.inference_mode():
         found = [torch.empty(1) for _ in RANKS]
         dist.all_gather(found, torch.ones(1), async_op=True).wait()
@@ -154,10 +160,33 @@ def overlap(folder):
         wait_for(folder / "reduced")
         assert work.get_future().wait()[0].tolist() == [2] * 3
 
-    if RANK == 0:
-        assert dist.recv(tensor) == 1
-    else:
-        dist.send(tensor, 0)
+    # A callback may wait for a later call.
+    if RANK == 1:
+        wait_for(folder / "chained")
+    first, second = (dist.all_reduce(torch.ones(1), async_op=True).get_future() for _ in range(2))
+    both = first.then(lambda done: done.value()[0] + second.wait()[0])
+    (folder / "chained").touch()
+    assert both.wait() == 4
+
+    for tag in range(100):
+        if tag % 2 == RANK:
+            assert dist.recv(tensor, tag=tag) == NEXT
+        else:
+            dist.send(tensor, NEXT, tag=tag)
+    assert threading.active_count() < 20
+
+    # A receive's timeout starts with the wait for it.
+    dist.barrier()
+    group = dist.new_group(timeout=timedelta(seconds=2))
+    early = dist.irecv(tensor, NEXT, group)
+    time.sleep(2.2)
+    dist.barrier()
+    dist.send(torch.full((3,), 7.0), NEXT, group)
+    early.wait()
+    assert tensor.tolist() == [7] * 3
+    dist.barrier()
+    with pytest.raises(RuntimeError, match="timed out after 2 s waiting for rank . in recv"):
+        dist.recv(tensor, NEXT, group)
 
 
 def wait_for(path):
@@ -194,11 +223,24 @@ def training(folder):
     parallel = torch.nn.parallel.DistributedDataParallel(make_model())
     assert_close(train(parallel, [RANK]).module.state_dict(), expected)
 
-    # This hook makes calls, and waits for them, inside its futures' callbacks.
-    parallel = torch.nn.parallel.DistributedDataParallel(make_model())
-    state = powerSGD_hook.PowerSGDState(None, start_powerSGD_iter=2, min_compression_rate=1)
+    # This hook makes calls in its futures' callbacks, while the next buckets' are being made.
+    torch.manual_seed(0)
+    layers = torch.nn.Sequential(
+        torch.nn.Linear(5, 32), *(torch.nn.Linear(32, 32) for _ in range(8))
+    )
+    parallel = torch.nn.parallel.DistributedDataParallel(layers, bucket_cap_mb=0.001)
+    state = powerSGD_hook.PowerSGDState(None, start_powerSGD_iter=2)
     parallel.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
-    assert_close(train(parallel, [RANK]).module.state_dict(), expected, atol=0.05, rtol=0)
+    for _ in range(4):
+        train(parallel, [RANK])
+    replicas = [None] * SIZE
+    dist.all_gather_object(replicas, layers.state_dict())
+    assert_close(replicas[RANK], replicas[0], atol=0, rtol=0)
+
+    parallel = torch.nn.parallel.DistributedDataParallel(make_model(), find_unused_parameters=True)
+    with parallel.join():
+        for _ in range(RANK + 1):
+            parallel(torch.ones(5)).sum().backward()
 
     for mesh in (
         init_device_mesh("cpu", (SIZE,)),

@@ -57,14 +57,12 @@ TEST(Messages, ADeadRankIsNamed) {
 }
 
 TEST(Messages, AnotherTagEndsAtTheTimeout) {
-  OnRanks(Exactly(2), [](const ProcessGroup& world) {
-    const auto timeout = std::chrono::seconds(world.rank() == 0 ? 2 : 60);
-    world.Barrier();
-    const ProcessGroup group = world.Subgroup({0, 1}, {{.timeout = timeout}});
+  OnRanks(Exactly(2), [](const ProcessGroup& group) {
     const Tensor tensor = Zeros({1}, DType::kInt32, kCpu);
     EXPECT_TRUE(
         Throws(ErrorCode::kExecutionTimeout, {"waiting for rank 1 in Send with tag 7"}, [&] {
-          if (group.rank() == 0) return group.Send(tensor, 1, {.tag = 7});
+          if (group.rank() == 0)
+            return group.Send(tensor, 1, {.tag = 7, .timeout = std::chrono::milliseconds(100)});
           group.Recv(tensor, 0, {.tag = 8});
         }));
   });

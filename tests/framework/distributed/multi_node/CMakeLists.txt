@@ -30,8 +30,10 @@ function(paddle_lite_add_mpi_run name filter)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "TEST_RANKS=${ranks}")
 endfunction()
 
+# Without the tests that skip at some sizes, as the ranks' reports of that would be interleaved.
 foreach(ranks 1 2 3 8)
-  paddle_lite_add_mpi_run(collectives_on_mpi_${ranks} */cpu_${ranks})
+  paddle_lite_add_mpi_run(collectives_on_mpi_${ranks}
+    */cpu_${ranks}:-*Subgroups*:*ADisagreement*:*ARefusalReaches*)
 endforeach()
 paddle_lite_add_mpi_run(collectives_on_mpi MpiWorld.*:*/cpu_4)
 paddle_lite_add_mpi_run(mpi_of_the_application ApplicationsMpi.*)
