@@ -26,7 +26,7 @@ auto ShareOrRefuse(TensorArg tensor, const ProcessGroup& group, const Share& sha
 
 Tensor Buffer(const SymmetricMemory& self, int rank, std::optional<ShapeArg> shape,
               std::optional<DTypeArg> dtype, std::int64_t offset) {
-  const Tensor whole = self.Buffer(rank);
+  Tensor whole = self.Buffer(rank);
   if (!shape && !dtype && offset == 0) return whole;
   return self.Buffer(rank, shape ? ToShape(*shape) : whole.dims(),
                      dtype ? ToDType(*dtype) : whole.dtype(), offset);

@@ -13,6 +13,7 @@ constexpr std::size_t kMostBlocks = 32;
 // A multicast address and a rank's own are two aliases of one memory.
 __device__ __forceinline__ void FenceAliases() { asm volatile("fence.proxy.alias;" ::: "memory"); }
 
+// NOLINTBEGIN(bugprone-branch-clone): it does not read the instructions.
 __device__ __forceinline__ uint4 SumOfAll(const uint4* from, DType dtype) {
   uint4 sum;
   if (dtype == DType::kFloat32) {
@@ -56,6 +57,7 @@ __device__ __forceinline__ unsigned SumOfAll(const unsigned* from, DType dtype) 
   }
   return sum;
 }
+// NOLINTEND(bugprone-branch-clone)
 
 // A store keeps any bits, whatever type it names.
 __device__ __forceinline__ void StoreToAll(uint4* to, uint4 value) {

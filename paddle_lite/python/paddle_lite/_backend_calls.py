@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from ._backend import NAME
 from ._backend_connection import Connection, Steps
 from ._backend_tensors import Parts, copy_back, flat_like, lengths_of, only, plain, reduction_of
 from ._backend_work import Work
 
-Tensor = torch.Tensor
 Tensors = Sequence[Tensor]
 
 

@@ -151,7 +151,7 @@ class Connection:
             self.group.send(memory.reshape(-1), other, tag=tag, timeout=FOREVER.total_seconds())
             return None
         flat = flat_like(memory)
-        sender = self.group.recv(flat, other, tag=tag, timeout=FOREVER.total_seconds())
+        sender: int = self.group.recv(flat, other, tag=tag, timeout=FOREVER.total_seconds())
         copy_back(memory, flat)
         return sender
 

@@ -53,6 +53,11 @@ def only(tensors: Sequence[Any]) -> Any:
     return tensors[0]
 
 
+def _copy(to: torch.Tensor, source: torch.Tensor) -> None:
+    with torch.inference_mode():  # The caller's thread may have been in it.
+        to.copy_(source)
+
+
 def flat_like(tensor: torch.Tensor) -> torch.Tensor:
     """A flat view of it, or else flat memory to be copied into it."""
     return tensor.view(-1) if tensor.is_contiguous() else tensor.new_empty(tensor.numel())
@@ -73,23 +78,20 @@ class Parts:
         self.lengths = [tensor.numel() for tensor in tensors]
         self.flat = torch.empty(sum(self.lengths), dtype=dtype, device="cpu")
 
-    @torch.inference_mode()  # The caller's thread may have been in it.
     def pack(self) -> "Parts":
         for tensor, part in zip(self._tensors, self.flat.split(self.lengths), strict=True):
-            part.view(tensor.shape).copy_(tensor)
+            _copy(part.view(tensor.shape), tensor)
         return self
 
-    @torch.inference_mode()
     def unpack(self) -> None:
         for tensor, part in zip(self._tensors, self.flat.split(self.lengths), strict=True):
-            tensor.copy_(part.view(tensor.shape))
+            _copy(tensor, part.view(tensor.shape))
 
 
-@torch.inference_mode()
 def copy_back(tensor: torch.Tensor, flat: torch.Tensor) -> None:
     """Gives it the elements of `flat`, unless that is a view of it."""
     if tensor.data_ptr() != flat.data_ptr():
-        tensor.copy_(flat.view(tensor.shape))
+        _copy(tensor, flat.view(tensor.shape))
 
 
 def lengths_of(tensor: torch.Tensor, rows: Sequence[int], size: int) -> list[int]:

@@ -73,10 +73,12 @@ TEST(Messages, ThreadsWithOneTagEachGetOneWholeMessage) {
     constexpr int kThreads = 4;
     constexpr std::int64_t kCount = 100'000;
     std::vector<Tensor> tensors;
+    tensors.reserve(kThreads);
     for (int i = 0; i < kThreads; ++i)
       tensors.push_back(Full({kCount}, i - group.rank() * 9, DType::kInt32, kCpu));
     {
       std::vector<std::jthread> threads;
+      threads.reserve(kThreads);
       for (const Tensor& tensor : tensors) {
         threads.emplace_back([&] {
           if (group.rank() == 0) return group.Send(tensor, 1);
