@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "memory/pool/allocation_access.h"
 #include "memory/pool/pool_registry.h"
@@ -28,16 +29,29 @@ void Fill(const Allocation& allocation, const Stream* stream) {
     AddUse(allocation, block->ready);
     filler->WaitFor(*block->ready.timeline, block->ready.ticket);
   }
-  filler->RefuseCapture();
+  CheckCanQueue(*filler);
   cuda::QueueMemset(filler->stream(), allocation.ptr(), kFillByte, allocation.size());
   block->ready = {filler, filler->Now()};
   AddUse(allocation, block->ready);
   TimelineOf(*stream)->WaitFor(*filler, block->ready.ticket);
 }
 
+// Returns the stream that this thread captures, if the block is on its device, and else `stream`.
+const Stream* StreamInCapture(Place place, const Request& request, const Stream* stream) {
+  if (this_thread_captures->place() != place) return stream;
+  // Elsewhere, a freed block would go to other work while the graph's launches still used it.
+  if (request.arena == nullptr || !request.arena->IsKept()) {
+    FailAsNotCapturable("An allocation in another arena");
+  }
+  return this_thread_captures;
+}
+
 // `stream` is null for a host place.
 inline Allocation FromPool(Place place, Request request, const Stream* stream) {
   Pool& pool = PoolOf(place);
+  if (stream != nullptr && this_thread_captures != nullptr) [[unlikely]] {
+    stream = StreamInCapture(place, request, stream);
+  }
   if (stream != nullptr) request.stream = TimelineOf(*stream).get();
   Block* block = request.bytes == 0 ? nullptr : pool.Allocate(request);
   const bool cached = block != nullptr && !is_gpu_place(place);
@@ -124,8 +138,9 @@ Allocation Alloc(Place place, std::size_t bytes) {
 
 Allocation Alloc(Place place, std::size_t bytes, const Stream& stream) {
   if (IsHostStream(stream)) return AllocUndeclared(place, bytes, &stream);
-  // A graph's replays would go on using the block after it was freed.
-  TimelineOf(stream)->RefuseCapture();
+  // A graph's launches would go on using the block after it was freed, unless its arena is kept.
+  CheckCanQueue(*TimelineOf(stream));
+  if (place != stream.place()) RefuseWhileCapturing("A block on another place than its stream");
   Allocation allocation = AllocUndeclared(place, bytes, &stream);
   AddUse(allocation, {TimelineOf(stream), kOpenTicket});
   return allocation;
@@ -155,6 +170,10 @@ Allocation AllocForAnyStream(const Arena& arena, std::size_t bytes) {
   Request request = {.bytes = bytes, .arena = &ArenaAccess::Of(arena)};
   Block* block = bytes == 0 ? nullptr : PoolOf(arena.place()).Allocate(request);
   return AllocationAccess::Adopt(block, bytes, arena.place());
+}
+
+void KeepPagesUntil(const Arena& arena, StreamPoint point) noexcept {
+  ArenaAccess::Of(arena).KeepUntil(std::move(point));
 }
 
 void ShrinkArena(const Arena& arena, std::size_t bytes) {
@@ -195,6 +214,11 @@ StreamPoint ReadyPoint(const Allocation& allocation) {
 void AddUse(const Allocation& allocation, const StreamPoint& use) {
   Block* block = AllocationAccess::BlockToUse(allocation);
   if (block != nullptr) Merge(use, block->uses);
+}
+
+bool IsInArena(const Allocation& allocation, const Arena& arena) {
+  const Block* block = AllocationAccess::BlockOf(allocation);
+  return block != nullptr && block->arena == &ArenaAccess::Of(arena);
 }
 
 std::uint64_t DiscardsOf(const Allocation& allocation) noexcept {

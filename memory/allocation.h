@@ -17,6 +17,8 @@ struct Block;
 // freed in that order, and the caller orders and declares its use on other streams.
 class PADDLE_LITE_API Allocation {
  public:
+  // Owns nothing, as one of zero bytes on the CPU.
+  Allocation() noexcept : fields_{} {}
   Allocation(Allocation&& other) noexcept : fields_(other.fields_) { other.Clear(); }
   Allocation& operator=(Allocation&& other) noexcept {
     Allocation taken(std::move(other));
@@ -68,7 +70,7 @@ class PADDLE_LITE_API Allocation {
 
 // Uninitialised memory, on the stream of the place's context or on `stream`. Host memory can be
 // touched at once. Throws kResourceExhausted when the place's limit or the system has no room,
-// and kPreconditionNotMet if the stream is being captured into a graph. Thread-safe.
+// and kPreconditionNotMet if the stream is being captured, unless by Graph::Capture. Thread-safe.
 PADDLE_LITE_API Allocation Alloc(Place place, std::size_t bytes);
 PADDLE_LITE_API Allocation Alloc(Place place, std::size_t bytes, const Stream& stream);
 

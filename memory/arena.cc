@@ -112,6 +112,7 @@ void Arena::Sleep(const SleepOptions& options) const {
   Pool& pool = PoolOf(place());
   const bool on_device = is_gpu_place(place());
   const bool unmaps = on_device || options.discard;
+  RefuseWhileCapturing("An arena's Sleep");
   if (unmaps) pool.RequirePages(on_device ? "An arena cannot sleep" : "An arena cannot discard");
   if (on_device) TimelineOf(DefaultStream(place()))->RefuseCapture();
   const nvtx::Range range("Sleep");
@@ -119,7 +120,7 @@ void Arena::Sleep(const SleepOptions& options) const {
   if (change.before() == State::kAsleep && !options.discard) return;
 
   // Raw pointers, graphs and other frameworks leave no trace of their work.
-  if (unmaps) cuda::SynchronizeDevicesInUse();
+  if (unmaps) BetweenCaptures([] { cuda::SynchronizeDevicesInUse(); });
   std::vector<Region> runs = pool.SettleArena(arena);
   if (unmaps) {
     arena.SetSaved(options.discard ? nullptr : Save(place(), std::move(runs)));
@@ -135,6 +136,7 @@ void Arena::Wake() const {
   PoolArena& arena = handle_->arena;
   Pool& pool = PoolOf(place());
   if (arena.gate().awake()) return;
+  RefuseWhileCapturing("An arena's Wake");
   const bool on_device = is_gpu_place(place());
   if (on_device) TimelineOf(DefaultStream(place()))->RefuseCapture();
   const nvtx::Range range("Wake");

@@ -47,6 +47,7 @@ Transfer MakeTransfer(Place dst_place, void* dst, Place src_place, const void* s
   if (!Check(transfer)) return;
   const nvtx::Range range("Copy ", src_place, " to ", dst_place);
   if (!is_gpu_place(dst_place) && !is_gpu_place(src_place)) return HostCopy(dst, src, bytes);
+  RefuseWhileCapturing("A copy that waits");
   const Stream& stream = DefaultStream(is_gpu_place(dst_place) ? dst_place : src_place);
   if (is_gpu_place(src_place) && src_place != stream.place()) {
     Timeline& source = *TimelineOf(DefaultStream(src_place));

@@ -9,6 +9,8 @@
 #include "../framework/offload/offloader.h"
 #include "../framework/offload/prefetcher.h"
 #include "../framework/offload/weight_cache.h"
+#include "../framework/ops/graph.h"
+#include "../framework/ops/indexing.h"
 #include "../framework/ops/matmul.h"
 #include "../framework/tensor/factories.h"
 #include "../framework/tensor/scalar.h"

@@ -40,6 +40,7 @@
 // The progress and the failures of streams.
 #include "platform/base/lazy.h"
 #include "platform/os/read_text.h"
+#include "platform/streams/capture.h"
 #include "platform/streams/postponed_free.h"
 #include "platform/streams/stream_access.h"
 #include "platform/streams/timeline.h"

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <compare>
+#include <cstddef>
+#include <functional>
 #include <iosfwd>
 #include <string>
 #include <string_view>
@@ -19,6 +22,8 @@ class Place {
   constexpr int device() const { return device_; }
 
   friend constexpr bool operator==(Place, Place) = default;
+  // By kind, and then by device.
+  friend constexpr std::strong_ordering operator<=>(Place, Place) = default;
 
  protected:
   constexpr Place(PlaceKind kind, int device) : kind_(kind), device_(device) {}
@@ -64,3 +69,12 @@ PADDLE_LITE_API std::ostream& operator<<(std::ostream& out, Place place);
 PADDLE_LITE_API int CUDADeviceCount();
 
 }  // namespace paddle_lite
+
+template <>
+struct std::hash<paddle_lite::Place> {
+  std::size_t operator()(paddle_lite::Place place) const noexcept {
+    return static_cast<std::size_t>(place.device()) << 2 | static_cast<std::size_t>(place.kind());
+  }
+};
+template <>
+struct std::hash<paddle_lite::CUDAPlace> : std::hash<paddle_lite::Place> {};

@@ -49,6 +49,12 @@ class SmallFloat {
   requires std::is_arithmetic_v<Number>
   constexpr explicit SmallFloat(Number value)
       : bits_(Round(small_float_detail::RoundToOdd(value))) {}
+  template <typename Number>
+  requires std::is_arithmetic_v<Number>
+  constexpr SmallFloat& operator=(Number value) {
+    bits_ = SmallFloat(value).bits_;
+    return *this;
+  }
 
   static constexpr SmallFloat FromBits(Bits bits) {
     SmallFloat result{};
@@ -127,6 +133,12 @@ class Float8Fnuz {
   requires std::is_arithmetic_v<Number>
   constexpr explicit Float8Fnuz(Number value)
       : bits_(Round(small_float_detail::RoundFloatingToOdd(value))) {}
+  template <typename Number>
+  requires std::is_arithmetic_v<Number>
+  constexpr Float8Fnuz& operator=(Number value) {
+    bits_ = Float8Fnuz(value).bits_;
+    return *this;
+  }
 
   static constexpr Float8Fnuz FromBits(std::uint8_t bits) {
     Float8Fnuz result{};
@@ -187,6 +199,12 @@ class Float8E8M0 {
   requires std::is_arithmetic_v<Number>
   constexpr explicit Float8E8M0(Number value)
       : bits_(Round(small_float_detail::RoundFloatingToOdd(value))) {}
+  template <typename Number>
+  requires std::is_arithmetic_v<Number>
+  constexpr Float8E8M0& operator=(Number value) {
+    bits_ = Float8E8M0(value).bits_;
+    return *this;
+  }
 
   static constexpr Float8E8M0 FromBits(std::uint8_t bits) {
     Float8E8M0 result{};

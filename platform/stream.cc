@@ -1,6 +1,7 @@
 #include "platform/stream.h"
 
 #include "platform/base/fail.h"
+#include "platform/streams/capture.h"
 #include "platform/streams/stream_access.h"
 #include "platform/streams/work_outcome.h"
 
@@ -10,6 +11,7 @@ bool Event::IsDone() const { return timeline_ == nullptr || timeline_->IsDone(ti
 
 void Event::Wait() const {
   if (timeline_ == nullptr) return;
+  RefuseWhileCapturing("A wait for an event");
   timeline_->Wait(ticket_);
   ThrowAfterHostWait(*timeline_);
 }
@@ -39,6 +41,7 @@ CUstream_st* Stream::native_handle() const {
 Event Stream::Record() const {
   Event event;
   if (owner_) {
+    RefuseWhileCapturing("Recording an event");
     event.ticket_ = owner_->timeline->Mark();
     event.timeline_ = owner_->timeline;
   }
@@ -47,6 +50,7 @@ Event Stream::Record() const {
 
 void Stream::WaitFor(const Event& event) const {
   if (event.timeline_ == nullptr) return;
+  RefuseWhileCapturing("A wait for an event");
   if (owner_) {
     owner_->timeline->WaitFor(*event.timeline_, event.ticket_);
   } else {
@@ -56,12 +60,14 @@ void Stream::WaitFor(const Event& event) const {
 
 void Stream::Wait() const {
   if (!owner_) return;
+  RefuseWhileCapturing("A wait for a stream");
   owner_->timeline->Wait(owner_->timeline->Now());
   ThrowAfterHostWait(*owner_->timeline);
 }
 
 void WaitForStream(const Stream& stream) {
   if (IsHostStream(stream)) return;
+  RefuseWhileCapturing("A wait for a stream");
   TimelineOf(stream)->Wait(TimelineOf(stream)->Now());
   ThrowIfPointerFailed();
 }

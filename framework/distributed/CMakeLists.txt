@@ -5,7 +5,7 @@ paddle_lite_sources(
   calls/multicast_rules.cc calls/part_shapes.cc calls/parts.cc calls/run_request.cc
   calls/uneven_collective.cc)
 paddle_lite_sources(
-  fused/all_gather_matmul.cc fused/arguments.cc fused/matmul_reduce_scatter.cc fused/product.cc
+  fused/all_gather_matmul.cc fused/arguments.cc fused/matmul_reduce_scatter.cc
   fused/workspace.cc)
 paddle_lite_sources(
   group/allocations_by_id.cc group/announcement.cc group/background_work.cc group/call_details.cc

@@ -10,6 +10,7 @@
 #include "framework/kernels/cuda/kernels.h"
 #include "framework/kernels/cuda/multicast.h"
 #include "framework/kernels/cuda/recode.h"
+#include "framework/kernels/indexed.h"
 #include "framework/kernels/reduction.h"
 #include "framework/kernels/scaled_sum.h"
 #include "framework/kernels/strided.h"

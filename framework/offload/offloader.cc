@@ -84,7 +84,8 @@ void Move(offload::StorageRegistry& registry, const std::vector<std::string>& ki
   for (const RegisteredStorage& member : registry.Find(kinds)) {
     if (request.stream != nullptr) CheckStreamReaches(*request.stream, member.state().home);
     const Place to = request.PlaceFor(member);
-    const auto accepts = [&](Place place) { return request.Accepts(member, place); };
+    const bool stays = request.to && member.storage->Has(MoveBlocker::kGraph);
+    const auto accepts = [&](Place place) { return stays || request.Accepts(member, place); };
     if (!moves.KeepIf(member, to, accepts)) moves.Claim(member, to);
   }
   // At home the largest go first, before small ones have split the holes that they need. On the

@@ -50,7 +50,8 @@ class PADDLE_LITE_API Offloader {
     Add(kind, TensorList{tensor}, options);
   }
 
-  // Moves the kinds to `place`, pinned or the CPU, and frees their memory at home.
+  // Moves the kinds to `place`, pinned or the CPU, and frees their memory at home. The tensors that
+  // a Graph on a device uses stay where they are.
   void Offload(const std::vector<std::string>& kinds, Place place,
                const OffloadOptions& options = {});
   // Moves them home, and keeps their host buffers for the next Offload. Throws while a HostView of

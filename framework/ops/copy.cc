@@ -62,6 +62,10 @@ Tensor Tensor::CopyToAsync(Place place, const Stream& stream) const {
 }
 
 void Tensor::CopyFrom(const Tensor& source) const {
+  if (this_thread_captures != nullptr) {
+    FailAsNotCapturable("A copy or a read that waits",
+                        "Use ToAsync or CopyFromAsync, and read the result after Launch.");
+  }
   const Stream& stream = DefaultStream(is_gpu_place(place()) ? place() : source.place());
   CopyTensor(*this, source, stream, /*blocking=*/true);
   WaitForStream(stream);

@@ -70,7 +70,7 @@ void Tensor::Fill(Scalar value, const std::optional<Stream>& stream) const {
   const std::uint64_t bits = ElementBits(value, dtype_);
   if (numel() == 0) return;
   const kernels::Elements elements = ElementsOf(*this, operand);
-  RunOnStream(runner, {&operand, 1}, [&] {
+  RunOrCapture(runner, {&operand, 1}, [&] {
     if (IsHostStream(runner)) {
       kernels::cpu::Fill(elements, bits);
     } else {

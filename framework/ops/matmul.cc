@@ -7,6 +7,7 @@
 
 #include "framework/kernels/internal.h"
 #include "framework/ops/dispatch/matmul_into.h"
+#include "framework/ops/dispatch/scaled_product.h"
 #include "framework/tensor/factories.h"
 #include "framework/tensor/internal.h"
 #include "platform/internal.h"
@@ -25,20 +26,41 @@ std::int64_t StrideFromEnd(const Tensor& tensor, int back) {
   return DimFromEnd(tensor, back) == 1 ? 0 : tensor.strides()[tensor.rank() - back];
 }
 
-void CheckOperand(const Tensor& tensor, std::string_view what, const Tensor& a) {
-  if (!tensor.IsInitialized()) {
-    Fail(ErrorCode::kPreconditionNotMet, what, " has no memory. Make it with Empty.");
-  }
-  CheckReadable(tensor);
-  RefusePinned(tensor, what);
-  if (tensor.place() != a.place()) {
-    Fail(ErrorCode::kInvalidArgument, what, " is on ", tensor.place(), ", and a is on ", a.place(),
-         ". Move one of them with To.");
-  }
-  if (tensor.dtype() != a.dtype()) {
-    Fail(ErrorCode::kInvalidArgument, what, " is ", tensor.dtype(), ", and a is ", a.dtype(),
+void CheckInputs(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
+  CheckMatmulTensor(a, "Matmul's a", a);
+  CheckMatmulTensor(b, "Matmul's b", a);
+  const bool scaled = IsScaledDType(a.dtype());
+  if (scaled ? !IsScaledDType(b.dtype()) : b.dtype() != a.dtype()) {
+    Fail(ErrorCode::kInvalidArgument, "Matmul's b is ", b.dtype(), ", and a is ", a.dtype(),
          ". Cast one of them with To.");
   }
+  if (!scaled && !IsGemmDType(a.dtype())) {
+    Fail(ErrorCode::kUnimplemented,
+         "Matmul takes float32, float16, bfloat16, float8_e4m3fn and float8_e5m2, not ", a.dtype(),
+         ". ", HowToGetFloat32(a.dtype()));
+  }
+  if (options.a_scale.has_value() != scaled || options.b_scale.has_value() != scaled) {
+    Fail(ErrorCode::kInvalidArgument,
+         "Float8 tensors, and no others, need a_scale and b_scale. This Matmul of ", a.dtype(),
+         " has ", options.a_scale ? "an" : "no", " a_scale and ", options.b_scale ? "a" : "no",
+         " b_scale.");
+  }
+}
+
+DType ResultDType(DType inputs, const MatmulOptions& options) {
+  const bool scaled = IsScaledDType(inputs);
+  DType dtype = scaled ? DType::kFloat32 : inputs;
+  if (options.out) dtype = options.out->dtype();
+  if (options.out && options.dtype.value_or(dtype) != dtype) {
+    Fail(ErrorCode::kInvalidArgument, "Matmul's out is ", dtype, ", and its dtype option ",
+         *options.dtype, ". Leave the option out.");
+  }
+  dtype = options.dtype.value_or(dtype);
+  if (scaled ? IsGemmDType(dtype) : dtype == inputs || dtype == DType::kFloat32) return dtype;
+  Fail(ErrorCode::kInvalidArgument, "Matmul's ", options.out ? "out" : "dtype", " is ", dtype,
+       ", and a is ", inputs, ". The result is ",
+       scaled ? "float32, float16 or bfloat16" : "float32 or has the inputs' dtype",
+       ": cast it with To.");
 }
 
 Shape ResultDims(const Tensor& a, const Tensor& b) {
@@ -75,7 +97,7 @@ Shape ResultDims(const Tensor& a, const Tensor& b) {
 }
 
 void CheckOut(const Tensor& out, const Tensor& a, const Shape& dims) {
-  CheckOperand(out, "Matmul's out", a);
+  CheckMatmulTensor(out, "Matmul's out", a);
   if (out.dims() != dims) {
     Fail(ErrorCode::kInvalidArgument, "Matmul's out has shape ", out.dims(),
          ", and the product has shape ", dims, ".");
@@ -161,9 +183,9 @@ void Run(const GemmPlan& plan, int depth, Gemm gemm, const Stream& stream) {
 }
 
 // AsMatrix takes all three, none is empty, and `c` overlaps nothing.
-void Multiply(const Tensor& a, const Tensor& b, const Tensor& c, const Stream& stream) {
+void RunGemms(const Tensor& a, const Tensor& b, const Tensor& c, const Stream& stream) {
   if (AsMatrix(c)->transposed) {
-    return Multiply(b.Transpose(-2, -1), a.Transpose(-2, -1), c.Transpose(-2, -1), stream);
+    return RunGemms(b.Transpose(-2, -1), a.Transpose(-2, -1), c.Transpose(-2, -1), stream);
   }
   GemmPlan plan = {{a.dtype(), 1, DimFromEnd(c, 2), DimFromEnd(c, 1), DimFromEnd(a, 1),
                     *AsMatrix(a), *AsMatrix(b), *AsMatrix(c), c.dtype() != a.dtype()}};
@@ -177,7 +199,7 @@ void Multiply(const Tensor& a, const Tensor& b, const Tensor& c, const Stream& s
   plan.gemm.a.data = operands[0].data;
   plan.gemm.b.data = operands[1].data;
   plan.gemm.c.data = operands[2].data;
-  RunOnStream(stream, operands, [&] { Run(plan, plan.loop_count, plan.gemm, stream); });
+  RunOrCapture(stream, operands, [&] { Run(plan, plan.loop_count, plan.gemm, stream); });
 }
 
 // The tensor, or a copy that a GEMM can take. A batch that repeats one matrix is copied once.
@@ -192,20 +214,27 @@ Tensor Readable(Tensor tensor, const Stream& stream) {
 }  // namespace
 
 Tensor Matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
-  const TensorsInUse in_use[] = {TensorsInUse(a), TensorsInUse(b), TensorsInUse(options.out)};
-  CheckOperand(a, "Matmul's a", a);
-  CheckOperand(b, "Matmul's b", a);
-  const DType dtype = a.dtype();
-  if (dtype != DType::kFloat32 && dtype != DType::kFloat16 && dtype != DType::kBFloat16) {
-    Fail(ErrorCode::kUnimplemented, "Matmul takes float32, float16 and bfloat16, not ", dtype, ". ",
-         HowToGetFloat32(dtype));
-  }
+  const TensorsInUse in_use[] = {TensorsInUse(a), TensorsInUse(b), TensorsInUse(options.out),
+                                 TensorsInUse(options.a_scale), TensorsInUse(options.b_scale)};
+  CheckInputs(a, b, options);
   const Shape dims = ResultDims(a, b);
   if (options.out) CheckOut(*options.out, a, dims);
+  const DType dtype = ResultDType(a.dtype(), options);
   const Stream& stream = KernelStream(a.place(), options.stream);
-
-  Tensor out = options.out ? *options.out : Empty(dims, dtype, a.place(), stream);
-  MatmulInto(out, a, b, stream);
+  const auto make_out = [&] {
+    return options.out ? *options.out : Empty(dims, dtype, a.place(), stream);
+  };
+  if (!options.a_scale || !options.b_scale) {
+    Tensor out = make_out();
+    MatmulInto(out, a, b, stream);
+    return out;
+  }
+  const ScaledMatrix left = {
+      a, FullScale(*options.a_scale, With(a.dims(), -1, 1), "Matmul's a_scale", a, stream)};
+  const ScaledMatrix right = {
+      b, FullScale(*options.b_scale, {1, b.dim(-1)}, "Matmul's b_scale", a, stream)};
+  Tensor out = make_out();
+  Multiply(out, Widened(left, stream), Widened(right, stream), stream);
   return out;
 }
 
@@ -216,10 +245,10 @@ void MatmulInto(const Tensor& out, const Tensor& a, const Tensor& b, const Strea
   const Tensor left = Readable(a, stream);
   const Tensor right = Readable(b, stream);
   if (AsMatrix(out) && !Overlap(out, left) && !Overlap(out, right)) {
-    Multiply(left, right, out, stream);
+    RunGemms(left, right, out, stream);
   } else {
     const Tensor product = Empty(out.dims(), out.dtype(), out.place(), stream);
-    Multiply(left, right, product, stream);
+    RunGemms(left, right, product, stream);
     out.CopyFromAsync(product, stream);
   }
 }

@@ -63,6 +63,7 @@ Tensor Wrap(void* data, const Shape& dims, DType dtype, Place place, WrapOptions
   auto storage =
       std::make_shared<Storage>(place, static_cast<std::byte*>(data) + extent.begin * width,
                                 (extent.end - extent.begin) * width, std::move(release));
+  if (options.read_only) storage->set_read_only(ReadOnly::kByOwner);
   return TensorAccess::Make(std::move(storage), -extent.begin * width, dims, strides, dtype);
 }
 

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <optional>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "../../platform/export.h"
@@ -36,6 +37,8 @@ struct WrapOptions {
   // still use the memory is being captured into a graph by then, a later Wrap with a deleter calls
   // it.
   std::function<void(void* data)> deleter = {};
+  // Whatever would write the tensor throws.
+  bool read_only = false;
 };
 
 // A tensor over the application's own memory, which has no work pending and counts against no
@@ -44,6 +47,14 @@ struct WrapOptions {
 // caller's.
 PADDLE_LITE_API Tensor Wrap(void* data, const Shape& dims, DType dtype, Place place,
                             WrapOptions options = {});
+
+// Const memory is read-only, whatever the options say.
+template <typename T>
+requires std::is_const_v<T> Tensor Wrap(T* data, const Shape& dims, DType dtype, Place place,
+                                        WrapOptions options = {}) {
+  options.read_only = true;
+  return Wrap(const_cast<std::remove_const_t<T>*>(data), dims, dtype, place, std::move(options));
+}
 
 // A one-dimensional copy of `values` on `place`.
 template <typename T>
@@ -54,7 +65,7 @@ Tensor FromVector(const std::vector<T>& values, Place place) {
     std::vector<std::uint8_t> bytes(values.begin(), values.end());
     result.CopyFrom(Wrap(bytes.data(), dims, DType::kBool, CPUPlace()));
   } else {
-    result.CopyFrom(Wrap(const_cast<T*>(values.data()), dims, DTypeOf<T>(), CPUPlace()));
+    result.CopyFrom(Wrap(values.data(), dims, DTypeOf<T>(), CPUPlace()));
   }
   return result;
 }

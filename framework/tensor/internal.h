@@ -8,4 +8,5 @@
 #include "framework/tensor/storage/storage.h"
 #include "framework/tensor/storage/tensor_access.h"
 #include "framework/tensor/storage/tensors_in_use.h"
+#include "framework/tensor/tracking/captured_tensors.h"
 #include "framework/tensor/tracking/operand.h"

@@ -6,8 +6,10 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
+#include <iterator>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "../../platform/export.h"
@@ -28,6 +30,14 @@ class PADDLE_LITE_API Shape {
       : Shape(std::span(values.begin(), values.size())) {}
   Shape(const std::vector<std::int64_t>& values)  // NOLINT(google-explicit-constructor)
       : Shape(std::span(values)) {}
+  // Any other range of integers. Text is not one.
+  template <typename Range,
+            typename Value = std::remove_cvref_t<decltype(*std::begin(std::declval<Range&>()))>>
+  requires(std::is_integral_v<Value> && !std::is_same_v<Value, char> &&
+           !std::is_same_v<std::remove_cvref_t<Range>, Shape>)
+      Shape(Range&& values) {  // NOLINT(google-explicit-constructor)
+    for (const Value value : values) push_back(static_cast<std::int64_t>(value));
+  }
 
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }

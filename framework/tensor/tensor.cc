@@ -3,6 +3,7 @@
 #include "framework/tensor/factories.h"
 #include "framework/tensor/layout/alignment.h"
 #include "framework/tensor/layout/strides.h"
+#include "framework/tensor/tracking/captured_tensors.h"
 #include "framework/tensor/tracking/operand.h"
 #include "platform/internal.h"
 
@@ -14,7 +15,7 @@ void CheckStream(Place place, const Stream* stream) {
   if (stream == nullptr && !is_gpu_place(place)) return;
   const Stream& chosen = stream != nullptr ? *stream : DefaultStream(place);
   CheckStreamReaches(chosen, place);
-  if (!IsHostStream(chosen)) TimelineOf(chosen)->RefuseCapture();
+  if (!IsHostStream(chosen)) CheckCanQueue(*TimelineOf(chosen));
 }
 
 // See Note [Open uses].
@@ -39,6 +40,8 @@ Place Tensor::place() const {
   return host_view_ ? CPUPlace() : storage_->place();
 }
 
+std::size_t Tensor::capacity() const { return storage_ == nullptr ? 0 : storage_->size(); }
+
 bool Tensor::is_contiguous() const { return IsContiguous(dims_, strides_); }
 
 void* Tensor::Data(std::optional<DType> dtype, bool write, const Stream* stream) const {
@@ -52,7 +55,9 @@ void* Tensor::Data(std::optional<DType> dtype, bool write, const Stream* stream)
          " bytes, so no typed pointer can reach it. Use a Clone, or data<void>.");
   }
   CheckStream(operand.place(), stream);
-  if (stream != nullptr && !IsHostStream(*stream)) {
+  if (CapturedTensors* captured = CapturedTensors::OfThisThread()) {
+    captured->Add(stream != nullptr ? *stream : DefaultStream(operand.place()), {&operand, 1});
+  } else if (stream != nullptr && !IsHostStream(*stream)) {
     DeclareOpenUse(operand, *stream);
   } else if (is_gpu_place(operand.place())) {
     const Stream& context_stream = DefaultStream(operand.place());
@@ -84,9 +89,7 @@ std::optional<Tensor> Tensor::ReuseAs(const Shape& dims, DType dtype, Place plac
     Fail(ErrorCode::kPreconditionNotMet, "mutable_data cannot turn a non-contiguous ", dtype_,
          " view of shape ", dims_, " into ", dtype, " of shape ", dims, ". Use Empty.");
   }
-  // An Offloader can move a pool's storage to a device.
-  const bool may_be_on_device = is_gpu_place(place) || storage_->pooled();
-  const std::size_t alignment = may_be_on_device ? SizeOf(dtype) : HostAlignmentOf(dtype);
+  const std::size_t alignment = MayBeOnDevice(*storage_) ? SizeOf(dtype) : HostAlignmentOf(dtype);
   if ((Address(storage_->data()) + offset_) % alignment != 0) {
     Fail(ErrorCode::kInvalidArgument, "mutable_data cannot make ", dtype, " of the ", dtype_,
          " view at offset ", offset_, " of its storage: it is not aligned to ", alignment,

@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iosfwd>
 #include <memory>
 #include <optional>
+#include <string>
 #include <type_traits>
 #include <vector>
 
@@ -34,6 +36,8 @@ class PADDLE_LITE_API Tensor {
   Place place() const;
   DType dtype() const { return dtype_; }
   const Shape& dims() const { return dims_; }
+  // A negative index counts from the end.
+  std::int64_t dim(int index) const { return dims_[index]; }
   // In elements.
   const Shape& strides() const { return strides_; }
   int rank() const { return dims_.size(); }
@@ -45,6 +49,13 @@ class PADDLE_LITE_API Tensor {
   std::size_t nbytes() const { return static_cast<std::size_t>(numel()) * SizeOf(dtype_); }
   // Whether the elements are dense and in row-major order.
   bool is_contiguous() const;
+  // The bytes of the storage that lie before the first element, and those of the whole storage.
+  std::size_t offset() const { return static_cast<std::size_t>(offset_); }
+  std::size_t capacity() const;
+  // Whether both are views of one storage, even if they have no element in common.
+  bool IsSharedWith(const Tensor& other) const {
+    return storage_ != nullptr && storage_ == other.storage_;
+  }
 
   // The first element, at the tensor's place, once pending work on the elements is done. T is the
   // dtype's type or void. A const T declares a read, which waits only for writes. On a device it
@@ -67,11 +78,29 @@ class PADDLE_LITE_API Tensor {
 
   // Indices `begin` up to `end` of one dimension.
   Tensor Slice(std::int64_t begin, std::int64_t end, int dim = 0) const;
+  // One index of a dimension, which the result lacks. A negative index counts from the end.
+  Tensor Select(std::int64_t index, int dim = 0) const;
+  Tensor operator[](std::int64_t index) const { return Select(index); }
+  // Consecutive slices that cover the dimension. One size may be -1, for whatever is left.
+  std::vector<Tensor> Split(const std::vector<std::int64_t>& sizes, int dim = 0) const;
+  // Without one dimension, which must be 1, or without all those that are.
+  Tensor Squeeze(int dim) const;
+  Tensor Squeeze() const;
+  // With a 1 as dimension `dim` of the result.
+  Tensor Unsqueeze(int dim) const;
+  // Repeats dimensions that are 1, and adds leading ones. A -1 keeps a dimension as it is.
+  Tensor Expand(const Shape& dims) const;
   // One dimension may be -1, for whatever is left. Throws if no strides can express the result.
   Tensor Reshape(const Shape& dims) const;
   Tensor Transpose(int dim0, int dim1) const;
   // Dimension i of the result is dimension order[i] of this tensor.
   Tensor Permute(const std::vector<int>& order) const;
+  // Any elements of the storage, starting `offset` elements after this tensor's first. The strides
+  // and the offset may be negative.
+  Tensor AsStrided(const Shape& dims, const Shape& strides, std::int64_t offset = 0) const;
+  // The same bytes as another dtype. If its size differs, so does the last dimension, whose
+  // elements must be adjacent.
+  Tensor View(DType dtype) const;
   // A pinned or CPU tensor's own memory, as a CPU tensor.
   Tensor HostView() const;
 
@@ -95,6 +124,14 @@ class PADDLE_LITE_API Tensor {
   T* mutable_data(Place place) {
     return mutable_data<T>(dims_, place);
   }
+  // The same three for a dtype that is known only at run time.
+  void* mutable_data(const Shape& dims, Place place, DType dtype) {
+    return MutableData(dims, dtype, place, nullptr);
+  }
+  void* mutable_data(const Shape& dims, Place place, DType dtype, const Stream& stream) {
+    return MutableData(dims, dtype, place, &stream);
+  }
+  void* mutable_data(Place place, DType dtype) { return mutable_data(dims_, place, dtype); }
   // Becomes an alias of `source`, which must have memory.
   Tensor& ShareDataWith(const Tensor& source);
 
@@ -155,5 +192,10 @@ class PADDLE_LITE_API Tensor {
   DType dtype_ = DType::kFloat32;
   bool host_view_ = false;
 };
+
+// "Tensor([1, 2], shape=[2], dtype=int32, place=cpu)". It waits for the values, and of more than
+// 1,000 reads only the ends of each dimension. If they cannot be read, it shows why instead.
+PADDLE_LITE_API std::string ToString(const Tensor& tensor);
+PADDLE_LITE_API std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 }  // namespace paddle_lite

@@ -46,7 +46,7 @@ Tensor OnOneRank(std::span<const Tensor> tensors, std::optional<double> max_norm
   NormInputs inputs(tensors, options.replicated, place, /*write=*/max_norm.has_value());
   Tensor result = Empty({}, DType::kFloat32, place, stream);
   auto* norm = reinterpret_cast<float*>(inputs.operands.emplace_back(Operand::Write(result)).data);
-  RunOnStream(stream, inputs.operands, [&] {
+  RunOrCapture(stream, inputs.operands, [&] {
     if (IsHostStream(stream)) {
       *norm = kernels::FinishNorm(kernels::cpu::Norm(inputs.flat_tensors, options.p), options.p);
     } else {

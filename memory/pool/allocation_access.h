@@ -52,6 +52,11 @@ Allocation AllocAt(Place place, std::size_t bytes, const Stream* stream, const B
 // A block of `arena` that no stream still touches, as cudaMalloc gives.
 Allocation AllocForAnyStream(const Arena& arena, std::size_t bytes);
 
+// For a graph's temporaries, which its launches touch after their blocks were freed: none of the
+// device arena's pages go back until `point` is done. With an open ticket, that is until the next
+// call.
+void KeepPagesUntil(const Arena& arena, StreamPoint point) noexcept;
+
 // Gives the system the arena's idle memory until it holds at most `bytes`, as far as its live
 // blocks allow. It may wait for the streams of freed blocks. The arena never sleeps.
 void ShrinkArena(const Arena& arena, std::size_t bytes);
@@ -84,6 +89,8 @@ std::optional<Allocation> TryAlloc(Place place, std::size_t bytes);
 
 inline bool HasArenas() { return arena_count.load(std::memory_order_relaxed) > 0; }
 inline bool HasSleepers() { return sleeper_count.load(std::memory_order_relaxed) > 0; }
+
+bool IsInArena(const Allocation& allocation, const Arena& arena);
 
 // How often the block's arena has dropped its contents.
 std::uint64_t DiscardsOf(const Allocation& allocation) noexcept;

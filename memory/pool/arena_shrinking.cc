@@ -12,6 +12,7 @@ std::size_t PoolArena::ReleaseIdle(std::size_t bytes, IdleRule rule) {
     Block* block;
     std::vector<Region> parts;
   };
+  if (IsKept()) return 0;
   constexpr std::size_t kShortSearch = 256;
   const bool on_cpu = is_cpu_place(budget_.place());
   const bool everything = bytes == SIZE_MAX && !rule.only_unused;

@@ -172,6 +172,9 @@ std::string Budget::ExplainFailure(const Request& request, const Shortage& short
   } else if (shortage.system_bytes > stats_.limit) {
     cause = StrCat("It rounds up to ", shortage.system_bytes, " bytes, past the whole limit of ",
                    stats_.limit, ".");
+  } else if (request.size <= unused && shortage.kept_for_graphs > 0) {
+    cause = StrCat("Graphs keep another ", FormatBytes(shortage.kept_for_graphs),
+                   " for their temporaries. Drop a Graph, or raise the limit.");
   } else if (request.size <= unused) {
     cause = StrCat("The pool is fragmented: ", FormatBytes(unused),
                    " is unused, but shares pages or chunks with live blocks. Raise the limit, or "

@@ -82,6 +82,7 @@ class Budget {
   struct Shortage {
     std::size_t largest_free_block = 0;
     std::size_t system_bytes = 0;  // The least that the system would give for the request.
+    std::size_t kept_for_graphs = 0;
     std::string refusal = {};
   };
   struct Remedies {

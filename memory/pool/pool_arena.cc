@@ -88,6 +88,8 @@ void PoolArena::Reclaim(DirectBlocks& direct, const Timeline* except) {
     return true;
   });
   if (on_device) SettleStreams(except);
+  const StreamPoint kept = KeptUntil();
+  if (kept.timeline != nullptr && kept.ticket != kOpenTicket && kept.IsDone()) KeepUntil({});
   const std::lock_guard lock(budget_.lock);
   frees_until_reclaim_ = pending_.outstanding() + buddy_.stream_count() + kUnsettledBetweenReclaims;
 }
@@ -112,6 +114,8 @@ void PoolArena::AppendOutstanding(std::vector<StreamPoint>& points) {
   lock.unlock();
   points.insert(points.end(), of_lists.begin(), of_lists.end());
   pending_.AppendOutstanding(points);
+  const StreamPoint kept = KeptUntil();
+  if (kept.timeline != nullptr && kept.ticket != kOpenTicket) points.push_back(kept);
 }
 
 std::vector<Region> PoolArena::LiveBlocks() {
@@ -141,6 +145,22 @@ std::size_t PoolArena::LargestFreeBlock() {
     if (block->size > largest) largest = std::max(largest, mappings_.ReadyBytes(block->region()));
   });
   return largest;
+}
+
+std::size_t PoolArena::KeptBytes() {
+  const std::lock_guard lock(budget_.lock);
+  return kept_until_.timeline == nullptr ? 0 : mappings_.bytes() - taken_bytes_;
+}
+
+StreamPoint PoolArena::KeptUntil() {
+  if (is_own_) return {};
+  const std::lock_guard lock(budget_.lock);
+  return kept_until_;
+}
+
+void PoolArena::KeepUntil(StreamPoint point) noexcept {
+  const std::lock_guard lock(budget_.lock);
+  std::swap(kept_until_, point);  // The old timeline may end, which must come after the lock's end.
 }
 
 std::shared_ptr<const SavedContents> PoolArena::saved() {

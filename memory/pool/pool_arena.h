@@ -73,6 +73,8 @@ class PoolArena {
   std::vector<Region> MappedPages() const { return mappings_.All(/*chunks=*/false); }
   void AddToSnapshot(recorder::PoolSnapshot& snapshot);
   std::size_t LargestFreeBlock();
+  // What it holds beside its live blocks because it is kept.
+  std::size_t KeptBytes();
   bool CheckInvariants();
 
   // arena_growth.cc. These return null if they cannot serve the request.
@@ -112,6 +114,9 @@ class PoolArena {
 
   std::shared_ptr<const SavedContents> saved();
   void SetSaved(std::shared_ptr<const SavedContents> contents) noexcept;
+  // See KeepPagesUntil.
+  void KeepUntil(StreamPoint point) noexcept;
+  bool IsKept() { return KeptUntil().timeline != nullptr; }
   std::weak_ptr<ArenaHandle> handle;
   std::atomic<std::uint64_t> discards{0};  // How often its contents have been dropped.
   std::atomic<bool> closed{false};         // The handle is gone, so no more blocks will come.
@@ -126,6 +131,7 @@ class PoolArena {
   void HandOut(Block* block);
   void FreeToBuddy(Block* block);
   void SettleStreams(const Timeline* except);
+  StreamPoint KeptUntil();
 
   // arena_growth.cc.
   std::size_t HeldWith(const Request& request);
@@ -152,6 +158,7 @@ class PoolArena {
   bool unmapped_ = false;        // Changes under both locks, as do the buddy allocator's rules.
   std::size_t frees_until_reclaim_ = kUnsettledBetweenReclaims;
   std::shared_ptr<const SavedContents> saved_;
+  StreamPoint kept_until_;
   BuddyAllocator buddy_;
 
   // Under the slow mutex.

@@ -199,6 +199,7 @@ Budget::Shortage Pool::Describe(const Request& request) {
   const std::size_t granule = paged ? sources_.pages()->granule() : allocator->granule();
   Budget::Shortage shortage = {.largest_free_block = request.arena->LargestFreeBlock(),
                                .system_bytes = RoundUp(request.size, granule)};
+  for (PoolArena& arena : arenas_) shortage.kept_for_graphs += arena.KeptBytes();
   if (request.refused_by == RefusedBy::kPages) {
     shortage.refusal = sources_.pages()->ExplainRefusal();
   } else if (request.refused_by == RefusedBy::kAllocator) {

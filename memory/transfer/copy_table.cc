@@ -125,10 +125,26 @@ bool IsFalselyPinned(Place place, const void* pointer, const Stream& stream) {
          is_cpu_place(cuda::PlaceOf(stream.place().device(), pointer));
 }
 
+// The other routes have the host take part.
+void CheckCapturable(const Transfer& t, const Stream& stream) {
+  const auto is_direct = [&](Place place, const void* pointer) {
+    return place == stream.place() ||
+           (is_cuda_pinned_place(place) && !IsFalselyPinned(place, pointer, stream));
+  };
+  if (is_direct(t.dst_place, t.dst) && is_direct(t.src_place, t.src) &&
+      (is_gpu_place(t.dst_place) || is_gpu_place(t.src_place))) {
+    return;
+  }
+  FailAsNotCapturable(StrCat("A copy from ", t.src_place, " to ", t.dst_place),
+                      StrCat("A graph copies within ", stream.place(),
+                             ", and between there and memory that CUDA has pinned."));
+}
+
 }  // namespace
 
 void QueueTransfer(Transfer transfer, const Stream& stream) {
-  TimelineOf(stream)->RefuseCapture();
+  CheckCanQueue(*TimelineOf(stream));
+  if (this_thread_captures != nullptr) CheckCapturable(transfer, stream);
   if (is_gpu_place(transfer.src_place) &&
       IsFalselyPinned(transfer.dst_place, transfer.dst, stream)) {
     return DirectAndWait(transfer, stream);

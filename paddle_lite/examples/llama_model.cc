@@ -1,6 +1,8 @@
 #include "llama_model.h"
 
 #include <cmath>
+#include <functional>
+#include <numeric>
 #include <set>
 #include <sstream>
 #include <stdexcept>
@@ -19,10 +21,12 @@ std::string InLayer(std::int64_t layer, const std::string& module) {
   return "model.layers." + std::to_string(layer) + "." + module;
 }
 
-// A weight that went unused, such as a bias, would give wrong tokens and no error.
-void CheckWeights(const LlamaConfig& config, const pl::CheckpointReader& reader,
-                  const std::string& head) {
+// Returns their bytes in float32. A weight that went unused, such as a bias, would give wrong
+// tokens and no error.
+std::size_t CheckWeights(const LlamaConfig& config, const pl::CheckpointReader& reader,
+                         const std::string& head) {
   std::set<std::string> used;
+  std::size_t bytes = 0;
   const auto expect = [&](const std::string& module, const pl::Shape& dims) {
     const std::string name = module + ".weight";
     const pl::DType dtype = reader.dtype(name);
@@ -33,7 +37,8 @@ void CheckWeights(const LlamaConfig& config, const pl::CheckpointReader& reader,
               << dims << " in floats of 16 bits or more.";
       throw std::runtime_error(message.str());
     }
-    used.insert(name);
+    if (!used.insert(name).second) return;
+    bytes += std::accumulate(dims.begin(), dims.end(), sizeof(float), std::multiplies());
   };
   const std::int64_t hidden = config.hidden;
   expect(kEmbedding, {config.vocabulary, hidden});
@@ -56,6 +61,7 @@ void CheckWeights(const LlamaConfig& config, const pl::CheckpointReader& reader,
     if (used.contains(name) || name.ends_with("rotary_emb.inv_freq")) continue;
     throw std::runtime_error("The checkpoint has " + name + ", which this Llama would not use.");
   }
+  return bytes;
 }
 
 pl::WeightCacheOptions InFloat32(pl::WeightCacheOptions options) {
@@ -88,36 +94,59 @@ Llama::Llama(LlamaConfig config, const pl::CheckpointReader& reader, pl::Place p
       weights_(reader, place, InFloat32(options)),
       stream_(pl::DeviceContextPool::Instance().Get(place).stream()),
       head_(config_.tied_head && !reader.contains("lm_head.weight") ? kEmbedding : "lm_head") {
-  CheckWeights(config_, reader, head_);
+  resident_ = CheckWeights(config_, reader, head_) <= options.budget;
   std::tie(cosines_, sines_) = RotationTables(config_.frequencies, positions, place);
   const pl::Shape dims = {positions, config_.key_value_heads, config_.head_dim};
   for (std::int64_t layer = 0; layer < config_.layers; ++layer) {
-    keys_.push_back(pl::Empty(dims, kFloat, place));
-    values_.push_back(pl::Empty(dims, kFloat, place));
+    keys_.push_back(pl::Zeros(dims, kFloat, place));
+    values_.push_back(pl::Zeros(dims, kFloat, place));
   }
+  mask_ = pl::Full({positions}, -INFINITY, kFloat, place);
+  step_ = {Upload({0}), Upload({0}), positions};
 }
 
 pl::Tensor Llama::Forward(const std::vector<std::int64_t>& tokens) {
-  const pl::Tensor x = Embed(tokens);
+  const std::int64_t count = std::ssize(tokens);
+  mask_.Slice(length_, length_ + count).Fill(0);
+  std::vector<std::int64_t> positions(count);
+  std::iota(positions.begin(), positions.end(), length_);
+  pl::Tensor logits = resident_ && count == 1
+                          ? Decode(tokens[0])
+                          : Logits({Upload(tokens), Upload(positions), length_ + count});
+  length_ += count;
+  return logits;
+}
+
+// Unlike FromVector, it does not wait for the stream.
+pl::Tensor Llama::Upload(const std::vector<std::int64_t>& values) const {
+  return pl::Wrap(values.data(), {std::ssize(values)}, pl::DType::kInt64, pl::CPUPlace())
+      .CopyToAsync(weights_.place(), stream_);
+}
+
+// A graph repeats the same work on the same memory. So the token and its position are in tensors,
+// and it looks at all the keys. It holds every weight that it uses.
+pl::Tensor Llama::Decode(std::int64_t token) {
+  if (!graph_) graph_ = pl::Graph::Capture(stream_, [this] { step_logits_ = Logits(step_); });
+  step_.tokens.Fill(token);
+  step_.positions.Fill(length_);
+  graph_->Launch();
+  return step_logits_;
+}
+
+pl::Tensor Llama::Logits(const Run& run) const {
+  const pl::Tensor x = Embed(run.tokens);
   for (std::int64_t layer = 0; layer < config_.layers; ++layer) {
-    Add(x, Attention(Norm(x, InLayer(layer, "input_layernorm")), layer));
+    Add(x, Attention(Norm(x, InLayer(layer, "input_layernorm")), run, layer));
     Add(x, FeedForward(Norm(x, InLayer(layer, "post_attention_layernorm")), layer));
   }
-  const std::int64_t count = x.dims()[0];
-  length_ += count;
-  return Linear(Norm(x.Slice(count - 1, count), "model.norm"), head_);
+  return Linear(Norm(x[-1].Unsqueeze(0), "model.norm"), head_);
 }
 
 // Only these three touch weights. Each holds one, for one operator, so the cache is free to evict
 // all the others, and the budget need only fit the largest.
 
-pl::Tensor Llama::Embed(const std::vector<std::int64_t>& tokens) const {
-  const pl::Tensor table = weights_.Get(std::string(kEmbedding) + ".weight");
-  pl::Tensor x = pl::Empty({std::ssize(tokens), config_.hidden}, kFloat, weights_.place());
-  for (std::int64_t i = 0; i < std::ssize(tokens); ++i) {
-    x.Slice(i, i + 1).CopyFromAsync(table.Slice(tokens[i], tokens[i] + 1), stream_);
-  }
-  return x;
+pl::Tensor Llama::Embed(const pl::Tensor& tokens) const {
+  return pl::IndexSelect(weights_.Get(std::string(kEmbedding) + ".weight"), tokens);
 }
 
 pl::Tensor Llama::Norm(const pl::Tensor& x, const std::string& module) const {
@@ -128,28 +157,29 @@ pl::Tensor Llama::Linear(const pl::Tensor& x, const std::string& module) const {
   return pl::Matmul(x, weights_.Get(module + ".weight").Transpose(0, 1));
 }
 
-pl::Tensor Llama::Attention(const pl::Tensor& x, std::int64_t layer) const {
-  const std::int64_t count = x.dims()[0];
-  const std::int64_t end = length_ + count;
+pl::Tensor Llama::Attention(const pl::Tensor& x, const Run& run, std::int64_t layer) const {
+  const std::int64_t count = x.dim(0);
   const auto project = [&](const std::string& module) {
     return Linear(x, InLayer(layer, module)).Reshape({count, -1, config_.head_dim});
   };
-  const auto rotate = [&](const pl::Tensor& heads) {
-    return Rotate(heads, cosines_.Slice(length_, end), sines_.Slice(length_, end));
-  };
-  const pl::Tensor queries = rotate(project("self_attn.q_proj"));
-  keys_[layer].Slice(length_, end).CopyFromAsync(rotate(project("self_attn.k_proj")), stream_);
-  values_[layer].Slice(length_, end).CopyFromAsync(project("self_attn.v_proj"), stream_);
+  const pl::Tensor cosines = pl::IndexSelect(cosines_, run.positions);
+  const pl::Tensor sines = pl::IndexSelect(sines_, run.positions);
+  const pl::Tensor queries = Rotate(project("self_attn.q_proj"), cosines, sines);
+  pl::IndexCopy(keys_[layer], run.positions, Rotate(project("self_attn.k_proj"), cosines, sines));
+  pl::IndexCopy(values_[layer], run.positions, project("self_attn.v_proj"));
 
-  // A token at a time needs no mask. The heads that share a key are the rows of one matrix.
+  // A token at a time, each with the keys up to its own. The heads that share a key are the rows of
+  // one matrix.
   const pl::Shape groups = {config_.key_value_heads, -1, config_.head_dim};
   const pl::Tensor mixed = pl::Empty(queries.dims(), kFloat, x.place());
   for (std::int64_t i = 0; i < count; ++i) {
-    const pl::Tensor keys = keys_[layer].Slice(0, length_ + i + 1).Permute({1, 2, 0});
-    const pl::Tensor values = values_[layer].Slice(0, length_ + i + 1).Permute({1, 0, 2});
-    const pl::Tensor scores = pl::Matmul(queries.Slice(i, i + 1).Reshape(groups), keys);
-    Softmax(scores.Reshape({config_.heads, -1}), 1 / std::sqrt(config_.head_dim));
-    pl::Matmul(scores, values, {.out = mixed.Slice(i, i + 1).Reshape(groups)});
+    const std::int64_t seen = run.keys - count + i + 1;
+    const pl::Tensor keys = keys_[layer].Slice(0, seen).Permute({1, 2, 0});
+    const pl::Tensor values = values_[layer].Slice(0, seen).Permute({1, 0, 2});
+    const pl::Tensor scores = pl::Matmul(queries[i].Reshape(groups), keys);
+    Softmax(scores.Reshape({config_.heads, -1}), mask_.Slice(0, seen),
+            1 / std::sqrt(config_.head_dim));
+    pl::Matmul(scores, values, {.out = mixed[i].Reshape(groups)});
   }
   return Linear(mixed.Reshape({count, -1}), InLayer(layer, "self_attn.o_proj"));
 }

@@ -34,7 +34,7 @@ auto View(const pl::Tensor& tensor, const pl::Shape& dims) {
 // A matrix as [rows, columns, 1]. On a GPU, Eigen reduces a long last dimension with atomics, whose
 // order changes the bits from run to run, and a middle one in order.
 auto Rows(const pl::Tensor& matrix) {
-  return View<const float, 3>(matrix, {matrix.dims()[0], matrix.dims()[1], 1});
+  return View<const float, 3>(matrix, {matrix.dim(0), matrix.dim(1), 1});
 }
 
 // Evaluates `view = value` on the place of `tensor`.
@@ -58,7 +58,7 @@ void AddBias(const pl::Tensor& x, const pl::Tensor& bias, float floor) {
   const auto biases = Matrix<const Bf16>(bias);
   const auto values = Matrix<Bf16>(x);
   Assign(x, values,
-         (values.cast<float>() + biases.cast<float>().broadcast(Dims{x.dims()[0], 1}))
+         (values.cast<float>() + biases.cast<float>().broadcast(Dims{x.dim(0), 1}))
              .cwiseMax(floor)
              .cast<Eigen::bfloat16>());
 }
@@ -70,9 +70,9 @@ void ReluBackward(const pl::Tensor& gradient, const pl::Tensor& output) {
 }
 
 pl::Tensor SoftmaxCrossEntropy(const pl::Tensor& logits, const pl::Tensor& targets, float scale) {
-  const std::int64_t rows = logits.dims()[0];
+  const std::int64_t rows = logits.dim(0);
   const Eigen::array<int, 1> each_row = {1};
-  const Dims across = {1, logits.dims()[1]};
+  const Dims across = {1, logits.dim(1)};
   const pl::Tensor shift = pl::Empty({rows, 1}, pl::DType::kFloat32, logits.place());
   pl::Tensor losses = pl::Empty({rows}, pl::DType::kFloat32, logits.place());
   const auto t = Matrix<const float>(targets);
@@ -103,8 +103,8 @@ void Add(const pl::Tensor& x, const pl::Tensor& y) {
 }
 
 pl::Tensor RmsNorm(const pl::Tensor& x, const pl::Tensor& weight, float epsilon) {
-  const std::int64_t rows = x.dims()[0];
-  const std::int64_t columns = x.dims()[1];
+  const std::int64_t rows = x.dim(0);
+  const std::int64_t columns = x.dim(1);
   const Eigen::array<int, 1> each_row = {1};
   const pl::Tensor roots = pl::Empty({rows, 1}, x.dtype(), x.place());
   pl::Tensor y = pl::Empty(x.dims(), x.dtype(), x.place());
@@ -116,7 +116,7 @@ pl::Tensor RmsNorm(const pl::Tensor& x, const pl::Tensor& weight, float epsilon)
 }
 
 pl::Tensor Rotate(const pl::Tensor& x, const pl::Tensor& cosines, const pl::Tensor& sines) {
-  const pl::Shape halves = {x.dims()[0], x.dims()[1], 2, x.dims()[2] / 2};
+  const pl::Shape halves = {x.dim(0), x.dim(1), 2, x.dim(2) / 2};
   const pl::Shape table = {halves[0], 1, 2, halves[3]};
   const Eigen::array<Eigen::Index, 4> each_head = {1, halves[1], 1, 1};
   const Eigen::array<bool, 4> swap = {false, false, true, false};
@@ -128,12 +128,13 @@ pl::Tensor Rotate(const pl::Tensor& x, const pl::Tensor& cosines, const pl::Tens
   return y;
 }
 
-void Softmax(const pl::Tensor& x, float scale) {
+void Softmax(const pl::Tensor& x, const pl::Tensor& mask, float scale) {
   const Eigen::array<int, 1> each_row = {1};
-  const pl::Tensor reduced = pl::Empty({x.dims()[0], 1}, x.dtype(), x.place());
+  const pl::Tensor reduced = pl::Empty({x.dim(0), 1}, x.dtype(), x.place());
   const auto z = Matrix<float>(x);
   const auto column = Matrix<float>(reduced);
-  const auto across = column.broadcast(Dims{1, x.dims()[1]});
+  const auto across = column.broadcast(Dims{1, x.dim(1)});
+  Assign(x, z, z + Matrix<const float>(mask.Unsqueeze(0)).broadcast(Dims{x.dim(0), 1}));
   Assign(reduced, column, Rows(x).maximum(each_row));
   Assign(x, Matrix<float>(x), ((z - across) * scale).exp());
   Assign(reduced, column, Rows(x).sum(each_row));

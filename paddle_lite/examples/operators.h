@@ -39,8 +39,9 @@ pl::Tensor RmsNorm(const pl::Tensor& x, const pl::Tensor& weight, float epsilon)
 // swapped times `sines`. Both tables are [tokens, n].
 pl::Tensor Rotate(const pl::Tensor& x, const pl::Tensor& cosines, const pl::Tensor& sines);
 
-// Overwrites each row of `x` with the softmax of `scale` times it. `scale` is positive.
-void Softmax(const pl::Tensor& x, float scale);
+// Adds `mask` to each row of `x`, and overwrites the row with the softmax of `scale` times that.
+// `scale` is positive.
+void Softmax(const pl::Tensor& x, const pl::Tensor& mask, float scale);
 
 // Overwrites `gate` with SiLU(gate) times `up`.
 void SwiGlu(const pl::Tensor& gate, const pl::Tensor& up);

@@ -1,8 +1,5 @@
 #include "paddle_lite/python/indexing.h"
 
-#include <algorithm>
-
-#include "framework/interop/internal.h"
 #include "paddle_lite/python/errors.h"
 
 namespace paddle_lite::python {
@@ -58,9 +55,7 @@ class Indexer {
 
   Tensor Finish() {
     Keep(tensor_.rank() - dim_);
-    // An empty view keeps the offset, so that an offset never leaves the storage.
-    if (std::count(dims_.begin(), dims_.end(), 0) > 0) first_ = 0;
-    return interop::StridedView(tensor_, first_, dims_, strides_);
+    return tensor_.AsStrided(dims_, strides_, first_);
   }
 
  private:

@@ -6,32 +6,21 @@
 #include <vector>
 
 #include "framework/interop/internal.h"
+#include "framework/ops/indexing.h"
+#include "framework/ops/internal.h"
 #include "framework/tensor/factories.h"
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/call_operands.h"
 #include "paddle_lite/python/capsules.h"
 #include "paddle_lite/python/errors.h"
-#include "paddle_lite/python/indexing.h"
+#include "paddle_lite/python/spellings.h"
+#include "paddle_lite/python/views.h"
 
 namespace paddle_lite::python {
 namespace {
 
 using Self = nb::pointer_and_handle<Tensor>;
 using SelfResult = nb::typed<nb::object, Tensor>;
-
-// f(2, 3) and f((2, 3)) alike.
-Shape Unpack(const nb::args& values) {
-  return ToShape({values.size() == 1 ? nb::handle(values[0]) : nb::handle(values)});
-}
-
-Tensor Permute(const Tensor& self, const nb::args& dims) {
-  std::vector<int> order;
-  for (const std::int64_t dim : Unpack(dims)) {
-    if (!std::in_range<int>(dim)) Raise(PyExc_IndexError, "There is no dimension ", dim, ".");
-    order.push_back(static_cast<int>(dim));
-  }
-  return self.Permute(order);
-}
 
 // PyTorch's to() takes a dtype in the same position.
 Place ToDestination(PlaceArg place) {
@@ -73,6 +62,30 @@ SelfResult Fill(Self self, ScalarArg value, const OptionalStream& stream) {
   Raising(ErrorCode::kOutOfRange, PyExc_OverflowError,
           [&] { call.Run([&] { tensor.Fill(scalar, call.stream(tensor.place())); }); });
   return nb::borrow<SelfResult>(self.h);
+}
+
+Tensor SelectByIndex(const Tensor& self, int dim, TensorArg index, const OptionalStream& stream) {
+  CallOperands call(stream);
+  call.Take(self);
+  const Tensor indices = call.Take(index);
+  return call.Result([&] { return IndexSelect(self, indices, dim, call.stream(self.place())); });
+}
+
+SelfResult CopyByIndex(Self self, int dim, TensorArg index, TensorArg source,
+                       const OptionalStream& stream) {
+  CallOperands call(stream);
+  const Tensor to = call.Take(*self.p, CallOperands::Use::kWrite);
+  const Tensor indices = call.Take(index);
+  const Tensor from = call.Take(source);
+  call.Run([&] { IndexCopy(to, indices, from, dim, call.stream(to.place())); });
+  return nb::borrow<SelfResult>(self.h);
+}
+
+Tensor Join(TensorsArg tensors, int dim, const OptionalStream& stream) {
+  CallOperands call(stream);
+  const std::vector<Tensor> parts = call.Take(tensors);
+  return call.Result(
+      [&] { return Concat(parts, dim, parts.empty() ? stream : call.stream(parts[0].place())); });
 }
 
 template <Tensor (Tensor::*kKernel)(const OptionalStream&) const>
@@ -122,6 +135,19 @@ nb::object Format(Self self, const nb::str& spec) {
   return Item(*self.p).attr("__format__")(spec);
 }
 
+std::string Repr(const Tensor& self) {
+  std::string values;
+  try {
+    CallOperands call;
+    call.Take(self);
+    call.Run([&] { values = SpellAsPython(FormatValues(self)); });
+  } catch (const std::exception&) {
+    values = "<unreadable>";  // Its framework has freed the memory, or is capturing a graph.
+  }
+  return StrCat("Tensor(", values, ", shape=", nb::repr(ToTuple(self.dims())).c_str(), ", dtype='",
+                self.dtype(), "', place='", self.place(), "')");
+}
+
 bool Compare(const Tensor& /*self*/, nb::handle /*other*/) {
   Raise(PyExc_TypeError,
         "A Tensor has no ==, != or `in`. Compare its item() or tolist(), or use `is`.");
@@ -168,37 +194,22 @@ void BindFacts(nb::class_<Tensor>& tensor) {
       .def("numel", &Tensor::numel, "The number of elements.")
       .def("is_contiguous", &Tensor::is_contiguous, "Whether it is dense and row-major.")
       .def("data_ptr", interop::AddressOf, "The first element's address. It waits for nothing.")
+      .def_prop_ro("offset", &Tensor::offset,
+                   "The bytes of the storage that lie before the first element.")
+      .def_prop_ro("capacity", &Tensor::capacity, "The bytes of the whole storage.")
+      .def("is_shared_with", &Tensor::IsSharedWith, "other"_a,
+           "Whether both are views of one storage.")
       .def("__len__", Length)
-      .def("__eq__", Compare, "other"_a.none())
-      .def("__ne__", Compare, "other"_a.none())
-      .def("__contains__", Compare, "other"_a.none())
-      .def("__hash__", [](nb::handle self) { return PyBaseObject_Type.tp_hash(self.ptr()); })
-      .def("__repr__", [](const Tensor& self) {
-        return StrCat("Tensor(shape=", nb::repr(ToTuple(self.dims())).c_str(), ", dtype='",
-                      self.dtype(), "', place='", self.place(), "')");
-      });
-}
-
-void BindViews(nb::class_<Tensor>& tensor) {
-  tensor
-      .def("__getitem__", Index, "index"_a.none(),
-           "A view, by ints, slices with a positive step, None and `...`.")
       .def("__iter__",
            [](nb::handle_t<Tensor> self) {
              Length(nb::cast<const Tensor&>(self));
              return nb::steal<nb::typed<nb::iterator, Tensor>>(PySeqIter_New(self.ptr()));
            })
-      .def(
-          "reshape",
-          [](const Tensor& self, const nb::args& shape) { return self.Reshape(Unpack(shape)); },
-          nb::sig("def reshape(self, *shape: int | collections.abc.Sequence[int]) -> Tensor"),
-          "A view with another shape, in which one dimension may be -1. It never copies.")
-      .def("transpose", &Tensor::Transpose, "dim0"_a, "dim1"_a,
-           "A view with two dimensions swapped.")
-      .def("permute", Permute,
-           nb::sig("def permute(self, *dims: int | collections.abc.Sequence[int]) -> Tensor"),
-           "A view whose dimension i is this tensor's dims[i].")
-      .def("host_view", &Tensor::HostView, "A pinned tensor's own memory, as a CPU tensor.");
+      .def("__eq__", Compare, "other"_a.none())
+      .def("__ne__", Compare, "other"_a.none())
+      .def("__contains__", Compare, "other"_a.none())
+      .def("__hash__", [](nb::handle self) { return PyBaseObject_Type.tp_hash(self.ptr()); })
+      .def("__repr__", Repr);
 }
 
 void BindCopies(nb::class_<Tensor>& tensor) {
@@ -216,6 +227,14 @@ void BindCopies(nb::class_<Tensor>& tensor) {
            "A contiguous copy on the same place.")
       .def("contiguous", RunKernel<&Tensor::Contiguous>, nb::kw_only(), "stream"_a = nb::none(),
            "An alias if the tensor is contiguous, else a clone.")
+      .def("index_select", SelectByIndex, "dim"_a, "index"_a, nb::kw_only(),
+           "stream"_a = nb::none(),
+           "A contiguous copy whose slice i along `dim` is this tensor's slice index[i]. An index\n"
+           "out of range raises IndexError: on a device, when the result is read.")
+      .def("index_copy_", CopyByIndex, "dim"_a, "index"_a, "source"_a, nb::kw_only(),
+           "stream"_a = nb::none(),
+           "Overwrites slice index[i] along `dim` with slice i of `source`. An index out of range\n"
+           "raises IndexError: on a device, when this tensor is read.")
       .def("item", Item, nb::sig("def item(self) -> typing.Any"),
            "The only element, from any place, as a bool, an int, a float or a complex.")
       .def(
@@ -264,6 +283,8 @@ void BindTensor(nb::module_& module) {
   BindViews(tensor);
   BindCopies(tensor);
   BindExport(tensor);
+  module.def("concat", Join, "tensors"_a, "dim"_a = 0, nb::kw_only(), "stream"_a = nb::none(),
+             "A contiguous tensor of all `tensors`, one after another along `dim`.");
 }
 
 }  // namespace paddle_lite::python

@@ -1,5 +1,5 @@
 // Device memory shared between processes, and host memory shared with a device. The conventions are
-// those of runtime.h. Only CUDA builds have it.
+// those of runtime.h. A build without CUDA has only MapHostMemory.
 #pragma once
 
 #include <array>

@@ -1,5 +1,6 @@
 // runtime.h and virtual_memory.h for a build without CUDA: there are no devices.
 #include "platform/base/fail.h"
+#include "platform/cuda/ipc.h"
 #include "platform/cuda/runtime.h"
 #include "platform/cuda/virtual_memory.h"
 
@@ -28,6 +29,7 @@ void* Malloc(int device, std::size_t) { Refuse(device); }
 void* HostAlloc(std::size_t) { Refuse(0); }
 void Free(int, void*) noexcept {}
 void HostFree(void*) noexcept {}
+void* MapHostMemory(int device, void*, std::size_t) { Refuse(device); }
 Place PlaceOf(int device, const void*) { Refuse(device); }
 
 StreamRef CreateStream(int device) { Refuse(device); }
@@ -45,6 +47,13 @@ void Record(EventRef event, StreamRef) { Refuse(event.device); }
 bool IsDone(EventRef event) { Refuse(event.device); }
 void Synchronize(EventRef event) { Refuse(event.device); }
 void QueueWait(StreamRef stream, EventRef) { Refuse(stream.device); }
+
+void BeginCapture(StreamRef stream) { Refuse(stream.device); }
+CapturedWork EndCapture(StreamRef stream) { Refuse(stream.device); }
+void AbandonCapture(StreamRef) noexcept {}
+GraphRef Instantiate(CapturedWork work) { Refuse(work.device); }
+void LaunchGraph(GraphRef graph, StreamRef) { Refuse(graph.device); }
+void DestroyGraph(GraphRef) noexcept {}
 
 void QueueCopy(StreamRef stream, Place, void*, Place, const void*, std::size_t) {
   Refuse(stream.device);

@@ -280,6 +280,71 @@ void QueueWait(StreamRef stream, EventRef event) {
   Check(cudaStreamWaitEvent(stream.handle, event.handle, 0), "cudaStreamWaitEvent", stream.device);
 }
 
+void BeginCapture(StreamRef stream) {
+  if (stream.handle == nullptr || stream.handle == cudaStreamLegacy) {
+    Fail(ErrorCode::kInvalidArgument,
+         "CUDA cannot capture its legacy default stream. Capture a Stream(place).");
+  }
+  const DeviceScope scope(stream.device);
+  // In this mode CUDA refuses this thread's unsafe calls, and leaves other threads alone.
+  Check(cudaStreamBeginCapture(stream.handle, cudaStreamCaptureModeThreadLocal),
+        "cudaStreamBeginCapture", stream.device);
+}
+
+CapturedWork EndCapture(StreamRef stream) {
+  CapturedWork work{stream.device};
+  try {
+    const DeviceScope scope(stream.device);
+    const cudaError_t status = cudaStreamEndCapture(stream.handle, &work.handle);
+    if (status == cudaErrorStreamCaptureInvalidated) {
+      cudaGetLastError();
+      Fail(ErrorCode::kPreconditionNotMet, "The capture on cuda:", stream.device,
+           " failed, because the function made a CUDA call that cannot be captured, such as "
+           "cudaMalloc or a wait. Make that call before Graph::Capture.");
+    }
+    Check(status, "cudaStreamEndCapture", stream.device);
+  } catch (...) {
+    AbandonCapture(stream);  // In case the failure came before its end.
+    throw;
+  }
+  return work;
+}
+
+void AbandonCapture(StreamRef stream) noexcept {
+  if (IsGone()) return;
+  for (int tries_left = 2; tries_left > 0; --tries_left) {
+    try {
+      if (!IsCapturing(stream)) return;
+      const DeviceScope scope(stream.device);
+      cudaGraph_t graph = nullptr;
+      if (cudaStreamEndCapture(stream.handle, &graph) == cudaSuccess) cudaGraphDestroy(graph);
+      cudaGetLastError();
+    } catch (const std::exception& error) {
+      if (tries_left == 1) Log(LogLevel::kError, error.what());
+    }
+  }
+}
+
+GraphRef Instantiate(CapturedWork work) {
+  const auto destroy = [&](CUgraph_st* handle) {
+    CleanUp("cudaGraphDestroy", work.device, [&] { return cudaGraphDestroy(handle); });
+  };
+  const std::unique_ptr<CUgraph_st, decltype(destroy)> owned(work.handle, destroy);
+  const DeviceScope scope(work.device);
+  GraphRef graph{work.device};
+  Check(cudaGraphInstantiate(&graph.handle, work.handle, 0), "cudaGraphInstantiate", work.device);
+  return graph;
+}
+
+void LaunchGraph(GraphRef graph, StreamRef stream) {
+  const DeviceScope scope(stream.device);
+  Check(cudaGraphLaunch(graph.handle, stream.handle), "cudaGraphLaunch", stream.device);
+}
+
+void DestroyGraph(GraphRef graph) noexcept {
+  CleanUp("cudaGraphExecDestroy", graph.device, [&] { return cudaGraphExecDestroy(graph.handle); });
+}
+
 void QueueCopy(StreamRef stream, Place dst_place, void* dst, Place src_place, const void* src,
                std::size_t bytes) {
   const DeviceScope scope(stream.device);

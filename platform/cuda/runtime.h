@@ -13,6 +13,8 @@
 
 struct CUstream_st;
 struct CUevent_st;
+struct CUgraph_st;
+struct CUgraphExec_st;
 
 namespace paddle_lite::cuda {
 
@@ -34,6 +36,17 @@ struct StreamRef {
 struct EventRef {
   int device = 0;
   CUevent_st* handle = nullptr;
+};
+
+struct CapturedWork {
+  int device = 0;
+  CUgraph_st* handle = nullptr;
+};
+
+// One that can be launched.
+struct GraphRef {
+  int device = 0;
+  CUgraphExec_st* handle = nullptr;
 };
 
 int DeviceCount();
@@ -80,6 +93,15 @@ void Record(EventRef event, StreamRef stream);
 bool IsDone(EventRef event);
 void Synchronize(EventRef event);
 void QueueWait(StreamRef stream, EventRef event);
+
+// The thread that begins a capture ends it. Even if EndCapture throws, the capture is over.
+void BeginCapture(StreamRef stream);
+CapturedWork EndCapture(StreamRef stream);
+void AbandonCapture(StreamRef stream) noexcept;
+// Takes `work` over, even if it throws.
+GraphRef Instantiate(CapturedWork work);
+void LaunchGraph(GraphRef graph, StreamRef stream);
+void DestroyGraph(GraphRef graph) noexcept;
 
 // At least one of the places is a device.
 void QueueCopy(StreamRef stream, Place dst_place, void* dst, Place src_place, const void* src,

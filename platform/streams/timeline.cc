@@ -9,6 +9,7 @@
 #include "platform/base/fail.h"
 #include "platform/base/lazy.h"
 #include "platform/os/fork.h"
+#include "platform/streams/capture.h"
 
 namespace paddle_lite {
 namespace {
@@ -137,7 +138,7 @@ void Timeline::Wait(Ticket ticket) {
   } catch (const std::bad_alloc&) {
     // There was no memory for an event's record.
     const Ticket now = next_++;
-    cuda::SynchronizeDevice(stream_.device);
+    BetweenCaptures([&] { cuda::SynchronizeDevice(stream_.device); });
     Complete(now);
   }
 }
@@ -149,6 +150,7 @@ void Timeline::WaitOnce(Ticket ticket) {
   if (ticket <= completed_) return;
   if (owned_stream_ != nullptr && FindMarker(ticket) == nullptr) {
     const std::shared_ptr<OwnedStream> kept = owned_stream_;  // Another thread may close it.
+    const std::shared_lock no_capture_begins(synchronizing_);
     lock.unlock();
     RefuseCapture();
     const Ticket now = next_++;
@@ -161,7 +163,7 @@ void Timeline::WaitOnce(Ticket ticket) {
   if (marker.event) {
     cuda::Synchronize(marker.event->ref());
   } else {
-    cuda::SynchronizeDevice(stream_.device);
+    BetweenCaptures([&] { cuda::SynchronizeDevice(stream_.device); });
   }
   Complete(marker.ticket);
 }
@@ -187,6 +189,30 @@ void Timeline::RefuseCapture() const {
   Fail(ErrorCode::kPreconditionNotMet, "A stream on cuda:", stream_.device,
        " is being captured into a CUDA graph, so paddle_lite cannot order work with it. The "
        "capture is intact. Make this call before the capture or after it.");
+}
+
+void Timeline::BeginCapture() {
+  const std::lock_guard lock(mutex_);
+  const std::lock_guard no_thread_synchronizes(synchronizing_);
+  RefuseCapture();
+  AddMarker();
+  cuda::BeginCapture(stream_);
+  markers_.back().ticket = Now();
+}
+
+cuda::GraphRef Timeline::EndCapture() {
+  std::unique_lock lock(mutex_);
+  ++next_;
+  const cuda::CapturedWork work = cuda::EndCapture(stream_);
+  lock.unlock();
+  return cuda::Instantiate(work);
+}
+
+void Timeline::AbandonCapture() noexcept {
+  if (cuda::LostToFork()) return;
+  const std::lock_guard lock(mutex_);
+  ++next_;
+  cuda::AbandonCapture(stream_);
 }
 
 void Timeline::Close() noexcept {

@@ -11,6 +11,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <shared_mutex>
 
 #include "platform/cuda/runtime.h"
 #include "platform/streams/work_outcome.h"
@@ -56,9 +57,14 @@ class Timeline {
   // Holds back this stream's later work until `other` has done `ticket`.
   void WaitFor(Timeline& other, Ticket ticket);
 
-  // Throws while the application captures the stream into a graph, whose replays we could not
-  // follow.
+  // Throws while the stream is being captured into a graph, by the application or by us.
   void RefuseCapture() const;
+
+  // For CaptureGraph. Nothing is really queued between the first of these and either of the others,
+  // so one event from before the capture covers every ticket. See Note [Captures].
+  void BeginCapture();
+  cuda::GraphRef EndCapture();
+  void AbandonCapture() noexcept;
 
   // A Stream and its copies are gone. After the last, a lender may destroy its stream, or queue
   // work that it has declared: waiting for that takes the whole device.
@@ -106,6 +112,8 @@ class Timeline {
   std::shared_ptr<Timeline> whole_device_;   // What a borrowed stream falls back to.
 
   std::mutex mutex_;
+  // Shared by the threads that wait for the stream itself, which would end a capture of it.
+  std::shared_mutex synchronizing_;
   std::deque<Marker> markers_;
   std::shared_ptr<OwnedEvent> spare_;
   int borrowers_ = 0;

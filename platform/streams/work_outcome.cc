@@ -1,6 +1,7 @@
 #include "platform/streams/work_outcome.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "platform/base/fail.h"
 #include "platform/streams/timeline.h"
@@ -8,8 +9,8 @@
 namespace paddle_lite {
 namespace {
 
-// Beyond this many, the streams are asked whether the work has ended.
-constexpr std::size_t kMostUnpolled = 8;
+// At this many, and at each doubling, the streams are asked whether the work has ended.
+constexpr std::size_t kLeastPolled = 8;
 
 // What one thread has yet to hear of.
 struct ThreadOutcomes {
@@ -74,7 +75,8 @@ void AddOutcome(std::vector<WorkOutcome>& outcomes, const WorkOutcome& outcome) 
   outcomes.reserve(outcomes.size() + 1);
   std::erase_if(outcomes, [&](const WorkOutcome& old) { return outcome.Implies(old); });
   outcomes.push_back(outcome);
-  ForgetSucceeded(outcomes, outcomes.size() > kMostUnpolled);
+  ForgetSucceeded(outcomes,
+                  outcomes.size() >= kLeastPolled && std::has_single_bit(outcomes.size()));
 }
 
 void StreamOutcomes::Add(const WorkOutcome& outcome) {

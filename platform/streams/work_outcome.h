@@ -24,8 +24,9 @@ namespace paddle_lite {
 
 class Timeline;
 
-// What became of the numbered pieces of a group's work. On one stream, all that follow a failed
-// piece fail too. It is thread-safe, and outlives the group without holding on to it.
+// What became of the numbered pieces of some work, such as a process group's. On one stream, all
+// that follow a failed piece fail too. A failure is reported once for all that have the same
+// `group`. It is thread-safe, and outlives the group without holding on to it.
 class QueuedWorkStatus {
  public:
   explicit QueuedWorkStatus(std::string group) : group_(std::move(group)) {}

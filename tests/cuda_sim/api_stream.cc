@@ -1,4 +1,4 @@
-// The CUDA calls for streams, events, host functions and graph capture.
+// The CUDA calls for streams, events, host functions and graphs.
 #include <cuda_runtime_api.h>
 
 #include "tests/cuda_sim/runtime.h"
@@ -150,6 +150,36 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
   return Call(__func__, Needs::kContext,
               [&](Runtime& runtime) { runtime.streams.DestroyGraph(graph); });
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                 unsigned long long flags) {
+  return Call(__func__, Needs::kContext, [&](Runtime& runtime) {
+    Require(flags == 0, cudaErrorNotSupported, "the simulator has no flags here");
+    cudaGraphExec_t& result = Out(executable);
+    result = runtime.streams.Instantiate(graph);
+  });
+}
+
+// Each launch queues copies of the operations, none of which has run.
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t handle) {
+  return Call(__func__, Needs::kContext, [&](Runtime& runtime) {
+    Stream& stream = runtime.GetStream(handle);
+    const std::vector<Operation>& operations = runtime.streams.OperationsOf(executable, stream);
+    // The memory of a copy or a fill may have gone since the capture. A kernel checks its own.
+    for (const Operation& operation : operations) {
+      for (const Access& access : operation.accesses) {
+        Require(runtime.memory.Check(access.range).kind != MemoryKind::kPageable,
+                cudaErrorInvalidValue, "the graph uses memory that is pageable, or was freed");
+      }
+    }
+    for (const Operation& operation : operations) runtime.streams.Submit(stream, operation);
+  });
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  return Call(__func__, Needs::kContext,
+              [&](Runtime& runtime) { runtime.streams.DestroyGraph(executable); });
 }
 
 }  // extern "C"

@@ -38,6 +38,43 @@ class CaptureConformance : public Conformance {
   }
 };
 
+TEST_F(CaptureConformance, EachLaunchRepeatsTheWorkAndOutlivesItsGraph) {
+  cudaStream_t stream = NewStream();
+  unsigned char* from = Device();
+  unsigned char* to = Device();
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  EXPECT_OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+  EXPECT_OK(cudaMemcpyAsync(to, from, kSize, cudaMemcpyDeviceToDevice, stream));
+  EXPECT_OK(cudaMemsetAsync(from, 2, kSize, stream));
+  EXPECT_OK(cudaStreamEndCapture(stream, &graph));
+  EXPECT_OK(cudaGraphInstantiate(&executable, graph, 0));
+  EXPECT_OK(cudaGraphDestroy(graph));
+
+  EXPECT_OK(cudaMemsetAsync(from, 1, kSize, stream));
+  EXPECT_OK(cudaGraphLaunch(executable, stream));
+  EXPECT_EQ(Download(to, stream), Bytes(kSize, 1));
+  EXPECT_OK(cudaGraphLaunch(executable, stream));
+  EXPECT_OK(cudaGraphExecDestroy(executable));
+  EXPECT_EQ(Download(to, stream), Bytes(kSize, 2));
+}
+
+TEST_F(CaptureConformance, AnEventFromBeforeACaptureCanBeWaitedForDuringIt) {
+  cudaStream_t stream = NewStream();
+  cudaStream_t other = NewStream();
+  cudaEvent_t event = NewEvent();
+  cudaGraph_t graph = nullptr;
+  EXPECT_OK(cudaEventRecord(event, stream));
+  EXPECT_OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+  std::thread([&] {
+    EXPECT_OK(cudaStreamWaitEvent(other, event, 0));
+    EXPECT_OK(cudaEventSynchronize(event));
+    EXPECT_OK(cudaEventQuery(event));
+  }).join();
+  EXPECT_OK(cudaStreamEndCapture(stream, &graph));
+  EXPECT_OK(cudaGraphDestroy(graph));
+}
+
 TEST_F(CaptureConformance, GlobalCaptureForbidsAllocationOnEveryThread) {
   EXPECT_STATUS(Capture(cudaStreamCaptureModeGlobal,
                         [](cudaStream_t stream) {

@@ -76,6 +76,10 @@ std::int64_t CountEvents() {
   return Locked([](Runtime& runtime) { return runtime.streams.live_events(); });
 }
 
+std::int64_t CountGraphs() {
+  return Locked([](Runtime& runtime) { return runtime.streams.live_graphs(); });
+}
+
 std::string NameLastFault() {
   return Locked([](Runtime& runtime) { return runtime.last_fault(); });
 }
@@ -129,6 +133,7 @@ extern "C" const detail::Controls cudaSimControls = {
     .pinned_bytes = CountPinnedBytes,
     .live_streams = CountStreams,
     .live_events = CountEvents,
+    .live_graphs = CountGraphs,
     .last_fault = NameLastFault,
     .note_host_read = NoteRead,
     .note_host_write = NoteWrite,

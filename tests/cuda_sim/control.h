@@ -53,6 +53,7 @@ struct Controls {
   std::size_t (*pinned_bytes)();
   std::int64_t (*live_streams)();
   std::int64_t (*live_events)();
+  std::int64_t (*live_graphs)();
   std::string (*last_fault)();
   void (*note_host_read)(const void*, std::size_t);
   void (*note_host_write)(const void*, std::size_t);
@@ -125,9 +126,11 @@ inline std::size_t DeviceBytes(int device) {
 // The bytes asked of cudaHostAlloc and not yet freed.
 inline std::size_t PinnedBytes() { return detail::Invoke(&detail::Controls::pinned_bytes); }
 
-// The streams and the events that the program has created and not destroyed.
+// The streams, the events and the graphs of both kinds that the program has created and not
+// destroyed.
 inline std::int64_t LiveStreams() { return detail::Invoke(&detail::Controls::live_streams); }
 inline std::int64_t LiveEvents() { return detail::Invoke(&detail::Controls::live_events); }
+inline std::int64_t LiveGraphs() { return detail::Invoke(&detail::Controls::live_graphs); }
 
 // Every kernel in the program and its loaded libraries, with how often it has been launched.
 inline std::vector<KernelUse> Kernels() { return detail::Invoke(&detail::Controls::kernels); }

@@ -119,7 +119,8 @@ void Streams::Order(Stream& stream, std::optional<Operation> operation) {
 }
 
 void Streams::Submit(Stream& stream, Operation operation) {
-  if (!Captures(stream)) Order(stream, std::move(operation));
+  if (!Captures(stream)) return Order(stream, std::move(operation));
+  stream.capture->operations.push_back(std::move(operation));
 }
 
 void Streams::Record(Event& event, Stream& stream) {
@@ -177,13 +178,13 @@ void Streams::BeginCapture(Stream& stream, cudaStreamCaptureMode mode) {
 
 cudaGraph_t Streams::EndCapture(Stream& stream) {
   Require(stream.capture.has_value(), cudaErrorIllegalState, "the stream is not capturing");
-  const Capture capture = *std::exchange(stream.capture, std::nullopt);
+  Capture capture = *std::exchange(stream.capture, std::nullopt);
   Require(
       capture.mode == cudaStreamCaptureModeRelaxed || capture.thread == std::this_thread::get_id(),
       cudaErrorStreamCaptureWrongThread, "another thread began the capture");
   Require(!capture.invalidated, cudaErrorStreamCaptureInvalidated,
           "an earlier call invalidated the capture");
-  graphs_.insert(capture.id);
+  graphs_[capture.id] = {stream.device, std::move(capture.operations)};
   return reinterpret_cast<cudaGraph_t>(capture.id);
 }
 
@@ -200,6 +201,31 @@ cudaStreamCaptureStatus Streams::CaptureStatus(const Stream& stream) const {
 void Streams::DestroyGraph(cudaGraph_t graph) {
   Require(graphs_.erase(Key(graph)) == 1, cudaErrorInvalidValue,
           "the graph was destroyed or never captured");
+}
+
+cudaGraphExec_t Streams::Instantiate(cudaGraph_t graph) {
+  const auto found = graphs_.find(Key(graph));
+  Require(found != graphs_.end(), cudaErrorInvalidValue,
+          "the graph was destroyed or never captured");
+  const std::uintptr_t handle = NewHandle();
+  executables_[handle] = found->second;
+  return reinterpret_cast<cudaGraphExec_t>(handle);
+}
+
+const std::vector<Operation>& Streams::OperationsOf(cudaGraphExec_t graph, Stream& stream) {
+  const auto found = executables_.find(Key(graph));
+  Require(found != executables_.end(), cudaErrorInvalidValue,
+          "the graph was destroyed or never instantiated");
+  RefuseIfCapturing([&](const Stream& other) { return other.id == stream.id; },
+                    cudaErrorStreamCaptureUnsupported, "the stream is capturing");
+  Require(found->second.device == stream.device, cudaErrorNotSupported,
+          "the simulator launches a graph only on the device that captured it");
+  return found->second.operations;
+}
+
+void Streams::DestroyGraph(cudaGraphExec_t graph) {
+  Require(executables_.erase(Key(graph)) == 1, cudaErrorInvalidValue,
+          "the graph was destroyed or never instantiated");
 }
 
 cudaStreamCaptureMode Streams::ExchangeThreadMode(cudaStreamCaptureMode mode) {

@@ -6,8 +6,8 @@
 #include <array>
 #include <map>
 #include <optional>
-#include <set>
 #include <thread>
+#include <vector>
 
 #include "tests/cuda_sim/config.h"
 #include "tests/cuda_sim/scheduler.h"
@@ -19,6 +19,7 @@ struct Capture {
   cudaStreamCaptureMode mode;
   std::thread::id thread;
   bool invalidated = false;
+  std::vector<Operation> operations = {};
 };
 
 struct Stream {
@@ -59,8 +60,9 @@ class Streams {
   // Those that the program has created and not destroyed.
   std::int64_t live_streams() const { return live_streams_; }
   std::int64_t live_events() const { return std::ssize(events_); }
+  std::int64_t live_graphs() const { return std::ssize(graphs_) + std::ssize(executables_); }
 
-  // Queues `operation`, or drops it if the stream is capturing.
+  // Queues `operation`, or adds it to the graph if the stream is capturing.
   void Submit(Stream& stream, Operation operation);
   void Record(Event& event, Stream& stream);
   void WaitFor(const Event& event, Stream& stream);
@@ -74,6 +76,10 @@ class Streams {
   cudaGraph_t EndCapture(Stream& stream);
   cudaStreamCaptureStatus CaptureStatus(const Stream& stream) const;
   void DestroyGraph(cudaGraph_t graph);
+  cudaGraphExec_t Instantiate(cudaGraph_t graph);
+  // What a launch of `graph` on `stream` queues, in order.
+  const std::vector<Operation>& OperationsOf(cudaGraphExec_t graph, Stream& stream);
+  void DestroyGraph(cudaGraphExec_t graph);
   static cudaStreamCaptureMode ExchangeThreadMode(cudaStreamCaptureMode mode);
 
   // Guards a call that CUDA deems unsafe during capture: if a capture forbids such calls on this
@@ -94,7 +100,12 @@ class Streams {
   std::int64_t live_streams_ = 0;
   std::map<StreamId, Stream> streams_;
   std::map<std::uintptr_t, Event> events_;
-  std::set<std::uintptr_t> graphs_;
+  struct Graph {
+    int device;
+    std::vector<Operation> operations;
+  };
+  std::map<std::uintptr_t, Graph> graphs_;
+  std::map<std::uintptr_t, Graph> executables_;
 
   // These outlive destroyed streams, whose work still counts.
   struct Device {

@@ -188,5 +188,15 @@ TEST(Pool, TheGpuFractionIsReservedAtFirstUseAndIsNoLimit) {
   });
 }
 
+TEST(Allocation, MayStartEmpty) {
+  const std::size_t before = memory::Used(kCpu);
+  memory::Allocation block;
+  EXPECT_TRUE(block.ptr() == nullptr && block.size() == 0);
+  block = memory::Alloc(kCpu, 64);
+  EXPECT_EQ(memory::Used(kCpu), before + 64);
+  block = {};
+  EXPECT_EQ(memory::Used(kCpu), before);
+}
+
 }  // namespace
 }  // namespace paddle_lite::test

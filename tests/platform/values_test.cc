@@ -1,4 +1,7 @@
 // Places, dtypes, text and logging.
+#include <set>
+#include <unordered_set>
+
 #include "platform/base/dtype_facts.h"
 #include "platform/base/log.h"
 #include "platform/base/text.h"
@@ -6,6 +9,30 @@
 
 namespace paddle_lite::test {
 namespace {
+
+TEST(Place, IsAKeyOfEitherKindOfContainer) {
+  const std::vector<Place> places = {kPinned, kGpu1, kCpu, kGpu0, kGpu1};
+  const std::set<Place> ordered(places.begin(), places.end());
+  EXPECT_EQ(std::vector(ordered.begin(), ordered.end()),
+            std::vector({kCpu, kGpu0, kGpu1, kPinned}));
+  std::unordered_set<std::size_t> hashes;
+  for (const Place place : places) hashes.insert(std::hash<Place>()(place));
+  EXPECT_EQ(hashes.size(), 4);
+  EXPECT_TRUE(std::unordered_set<CUDAPlace>({CUDAPlace(1)}).contains(CUDAPlace(1)));
+}
+
+TEST(SmallFloats, TakeAssignmentFromNumbers) {
+  const auto assigned = []<typename T>(T value, auto number) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    value = number;
+    return static_cast<float>(value);
+  };
+  EXPECT_EQ(assigned(Float16(), 2049.F), 2048);
+  EXPECT_EQ(assigned(BFloat16(), 257), 256);
+  EXPECT_EQ(assigned(Float8E4M3(), 1e9), 448);
+  EXPECT_EQ(assigned(Float8E5M2FNUZ(), -3.F), -3);
+  EXPECT_EQ(assigned(Float8E8M0(), 7.F), 8);
+}
 
 TEST(Place, ParsesEverySpelling) {
   EXPECT_EQ(ParsePlace("CPU"), kCpu);

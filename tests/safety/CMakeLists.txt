@@ -2,8 +2,8 @@ if(NOT PADDLE_LITE_HAS_CUDA)
   return()
 endif()
 
-paddle_lite_add_test(safety_test actor.cc model.cc order_test.cc random_program_test.cc
-                     recovery_test.cc short_streams_test.cc)
+paddle_lite_add_test(safety_test actor.cc actor_graphs.cc actor_indexing.cc model.cc order_test.cc
+                     random_program_test.cc recovery_test.cc short_streams_test.cc)
 
 paddle_lite_add_test(fault_test fault_test.cc file_fault_test.cc freeing_test.cc
                      sweep.cc system_faults.cc)

@@ -40,7 +40,7 @@ ProgramThread::ProgramThread(std::uint64_t seed) : random_(seed) {}
 void ProgramThread::Run(int operations) {
   static constexpr std::pair<void (ProgramThread::*)(), int> kWeights[] = {
       {&ProgramThread::Create, 5},        {&ProgramThread::WrapOwnMemory, 3},
-      {&ProgramThread::MakeView, 6},      {&ProgramThread::Drop, 8},
+      {&ProgramThread::MakeView, 10},     {&ProgramThread::Drop, 8},
       {&ProgramThread::Convert, 10},      {&ProgramThread::Copy, 16},
       {&ProgramThread::Clone, 4},         {&ProgramThread::Fill, 8},
       {&ProgramThread::Norm, 2},          {&ProgramThread::Multiply, 2},
@@ -48,10 +48,15 @@ void ProgramThread::Run(int operations) {
       {&ProgramThread::Read, 6},          {&ProgramThread::WriteOnHost, 6},
       {&ProgramThread::UseStreams, 4},    {&ProgramThread::SteerPool, 3},
       {&ProgramThread::CreateInArena, 4}, {&ProgramThread::Sleep, 2},
-      {&ProgramThread::Discard, 1}};  // They add up to 100.
+      {&ProgramThread::Discard, 1},       {&ProgramThread::ClearBytes, 2},
+      {&ProgramThread::Join, 2},          {&ProgramThread::SelectByIndex, 2},
+      {&ProgramThread::CopyByIndex, 2},   {&ProgramThread::CaptureGraph, 2},
+      {&ProgramThread::LaunchGraph, 6}};
+  int total = 0;
+  for (const auto& [operation, weight] : kWeights) total += weight;
   for (; operations > 0; --operations) {
     const auto* choice = kWeights;
-    for (int draw = Below(100); draw >= choice->second; ++choice) draw -= choice->second;
+    for (int draw = Below(total); draw >= choice->second; ++choice) draw -= choice->second;
     try {
       (this->*choice->first)();
     } catch (const Error& error) {
@@ -141,7 +146,7 @@ Modelled ProgramThread::Pick(bool write, const std::function<bool(const Tensor&)
   for (;; Create()) {
     std::vector<const Modelled*> fit;
     for (const Modelled& view : views) {
-      if (!(write && view.read_only) && (!suits || suits(view.tensor()))) fit.push_back(&view);
+      if ((!write || view.writable()) && (!suits || suits(view.tensor()))) fit.push_back(&view);
     }
     if (!fit.empty()) return *fit[Below(fit.size())];
   }
@@ -212,6 +217,11 @@ void ProgramThread::MakeView() {
   if (OneIn(3)) return Keep(view.Transpose());
   if (OneIn(4)) return Keep(ForKernel(view));
   const int rows = 1 + Below(kLongestSide);
+  const int dim = Below(2);
+  if (OneIn(6)) return Keep(view.Line(Below(view.size(dim)), dim));
+  if (OneIn(6) && view.size(dim) > 1) return Keep(view.Part(Below(2), 2, dim));
+  if (OneIn(5)) return Keep(view.Reversed(dim));
+  if (OneIn(5)) return Keep(view.Repeated(rows));
   Keep(Crop(view, rows, 1 + Below(2 * kLongestSide)));
 }
 
@@ -263,7 +273,7 @@ void ProgramThread::Norm() {
   std::vector<Modelled> inputs = {first};
   for (const Modelled& view : views) {
     if (KernelPlace(view.tensor()) == place && IsFloating(view.tensor().dtype()) &&
-        !(clip && view.read_only) && view.identity() != first.identity() && inputs.size() < 2) {
+        (!clip || view.writable()) && view.identity() != first.identity() && inputs.size() < 2) {
       inputs.push_back(ForKernel(view));
     }
   }

@@ -6,6 +6,7 @@
 #include <random>
 #include <vector>
 
+#include "framework/ops/graph.h"
 #include "memory/arena.h"
 #include "platform/cuda/runtime.h"
 #include "platform/stream.h"
@@ -32,6 +33,8 @@ class ProgramThread {
   void Run(int operations);
   // Checks every tensor that it holds.
   void CheckAll();
+  // Before its tensors go to other threads.
+  void DropGraphs() { graphs_.clear(); }
   // Takes over the tensors of an actor whose thread has ended.
   void Inherit(ProgramThread& other);
 
@@ -55,6 +58,8 @@ class ProgramThread {
   void Keep(const Modelled& view);
   void Check(const Modelled& view);
   const memory::Arena& AnyArena();
+  // A tensor of `count` distinct indices below `bound`, which go to `chosen` too.
+  Tensor AnyIndices(int count, int bound, Place place, std::vector<int>& chosen);
   // Sleeps, lets other work take the memory, and wakes. False if the place cannot.
   bool SleepAndWake(const memory::Arena& arena, bool discard);
 
@@ -78,8 +83,24 @@ class ProgramThread {
   void CreateInArena();
   void Sleep();
   void Discard();
+  // In actor_indexing.cc.
+  void ClearBytes();
+  void Join();
+  void SelectByIndex();
+  void CopyByIndex();
+  // In actor_graphs.cc.
+  void CaptureGraph();
+  void LaunchGraph();
+
+  // It copies `from` to `to` by way of temporaries.
+  struct CopyGraph {
+    Graph graph;
+    Modelled to;
+    Modelled from;
+  };
 
   std::mt19937_64 random_;
+  std::vector<CopyGraph> graphs_;
   // While this thread runs, no other has their tensors.
   std::vector<memory::Arena> arenas_;
   std::vector<Modelled> products_;  // Their values are too large for the other dtypes.

@@ -155,6 +155,20 @@ void Products(Trial& trial) {
   Expect(trial, Make(trial, [&] { return Matmul(a, a, {.stream = stream}); }), {7, 10, 15, 22});
 }
 
+void Graphs(Trial& trial) {
+  const Stream stream = NewStream(trial, kGpu0);
+  const Tensor values = Make(trial, [] { return FromVector({1, 0}, kGpu0); });
+  const Tensor out = Make(trial, [&] { return IndexSelect(values, values); });
+  std::optional<Graph> graph;
+  trial.Do([&] {
+    graph =
+        Graph::Capture(stream, [&] { IndexCopy(out, values, values.Clone(stream), 0, stream); });
+  });
+  trial.Do([&] { graph->Launch(); });
+  graph.reset();
+  Expect(trial, out, {0, 1});
+}
+
 void Saving(Trial& trial) {
   static const TempFolder folder;
   const std::string path = folder.path() + "/model.safetensors";
@@ -363,6 +377,7 @@ constexpr Named kScenarios[] = {{"Events", Events},
                                 {"CastsAndTransposes", CastsAndTransposes},
                                 {"Norms", Norms},
                                 {"Products", Products},
+                                {"Graphs", Graphs},
                                 {"Saving", Saving},
                                 {"SavingState", SavingState},
                                 {"Loading", Loading},

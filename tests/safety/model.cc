@@ -53,6 +53,40 @@ Modelled Modelled::HostView() const {
   return view;
 }
 
+Modelled Modelled::Line(int index, int dim) const {
+  Modelled view = Slice(index, index + 1, dim);
+  view.tensor_ = tensor_.Select(index - size_[dim], dim).Unsqueeze(dim);
+  return view;
+}
+
+Modelled Modelled::Part(int index, int count, int dim) const {
+  const auto start = [&](int part) { return size_[dim] * part / count; };
+  std::vector<std::int64_t> sizes(count);
+  for (int part = 0; part < count; ++part) sizes[part] = start(part + 1) - start(part);
+  Modelled view = Slice(start(index), start(index + 1), dim);
+  view.tensor_ = tensor_.Split(sizes, dim)[index];
+  return view;
+}
+
+Modelled Modelled::Reversed(int dim) const {
+  Modelled view = *this;
+  Shape strides = tensor_.strides();
+  const std::int64_t last = (size_[dim] - 1) * strides[dim];
+  strides[dim] = -strides[dim];
+  view.tensor_ = tensor_.AsStrided(tensor_.dims(), strides, last);
+  view.first_ += (size_[dim] - 1) * step_[dim];
+  view.step_[dim] = -step_[dim];
+  return view;
+}
+
+Modelled Modelled::Repeated(int rows) const {
+  Modelled view = *this;
+  view.tensor_ = tensor_.Slice(0, 1).Squeeze(0).Expand({rows, -1});
+  view.size_[0] = rows;
+  view.step_[0] = 0;
+  return view;
+}
+
 float& Modelled::At(int index) const {
   return (*model_)[first_ + index / size_[1] * step_[0] + index % size_[1] * step_[1]];
 }

@@ -28,6 +28,12 @@ class Modelled {
   Modelled Slice(int begin, int end, int dim) const;
   Modelled Transpose() const;
   Modelled HostView() const;
+  // Each of these goes through other views that end in a matrix.
+  Modelled Line(int index, int dim) const;
+  Modelled Part(int index, int count, int dim) const;  // Of `count` nearly equal ones.
+  Modelled Reversed(int dim) const;
+  // Its first row, `rows` times. It cannot be written.
+  Modelled Repeated(int rows) const;
 
   // These touch only the model.
   std::vector<float> Values() const;
@@ -45,6 +51,7 @@ class Modelled {
   void Check(const std::vector<float>& actual) const;
 
   bool read_only = false;  // Other threads are reading it.
+  bool writable() const { return !read_only && step_[0] != 0 && step_[1] != 0; }
 
  private:
   float& At(int index) const;

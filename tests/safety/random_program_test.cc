@@ -20,6 +20,7 @@ int FromEnvironment(const char* name, int otherwise) {
 
 // Each storage goes to one thread, or to all for reading, or to all in disjoint slices.
 void ShareOut(ProgramThread& owner, std::vector<ProgramThread>& actors) {
+  owner.DropGraphs();
   std::map<const void*, int> fates;
   const int count = static_cast<int>(actors.size());
   for (Modelled& view : std::exchange(owner.views, {})) {
@@ -30,7 +31,7 @@ void ShareOut(ProgramThread& owner, std::vector<ProgramThread>& actors) {
     } else if (fate < count + 2) {
       view.read_only = true;
       for (ProgramThread& actor : actors) actor.views.push_back(view);
-    } else if (first) {
+    } else if (first && view.writable()) {
       const int dim = fate - count - 2;
       for (int i = 0; i < count; ++i) {
         const int begin = view.size(dim) * i / count;

@@ -46,11 +46,13 @@ struct CudaResources {
     bytes = cuda_sim::DeviceBytes(0) + cuda_sim::DeviceBytes(1) + cuda_sim::PinnedBytes();
     streams = cuda_sim::LiveStreams();
     events = cuda_sim::LiveEvents();
+    graphs = cuda_sim::LiveGraphs();
   }
 
   std::size_t bytes = 0;
   std::int64_t streams = 0;
   std::int64_t events = 0;
+  std::int64_t graphs = 0;
 };
 
 // Fails after a race, which the simulator makes a sticky error.
@@ -121,6 +123,7 @@ void CheckLeaks(const CudaResources& before, const CudaResources& after, const F
   };
   check("memory", after.bytes != before.bytes, failed.starts_with("cudaFree"));
   check("a stream", after.streams != before.streams, failed == "cudaStreamDestroy");
+  check("a graph", after.graphs != before.graphs, failed.starts_with("cudaGraph"));
   check("an event", after.events != before.events, failed == "cudaEventDestroy");
 }
 

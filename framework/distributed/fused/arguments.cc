@@ -1,35 +1,16 @@
 #include "framework/distributed/fused/arguments.h"
 
-#include "framework/tensor/factories.h"
 #include "framework/tensor/internal.h"
 #include "platform/internal.h"
 
 namespace paddle_lite::distributed {
 namespace {
 
-using enum DType;
 constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
 
-bool IsFloat8(DType dtype) { return dtype == kFloat8E4M3 || dtype == kFloat8E5M2; }
-bool IsGemmDType(DType dtype) {
-  return dtype == kFloat32 || dtype == kFloat16 || dtype == kBFloat16;
-}
-
-void CheckTensor(const Tensor& tensor, std::string_view what, const Tensor& a) {
-  if (!tensor.IsInitialized()) {
-    Fail(ErrorCode::kPreconditionNotMet, what, " has no memory. Make it with Empty.");
-  }
-  CheckReadable(tensor);
-  RefusePinned(tensor, what);
-  if (tensor.place() != a.place()) {
-    Fail(kInvalid, what, " is on ", tensor.place(), ", and a is on ", a.place(),
-         ". Move one of them with To.");
-  }
-}
-
 const Stream& CheckedStream(const Tensor& a, const FusedMatmulOptions& options) {
-  CheckTensor(a, "The fused matmul's a", a);
-  if (!IsGemmDType(a.dtype()) && !IsFloat8(a.dtype())) {
+  CheckMatmulTensor(a, "The fused matmul's a", a);
+  if (!IsGemmDType(a.dtype()) && !IsScaledDType(a.dtype())) {
     Fail(ErrorCode::kUnimplemented,
          "A fused matmul takes float32, float16, bfloat16, float8_e4m3fn and float8_e5m2, not ",
          a.dtype(), ". ", HowToGetFloat32(a.dtype()));
@@ -40,32 +21,12 @@ const Stream& CheckedStream(const Tensor& a, const FusedMatmulOptions& options) 
   return KernelStream(a.place(), options.stream);
 }
 
-// `scale` with the dims `full`, even if it is one number.
-Tensor FullScale(const Tensor& scale, const Shape& full, std::string_view what, const Tensor& a,
-                 const Stream& stream) {
-  CheckTensor(scale, what, a);
-  if (scale.dtype() != kFloat32 || (scale.numel() != 1 && scale.dims() != full)) {
-    Fail(kInvalid, what, " is ", scale.dtype(), " ", scale.dims(),
-         ". It must be float32, with one element or the shape ", full, ".");
-  }
-  Operand::Read(scale).ThrowIfFailed();
-  if (scale.dims() == full)
-    return IsAligned(scale) ? scale.Contiguous(stream) : scale.Clone(stream);
-  Shape strides;
-  while (strides.size() < full.size()) strides.push_back(0);
-  Tensor repeated = Empty(full, kFloat32, a.place(), stream);
-  repeated.CopyFromAsync(TensorAccess::Make(TensorAccess::ShareStorage(scale),
-                                            TensorAccess::OffsetOf(scale), full, strides, kFloat32),
-                         stream);
-  return repeated;
-}
-
 void CheckPair(const Tensor& output, const Tensor& a, const Tensor& b) {
-  CheckTensor(b, "The fused matmul's b", a);
-  CheckTensor(output, "The fused matmul's output", a);
+  CheckMatmulTensor(b, "The fused matmul's b", a);
+  CheckMatmulTensor(output, "The fused matmul's output", a);
   if (b.rank() != 2) Fail(kInvalid, "A fused matmul's b is [k, n], not ", b.dims(), ".");
-  if (IsFloat8(a.dtype()) ? IsFloat8(b.dtype()) && IsGemmDType(output.dtype())
-                          : b.dtype() == a.dtype() && output.dtype() == a.dtype()) {
+  if (IsScaledDType(a.dtype()) ? IsScaledDType(b.dtype()) && IsGemmDType(output.dtype())
+                               : b.dtype() == a.dtype() && output.dtype() == a.dtype()) {
     return;
   }
   Fail(kInvalid, "Cannot multiply ", a.dtype(), " by ", b.dtype(), " into ", output.dtype(),
@@ -103,15 +64,17 @@ FusedArguments::FusedArguments(std::span<const Tensor> outputs, const Tensor& le
     Fail(kInvalid, "A fused matmul needs an output for each b, and has ", outputs.size(), " for ",
          rights.size(), ".");
   }
-  const bool scaled = IsFloat8(left.dtype());
+  const bool scaled = IsScaledDType(left.dtype());
   if (options.a_scale.has_value() != scaled ||
       options.b_scales.size() != (scaled ? rights.size() : 0)) {
     Fail(kInvalid, "Float8 tensors, and no others, need a_scale and one of b_scales for each b. ",
          "This call on ", left.dtype(), " has ", options.a_scale ? "an" : "no", " a_scale, and ",
          options.b_scales.size(), " b_scales for ", rights.size(), ".");
   }
-  if (scaled)
+  if (scaled) {
     a.scale = FullScale(*options.a_scale, With(left.dims(), last(), 1), "a_scale", left, stream);
+    Operand::Read(*options.a_scale).ThrowIfFailed();
+  }
   for (std::size_t i = 0; i < rights.size(); ++i) {
     CheckPair(outputs[i], left, rights[i]);
     Operand::Read(rights[i]).ThrowIfFailed();
@@ -119,17 +82,23 @@ FusedArguments::FusedArguments(std::span<const Tensor> outputs, const Tensor& le
     if (scaled) {
       b.scale = FullScale(options.b_scales[i], {1, rights[i].dims()[1]}, "A scale in b_scales",
                           left, stream);
+      Operand::Read(options.b_scales[i]).ThrowIfFailed();
     }
     bs.push_back(Widened(b, stream));
   }
   if (options.gathered) {
-    CheckTensor(*options.gathered, "options.gathered", left);
+    CheckMatmulTensor(*options.gathered, "options.gathered", left);
     if (options.gathered->dtype() != left.dtype()) {
       Fail(kInvalid, "options.gathered is ", options.gathered->dtype(), ", and a is ", left.dtype(),
            ". They must match.");
     }
   }
   RefuseOverlaps(outputs, left, rights, options);
+}
+
+Tensor Part(const Tensor& tensor, int index, int count, int dim) {
+  const std::int64_t length = tensor.dim(dim) / count;
+  return tensor.Slice(index * length, (index + 1) * length, dim);
 }
 
 void CheckOutputDims(const Tensor& output, const Shape& expected, std::string_view what) {

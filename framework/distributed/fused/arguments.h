@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "framework/distributed/fused/product.h"
 #include "framework/distributed/fused_matmul.h"
+#include "framework/ops/internal.h"
 
 namespace paddle_lite::distributed {
 
@@ -22,6 +22,9 @@ struct FusedArguments {
   ScaledMatrix a;
   std::vector<ScaledMatrix> bs;  // Widened.
 };
+
+// Part `index` of `count` equal ones along `dim`.
+Tensor Part(const Tensor& tensor, int index, int count, int dim);
 
 // Throws unless `output` has the `expected` dims. `what` starts the sentence.
 void CheckOutputDims(const Tensor& output, const Shape& expected, std::string_view what);

@@ -52,7 +52,10 @@ void RunCollective(Group& group, Operation operation,
   const std::unique_lock lock = LockGroup(group);
   group.call_lock().set_all_ranks_throw(false);
   try {
-    PrepareOrRefuse(group, prepare);
+    PrepareOrRefuse(group, [&] {
+      RefuseWhileCapturing(NameOf(operation));
+      prepare();
+    });
     run();
   } catch (const std::exception& error) {
     if (!group.call_lock().all_ranks_throw()) CloseAfter(group, operation, error);

@@ -168,17 +168,15 @@ Tensor Import(Managed* managed, void (*release)(Managed*)) {
          ".");
   }
   const auto rank = static_cast<std::size_t>(view.rank);
-  WrapOptions options;
+  WrapOptions options = {.read_only = read_only};
   if (view.strides != nullptr) options.strides = Shape(std::span(view.strides, rank));
   if (managed->deleter != nullptr) {
     options.deleter = [managed, release](void*) { release(managed); };
   }
   auto* data = static_cast<std::byte*>(view.data);
-  Tensor tensor =
-      Wrap(data == nullptr ? nullptr : data + view.byte_offset, Shape(std::span(view.dims, rank)),
-           ToDType(view.dtype), PlaceOf(view.device), std::move(options));
-  if (read_only) TensorAccess::StorageOf(tensor)->set_read_only(ReadOnly::kByOwner);
-  return tensor;
+  return Wrap(data == nullptr ? nullptr : data + view.byte_offset,
+              Shape(std::span(view.dims, rank)), ToDType(view.dtype), PlaceOf(view.device),
+              std::move(options));
 }
 
 template Legacy* Export(const Tensor&, const Stream*);

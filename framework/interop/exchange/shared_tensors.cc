@@ -26,15 +26,6 @@ ByteRange BytesReachedBy(const Tensor& tensor) { return Operand::Read(tensor).ac
 
 const void* StorageIdOf(const Tensor& tensor) { return TensorAccess::StorageOf(tensor); }
 
-Tensor StridedView(const Tensor& tensor, std::int64_t first, const Shape& dims,
-                   const Shape& strides) {
-  const auto width = static_cast<std::int64_t>(SizeOf(tensor.dtype()));
-  const Tensor view = TensorAccess::Make(TensorAccess::ShareStorage(tensor),
-                                         TensorAccess::OffsetOf(tensor) + first * width, dims,
-                                         strides, tensor.dtype());
-  return TensorAccess::IsHostView(tensor) ? view.HostView() : view;
-}
-
 Tensor OnLastView(const Tensor& view, std::function<void(Tensor& view)> hook) {
   std::shared_ptr<Storage> storage(
       &StorageOf(view), [last = view, hook = std::move(hook)](Storage*) mutable {

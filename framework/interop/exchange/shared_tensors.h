@@ -17,11 +17,6 @@ ByteRange BytesReachedBy(const Tensor& tensor);
 // The same for all the views of one storage, and for no other tensor while they live.
 const void* StorageIdOf(const Tensor& tensor);
 
-// A view of the same storage, from `first` elements after the tensor's own first. The caller has
-// checked that it lies within the tensor.
-Tensor StridedView(const Tensor& tensor, std::int64_t first, const Shape& dims,
-                   const Shape& strides);
-
 // The same view. When the result and its views are gone, `hook` gets `view`, and may drop it in a
 // way of its own. It must not throw.
 Tensor OnLastView(const Tensor& view, std::function<void(Tensor& view)> hook);

@@ -1,4 +1,5 @@
 paddle_lite_sources(
-  cast.cc copy.cc norm.cc norm_runs.cc reduction.cc scalar_cast.cc scaled_sum.cc transpose.cc)
+  cast.cc copy.cc indexed.cc norm.cc norm_runs.cc reduction.cc scalar_cast.cc scaled_sum.cc
+  transpose.cc)
 
 paddle_lite_sources(blas.cc blas_eigen.cc gemm.cc)

@@ -4,7 +4,8 @@ if(NOT PADDLE_LITE_HAS_CUDA)
 endif()
 
 set(kernel_sources
-  clip.cu collective.cu copy.cu multicast.cu norm.cu recode.cu scaled_sum.cu transpose.cu)
+  clip.cu collective.cu copy.cu indexed.cu multicast.cu norm.cu recode.cu scaled_sum.cu
+  transpose.cu write_words.cu)
 paddle_lite_sources(${kernel_sources} matmul.cc segments.cc)
 
 # A kernel that spills or uses local memory runs far below the speed of memory.

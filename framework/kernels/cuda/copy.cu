@@ -7,6 +7,7 @@
 #include "framework/kernels/cuda/launch.h"
 #include "framework/kernels/cuda/movers.cuh"
 #include "framework/kernels/cuda/transpose.h"
+#include "framework/kernels/cuda/units.cuh"
 #include "platform/internal.h"
 
 namespace paddle_lite::kernels::gpu {
@@ -63,22 +64,6 @@ void Move(const CopyPlan& plan, std::int64_t unit, Mover mover, const Stream& st
   }
 }
 
-// The elements in 16 bytes of the plan's wider dtype.
-std::int64_t PackSize(const CopyPlan& plan) {
-  return 16 / std::max(SizeOf(plan.dst_dtype), SizeOf(plan.src_dtype));
-}
-
-// The most elements, up to PackSize, that are contiguous and aligned throughout on both sides.
-std::int64_t WidestUnit(const CopyPlan& plan) {
-  const int last = plan.rank - 1;
-  if (plan.dst_strides[last] != 1 || plan.src_strides[last] != 1) return 1;
-  std::int64_t multiples = PackSize(plan) | plan.dims[last] |
-                           Address(plan.dst) / SizeOf(plan.dst_dtype) |
-                           Address(plan.src) / SizeOf(plan.src_dtype);
-  for (int d = 0; d < last; ++d) multiples |= plan.dst_strides[d] | plan.src_strides[d];
-  return multiples & -multiples;
-}
-
 // Calls run(piece) for pieces that cover the plan. A long dense one gives up its unaligned ends, so
 // that the rest moves in wide units, and goes a GiB at a time, so that it needs only 32 bits.
 template <typename Run>
@@ -96,13 +81,6 @@ void ForEachPiece(const CopyPlan& plan, Run run) {
     run(piece);
     done += piece.numel;
   }
-}
-
-// Calls visit(T{}), for a type T of `bytes` bytes that moves in one instruction.
-template <typename Visit>
-void VisitUnit(std::size_t bytes, Visit visit) {
-  if (bytes == 16) return visit(uint4{});
-  VisitUnsigned(bytes, visit);
 }
 
 void CastPacks(const CopyPlan& plan, const Stream& stream) {

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "framework/kernels/gemm.h"
+#include "framework/kernels/indexed.h"
 #include "framework/kernels/partial_norm.h"
 #include "framework/kernels/scaled_sum.h"
 #include "framework/kernels/strided.h"
@@ -16,6 +17,16 @@ namespace paddle_lite::kernels::gpu {
 
 // Source and destination do not overlap, and CanCast allows their dtypes.
 void Copy(const CopyPlan& plan, const Stream& stream);
+
+// An index out of range goes to `report`. As the source's it gives zeros, and as the destination's
+// it is skipped. Where the destination's indices repeat, each element is from any of their slices.
+void Copy(const IndexedCopy& copy, BadIndexReport report, const Stream& stream);
+
+// Moves what `found` has, if anything, to `report`.
+void ForwardBadIndex(BadIndex* found, BadIndexReport report, const Stream& stream);
+
+// An upload that a graph can hold, since the values travel as kernels' parameters.
+void WriteWords(std::uint64_t* dst, std::span<const std::uint64_t> values, const Stream& stream);
 
 // Sets each element to the low bytes of `bits`. A wider element has zeros above them.
 void Fill(const Elements& elements, std::uint64_t bits, const Stream& stream);

@@ -12,6 +12,9 @@ namespace {
 }  // namespace
 
 void Copy(const CopyPlan&, const Stream&) { Refuse(); }
+void Copy(const IndexedCopy&, BadIndexReport, const Stream&) { Refuse(); }
+void ForwardBadIndex(BadIndex*, BadIndexReport, const Stream&) { Refuse(); }
+void WriteWords(std::uint64_t*, std::span<const std::uint64_t>, const Stream&) { Refuse(); }
 void Fill(const Elements&, std::uint64_t, const Stream&) { Refuse(); }
 void Norm(std::span<const Elements>, double, float*, const Stream&) { Refuse(); }
 void Norm(std::span<const Elements>, double, PartialNorm*, const Stream&) { Refuse(); }

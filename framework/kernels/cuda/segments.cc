@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "framework/kernels/cuda/kernels.h"
 #include "memory/copy.h"
 #include "platform/internal.h"
 
@@ -102,10 +103,15 @@ class SegmentTableBuilder {
       write(table.held);
       return work;
     }
-    std::vector<std::byte> staged(bytes);
-    write(staged.data());
+    static_assert(sizeof(Segment) % sizeof(std::uint64_t) == 0);
+    std::vector<std::uint64_t> staged(bytes / sizeof(std::uint64_t));
+    write(reinterpret_cast<std::byte*>(staged.data()));
     void* uploaded = work.upload.emplace(memory::Alloc(stream.place(), bytes, stream)).ptr();
-    memory::CopyAsync(stream.place(), uploaded, CPUPlace(), staged.data(), bytes, stream);
+    if (this_thread_captures != nullptr) {
+      WriteWords(static_cast<std::uint64_t*>(uploaded), staged, stream);
+    } else {
+      memory::CopyAsync(stream.place(), uploaded, CPUPlace(), staged.data(), bytes, stream);
+    }
     table.uploaded = static_cast<const std::byte*>(uploaded);
     return work;
   }

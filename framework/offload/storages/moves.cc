@@ -50,6 +50,7 @@ void MoveBatch::Reserve(const RegisteredStorage& member, Place to) {
 }
 
 MoveBatch::Move& MoveBatch::Claim(const RegisteredStorage& member, Place to) {
+  RefuseWhileCapturing("A move by an Offloader or a Prefetcher");
   Reserve(member, to);
   const OffloadState& state = member.state();
   const auto refuse = [&](const char* why) {
@@ -72,6 +73,8 @@ MoveBatch::Move& MoveBatch::Claim(const RegisteredStorage& member, Place to) {
         "another thread's call, or the call that a callback has interrupted, is using it. Move it "
         "once that call has returned.");
   }
+  // Only now can no capture add one.
+  if (member.storage->Has(MoveBlocker::kGraph)) refuse("a Graph uses it. Drop that graph first.");
   return moves_.emplace_back(Move{member});
 }
 

@@ -26,7 +26,7 @@ void CopyBytes(const Tensor& dst, const Tensor& src, const Stream& stream, bool 
   const std::array operands = {Operand::Write(dst), Operand::Read(src)};
   const Operand& to = operands[0];
   const Operand& from = operands[1];
-  RunOnStream(stream, operands, [&] {
+  RunOrCapture(stream, operands, [&] {
     if (blocking) return memory::Copy(to.place(), to.data, from.place(), from.data, src.nbytes());
     memory::CopyAsync(to.place(), to.data, from.place(), from.data, src.nbytes(), stream);
   });
@@ -38,7 +38,7 @@ void CopyByKernel(const Tensor& dst, const Tensor& src, const Stream& stream) {
   const kernels::CopyPlan plan =
       kernels::PlanCopy(AsSpan(dst.dims()), ViewOf(dst, operands[0]), ViewOf(src, operands[1]));
   const Stream& runner = stream.place() == dst.place() ? stream : DefaultStream(dst.place());
-  RunOnStream(runner, operands, [&] {
+  RunOrCapture(runner, operands, [&] {
     if (IsHostStream(runner)) {
       kernels::cpu::Copy(plan);
     } else {

@@ -15,4 +15,9 @@ inline bool IsAligned(const Tensor& tensor) {
   return (first & (HostAlignmentOf(tensor.dtype()) - 1)) == 0;
 }
 
+// Now or later: an Offloader can move a pool's storage to one.
+inline bool MayBeOnDevice(const Storage& storage) {
+  return is_gpu_place(storage.place()) || storage.pooled();
+}
+
 }  // namespace paddle_lite

@@ -72,6 +72,12 @@ void CheckStrides(const Shape& dims, const Shape& strides, DType dtype);
 std::optional<Shape> ReshapedStrides(const Shape& dims, const Shape& strides,
                                      const Shape& new_dims);
 
+// `dims` with one of them replaced.
+inline Shape With(Shape dims, int dim, std::int64_t length) {
+  dims[dim] = length;
+  return dims;
+}
+
 // `dim` from 0, where a negative one counts from the end. Throws if `dims` lacks it.
 int CheckedDim(int dim, const Shape& dims);
 

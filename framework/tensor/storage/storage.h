@@ -28,7 +28,7 @@ enum class StorageRole : std::uint8_t {
 enum class ReadOnly : std::uint8_t { kNo, kByOwner, kByOffloader };
 
 // What keeps a storage from moving.
-enum class MoveBlocker : std::uint8_t { kExport, kHostView };
+enum class MoveBlocker : std::uint8_t { kExport, kHostView, kGraph };
 
 // The bytes that a tensor and its views share, and the streams that use them.
 class Storage {
@@ -92,7 +92,7 @@ class Storage {
   std::optional<memory::Allocation> allocation_;
   std::function<void()> release_;
   std::shared_ptr<void> attachment_;
-  std::array<std::atomic<int>, 2> move_blockers_ = {};
+  std::array<std::atomic<int>, 3> move_blockers_ = {};
   MoveGuard move_guard_;
 };
 

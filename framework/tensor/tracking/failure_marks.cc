@@ -55,6 +55,8 @@ void Join(std::vector<FailureMark>& marks) {
 struct FailureMarks::State {
   std::mutex mutex;
   std::vector<FailureMark> marks;
+  // More than kMostMarks while there are so many that cannot be joined.
+  std::size_t most_before_joining = kMostMarks;
 };
 
 void FailureMarks::Destroy() noexcept {
@@ -89,9 +91,12 @@ void FailureMarks::Add(ViewBytes bytes, std::span<const WorkOutcome> outcomes) {
     std::erase_if(marks, [&](const FailureMark& old) { return Implies(mark, old); });
     marks.push_back(std::move(mark));
   }
-  const bool too_many = marks.size() > kMostMarks;
+  const bool too_many = marks.size() > state.most_before_joining;
   ForgetSucceeded(marks, /*poll=*/too_many);
   if (too_many) Join(marks);
+  if (too_many || marks.size() <= kMostMarks / 2) {
+    state.most_before_joining = std::max(kMostMarks, 2 * marks.size());
+  }
 }
 
 void FailureMarks::Remove(ViewBytes bytes, bool only_reported) {

@@ -1,8 +1,9 @@
 // Which bytes of a storage come from queued work that has failed, or still may.
 //
-// A collective marks its output with its WorkOutcome, and RunOnStream passes marks on from what
-// work reads to what it writes. A mark ends when its work is known to have succeeded, or when its
-// bytes are overwritten. It goes by offset, so it stays with a storage that is offloaded.
+// A collective or a copy by index marks its output with its WorkOutcome, and RunOnStream passes
+// marks on from what work reads to what it writes. A mark ends when its work is known to have
+// succeeded, or when its bytes are overwritten. It goes by offset, so it stays with a storage that
+// is offloaded.
 #pragma once
 
 #include <atomic>

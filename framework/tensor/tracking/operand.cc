@@ -7,6 +7,7 @@
 #include "framework/tensor/layout/overlap.h"
 #include "framework/tensor/layout/strides.h"
 #include "framework/tensor/storage/tensor_access.h"
+#include "framework/tensor/tracking/captured_tensors.h"
 #include "memory/pools.h"
 #include "platform/internal.h"
 
@@ -35,15 +36,6 @@ void ThrowIfAnyFailed(std::span<const WorkOutcome> outcomes) {
   }
 }
 
-std::vector<WorkOutcome> OutcomesRead(std::span<const Operand> operands) {
-  std::vector<WorkOutcome> outcomes;
-  for (const Operand& operand : operands) {
-    FailureMarks& marks = operand.storage->failures();
-    if (marks.ever_marked() && operand.reads()) marks.Collect(operand.view_bytes(), outcomes);
-  }
-  return outcomes;
-}
-
 void RemoveOverwrittenMarks(std::span<const Operand> operands) {
   for (const Operand& operand : operands) {
     FailureMarks& marks = operand.storage->failures();
@@ -52,17 +44,10 @@ void RemoveOverwrittenMarks(std::span<const Operand> operands) {
   }
 }
 
-void MarkWritten(std::span<const Operand> operands, std::span<const WorkOutcome> outcomes) {
-  if (outcomes.empty()) return;
-  for (const Operand& operand : operands) {
-    if (operand.writes()) operand.storage->failures().Add(operand.view_bytes(), outcomes);
-  }
-}
-
 }  // namespace
 
 Operand::Operand(const Tensor& tensor, Kind kind)
-    : storage(TensorAccess::StorageOf(tensor)), kind_(kind) {
+    : view(&tensor), storage(TensorAccess::StorageOf(tensor)), kind_(kind) {
   const bool write = kind != Kind::kRead;
   if (storage == nullptr) {
     Fail(ErrorCode::kPreconditionNotMet,
@@ -156,8 +141,25 @@ void RefusePinned(const Tensor& tensor, std::string_view what) {
        "same memory as a CPU tensor.");
 }
 
+std::vector<WorkOutcome> OutcomesRead(std::span<const Operand> operands) {
+  std::vector<WorkOutcome> outcomes;
+  for (const Operand& operand : operands) {
+    FailureMarks& marks = operand.storage->failures();
+    if (marks.ever_marked() && operand.reads()) marks.Collect(operand.view_bytes(), outcomes);
+  }
+  return outcomes;
+}
+
+void MarkWritten(std::span<const Operand> operands, std::span<const WorkOutcome> outcomes) {
+  if (outcomes.empty()) return;
+  for (const Operand& operand : operands) {
+    if (operand.writes()) operand.storage->failures().Add(operand.view_bytes(), outcomes);
+  }
+}
+
 void RunOnStream(const Stream& stream, std::span<const Operand> operands,
                  FunctionRef<void()> work) {
+  RefuseWhileCapturing("This call");
   if (IsHostStream(stream)) {
     for (const Operand& operand : operands) {
       if (is_gpu_place(operand.place())) CheckStreamReaches(stream, operand.place());
@@ -210,6 +212,14 @@ void RunOnStream(const Stream& stream, std::span<const Operand> operands,
     return operand.writes() && is_cpu_place(operand.place());
   };
   if (std::ranges::any_of(operands, is_pageable_output)) ThrowIfAnyFailed(outcomes);
+}
+
+void RunOrCapture(const Stream& stream, std::span<const Operand> operands,
+                  FunctionRef<void()> work) {
+  CapturedTensors* captured = CapturedTensors::OfThisThread();
+  if (captured == nullptr) return RunOnStream(stream, operands, work);
+  captured->Add(stream, operands);
+  work();
 }
 
 }  // namespace paddle_lite

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "framework/tensor/storage/storage.h"
 #include "framework/tensor/tensor.h"
@@ -38,17 +39,19 @@ class Operand {
   bool writes() const { return kind_ == Kind::kWrite || kind_ == Kind::kUpdate; }
   ViewBytes view_bytes() const;
 
-  // Throws if the elements come from a collective that is known to have failed.
+  // Throws if the elements come from work that is known to have failed.
   void ThrowIfFailed() const {
     if (storage->failures().ever_marked()) [[unlikely]]
       ThrowIfMarkFailed();
   }
   // Blocks until the host may do this work itself, and throws if it would read a failed result.
   void WaitOnHost() const {
+    RefuseWhileCapturing("The host's own use of a tensor");
     storage->uses().WaitOnHost(access_);
     if (reads()) ThrowIfFailed();
   }
 
+  const Tensor* view;
   Storage* storage;
   std::byte* data;  // The first element.
 
@@ -83,5 +86,15 @@ void RefusePinned(const Tensor& tensor, std::string_view what);
 // it returns. What is written takes over the failure marks of what is read. If the host is to use
 // it at once, a failure throws.
 void RunOnStream(const Stream& stream, std::span<const Operand> operands, FunctionRef<void()> work);
+
+// The same for work that a graph can repeat. While this thread captures, the operands go to the
+// graph instead, which declares their use at each launch.
+void RunOrCapture(const Stream& stream, std::span<const Operand> operands,
+                  FunctionRef<void()> work);
+
+// Those of the unfinished or failed work that the operands which are read come from.
+std::vector<WorkOutcome> OutcomesRead(std::span<const Operand> operands);
+// Notes that the operands which are written come from that work.
+void MarkWritten(std::span<const Operand> operands, std::span<const WorkOutcome> outcomes);
 
 }  // namespace paddle_lite

@@ -1,4 +1,5 @@
 paddle_lite_add_test(copy_test cast_test.cc complex_test.cc storage_dtypes_test.cc strided_copy_test.cc)
+paddle_lite_add_test(ops_test graph_device_test.cc graph_test.cc indexing_test.cc print_test.cc)
 
 paddle_lite_add_test(matmul_test ../kernels/cpu/blas_test.cc matmul_test.cc)
 # An empty file hides the system's OpenBLAS.

@@ -157,6 +157,53 @@ TEST_P(MatmulTest, TransposedAndPaddedLayoutsAreNotCopied) {
   EXPECT_LT(memory::GetStats(place_).peak_allocated, peak + a.nbytes() / 2);
 }
 
+TEST_P(MatmulTest, SixteenBitInputsGiveUnroundedFloat32) {
+  for (const DType dtype : {kFloat16, kBFloat16}) {
+    const Tensor a = Integers(Scattered({2, 3, 700}, dtype));
+    const Tensor b = Integers(Scattered({700, 4}, dtype));
+    const Floats exact = Reference(a.To(kFloat32), b, {2, 3, 4});
+    ASSERT_NE(exact, Reference(a, b, {2, 3, 4}));
+    EXPECT_EQ(ToVector<float>(Matmul(a, b, {.dtype = kFloat32})), exact);
+    EXPECT_EQ(ToVector<float>(Matmul(a, b, {.out = Scattered({2, 3, 4}, kFloat32)})), exact);
+  }
+}
+
+TEST_P(MatmulTest, Float8IsScaledByRowAndColumnAndRoundedOnce) {
+  const Tensor a = Integers(Scattered({3, 40}, kFloat8E4M3));
+  const Tensor b = Integers(Scattered({2, 40, 2}, kFloat8E5M2));
+  const Floats rows = {0.5, 3, -1};
+  const Floats columns = {0.25, 7};
+  const Tensor a_scale = FromVector(rows, place_).Unsqueeze(1);
+  const Tensor b_scale = FromVector(columns, place_).Unsqueeze(0);
+  const Floats sums = Reference(a, b, {2, 3, 2});
+  Floats by_both;
+  Floats by_numbers;
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    by_both.push_back(sums[i] * rows[i / 2 % 3] * columns[i % 2]);
+    by_numbers.push_back(BFloat16(sums[i] * 3 * 7));
+  }
+  EXPECT_EQ(ToVector<float>(Matmul(a, b, {.a_scale = a_scale, .b_scale = b_scale})), by_both);
+  const Tensor out = Scattered({2, 3, 2}, kBFloat16);
+  Matmul(a, b, {.out = out, .a_scale = a_scale[1], .b_scale = b_scale[0][1]});
+  EXPECT_EQ(ToVector<float>(out), by_numbers);
+
+  const Tensor shared = Empty({3, 2}, kFloat32, place_);
+  shared[0].CopyFrom(b_scale[0]);
+  Matmul(a, b[0], {.out = shared, .a_scale = a_scale, .b_scale = shared.Slice(0, 1)});
+  EXPECT_EQ(ToVector<float>(shared), Floats(by_both.begin(), by_both.begin() + 6));
+
+  const auto refused = [&](const char* words, const Tensor& left, const MatmulOptions& options) {
+    return Throws(ErrorCode::kInvalidArgument, {words}, [&] { Matmul(left, b, options); });
+  };
+  EXPECT_TRUE(refused("no b_scale", a, {.a_scale = a_scale}));
+  EXPECT_TRUE(refused("shape [3, 1]", a, {.a_scale = b_scale, .b_scale = b_scale}));
+  EXPECT_TRUE(refused("a is float32", a.To(kFloat32), {.a_scale = a_scale, .b_scale = b_scale}));
+  EXPECT_TRUE(
+      refused("dtype is int8", a, {.dtype = kInt8, .a_scale = a_scale, .b_scale = b_scale}));
+  EXPECT_TRUE(refused("dtype option", a,
+                      {.out = out, .dtype = kFloat32, .a_scale = a_scale, .b_scale = b_scale}));
+}
+
 TEST_P(MatmulTest, Refusals) {
   const Tensor a = Full({2, 3}, 1, kFloat32, place_);
   const Tensor b = a.Transpose(0, 1);

@@ -66,10 +66,11 @@ struct LlamaFolder {
 
 // The text comes in runs of several tokens and of one, with and without cached keys before them.
 void ExpectReferenceLogits(const LlamaFolder& model, Place place, std::size_t budget) {
-  const std::vector<std::vector<double>> expected = model.reference.Logits({7, 0, 159, 7, 33, 90});
+  const std::vector<std::vector<double>> expected =
+      model.reference.Logits({7, 0, 159, 7, 33, 90, 4});
   example::Llama llama = model.Open(place, {.budget = budget});
   std::size_t length = 0;
-  for (const Tokens& run : {Tokens{7, 0, 159}, Tokens{7}, Tokens{33, 90}}) {
+  for (const Tokens& run : {Tokens{7, 0, 159}, Tokens{7}, Tokens{33, 90}, Tokens{4}}) {
     const std::vector<double> logits = ToVector<double>(llama.Forward(run));
     length += run.size();
     ASSERT_EQ(logits.size(), expected[length - 1].size());
@@ -78,6 +79,7 @@ void ExpectReferenceLogits(const LlamaFolder& model, Place place, std::size_t bu
     }
   }
   EXPECT_LE(llama.stats().peak_bytes, budget);
+  EXPECT_EQ(llama.replays_a_graph(), budget == kAmpleBudget);
 }
 
 Tokens GreedyTokens(const ReferenceLlama& reference, int count) {
@@ -223,6 +225,23 @@ TEST(Llama, RefusesBadWeightsAndOptions) {
   ExpectRefusal("llama", {model.option() + "/absent", kPromptOption}, "absent/config.json");
   ExpectRefusal("llama", {model.option()}, "--prompt is required");
   ExpectRefusal("llama", {}, "--model is required");
+}
+
+TEST(Llama, DecodesAResidentModelWithOneLaunchOfAGraph) {
+  SKIP_WITHOUT_SIMULATOR();
+  const LlamaFolder model;
+  model.Save(DType::kFloat32);
+  example::Llama llama = model.Open(kGpu0, {.budget = kAmpleBudget});
+  ToVector<float>(llama.Forward({5}));
+
+  const CudaCalls graphs("cudaGraphLaunch");
+  const CudaCalls products("cublasGemmStridedBatchedEx");
+  const CudaCalls events("cudaEventRecord");
+  const Stalled stalled(ContextStream(kGpu0));
+  EXPECT_FALSE(stalled.Blocks([&] { llama.Forward({159}); }));
+  graphs.Expect(1);
+  products.Expect(0);
+  events.Expect(0);
 }
 
 // The weights are pinned. From the file, the host would wait for a staging buffer while the

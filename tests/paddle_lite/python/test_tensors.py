@@ -88,7 +88,7 @@ def test_float64_rounds_once_as_in_numpy(values, target):
 def test_factories_take_other_frameworks_words():
     for dtype in ("fp16", torch.float16, np.float16, np.dtype("float16")):
         made = pl.empty(torch.Size([2, 3]), dtype, place=torch.device("cpu"))
-        assert repr(made) == "Tensor(shape=(2, 3), dtype='float16', place='cpu')"
+        assert (made.shape, made.dtype, made.place) == ((2, 3), "float16", "cpu")
     assert pl.empty(1, place=torch.device("cpu:0")).place == "cpu"
     assert pl.zeros(np.int64(2), place="PINNED").tolist() == [0, 0]
     like = pl.pin_empty_like(torch.empty(3, 2, dtype=torch.bool).T)

@@ -327,3 +327,15 @@ def test_ranks_multicast_and_send_on_their_devices():
     print(tensor.tolist(), received.tolist())
     """
     assert run_ranks(code, 2) == ["[3.0, 3.0] [0.0, 0.0]\n", "[3.0, 3.0] [3.0, 3.0]\n"]
+
+
+def test_a_bad_index_on_a_device_raises_where_the_result_is_read():
+    table = pl.from_dlpack(np.arange(6).reshape(3, 2)).to(GPU)
+    indices = pl.from_dlpack(np.array([2, 0, 3])).to(GPU)
+    waits = host_waits()
+    bad, good = table.index_select(0, indices), table.index_select(0, indices[:2])
+    assert host_waits() == waits
+    assert pl.concat([good, table[:1]]).tolist() == [[4, 5], [0, 1], [0, 1]]
+    with pytest.raises(IndexError, match="index 3 for a dimension of 3"):
+        bad.tolist()
+    assert "index_select" in repr(bad)

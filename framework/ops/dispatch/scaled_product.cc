@@ -1,14 +1,14 @@
-#include "framework/distributed/fused/product.h"
+#include "framework/ops/dispatch/scaled_product.h"
 
 #include <vector>
 
 #include "framework/kernels/internal.h"
-#include "framework/ops/internal.h"
+#include "framework/ops/dispatch/matmul_into.h"
 #include "framework/tensor/factories.h"
 #include "framework/tensor/internal.h"
 #include "platform/internal.h"
 
-namespace paddle_lite::distributed {
+namespace paddle_lite {
 namespace {
 
 // The tensors of a kernels::ScaledSum. All are contiguous.
@@ -43,7 +43,7 @@ void Write(const Tensor& out, const Terms& terms, const Stream& stream) {
                                   .column_scales = floats(terms.column_scales),
                                   .divisor = static_cast<float>(terms.divisor),
                                   .addend = floats(terms.addend)};
-  RunOnStream(stream, operands, [&] {
+  RunOrCapture(stream, operands, [&] {
     if (IsHostStream(stream)) {
       kernels::cpu::Sum(sum);
     } else {
@@ -54,25 +54,37 @@ void Write(const Tensor& out, const Terms& terms, const Stream& stream) {
 
 }  // namespace
 
-Tensor Part(const Tensor& tensor, int index, int count, int dim) {
-  const std::int64_t length = tensor.dims()[dim] / count;
-  return tensor.Slice(index * length, (index + 1) * length, dim);
+void CheckMatmulTensor(const Tensor& tensor, std::string_view what, const Tensor& a) {
+  if (!tensor.IsInitialized()) {
+    Fail(ErrorCode::kPreconditionNotMet, what, " has no memory. Make it with Empty.");
+  }
+  CheckReadable(tensor);
+  RefusePinned(tensor, what);
+  if (tensor.place() != a.place()) {
+    Fail(ErrorCode::kInvalidArgument, what, " is on ", tensor.place(), ", and a is on ", a.place(),
+         ". Move one of them with To.");
+  }
 }
 
-Shape With(Shape dims, int dim, std::int64_t length) {
-  dims[dim] = length;
-  return dims;
+Tensor FullScale(const Tensor& scale, const Shape& full, std::string_view what, const Tensor& a,
+                 const Stream& stream) {
+  CheckMatmulTensor(scale, what, a);
+  if (scale.dtype() != DType::kFloat32 || (scale.numel() != 1 && scale.dims() != full)) {
+    Fail(ErrorCode::kInvalidArgument, what, " is ", scale.dtype(), " ", scale.dims(),
+         ". It must be float32, with one element or the shape ", full, ".");
+  }
+  if (scale.dims() != full) return scale.Squeeze().Expand(full).Clone(stream);
+  return IsAligned(scale) ? scale.Contiguous(stream) : scale.Clone(stream);
 }
 
 ScaledMatrix Widened(const ScaledMatrix& factor, const Stream& stream) {
   if (!factor.scale) return factor;
   // Weights are often stored transposed, and a GEMM takes them so.
-  const bool transposed = !factor.values.is_contiguous() && factor.values.rank() == 2 &&
-                          factor.values.strides()[0] == 1;
-  const Tensor stored = transposed ? factor.values.Transpose(0, 1) : factor.values;
+  const bool transposed = !factor.values.is_contiguous() && factor.values.strides()[-2] == 1;
+  const Tensor stored = transposed ? factor.values.Transpose(-2, -1) : factor.values;
   const Tensor widened = Empty(stored.dims(), DType::kBFloat16, stored.place(), stream);
   widened.CopyFromAsync(stored, stream);
-  return {transposed ? widened.Transpose(0, 1) : widened, factor.scale};
+  return {transposed ? widened.Transpose(-2, -1) : widened, factor.scale};
 }
 
 void Multiply(const Tensor& out, const ScaledMatrix& a, const ScaledMatrix& b, const Stream& stream,
@@ -83,8 +95,11 @@ void Multiply(const Tensor& out, const ScaledMatrix& a, const ScaledMatrix& b, c
                  .addend = addend};
   MatmulInto(terms.values, a.values, b.values, stream);
   if (a.scale) {
-    terms.row_scales = a.scale->Contiguous(stream);
-    terms.column_scales = b.scale->Contiguous(stream);
+    const auto dense = [&](const Tensor& scale) {
+      return Overlap(out, scale) ? scale.Clone(stream) : scale.Contiguous(stream);
+    };
+    terms.row_scales = dense(a.scale->Expand(With(out.dims(), -1, 1)));
+    terms.column_scales = dense(*b.scale);
   }
   Write(out, terms, stream);
 }
@@ -93,4 +108,4 @@ void Sum(const Tensor& out, const Tensor& terms, int divisor, const Stream& stre
   Write(out, {.values = terms, .divisor = divisor}, stream);
 }
 
-}  // namespace paddle_lite::distributed
+}  // namespace paddle_lite
