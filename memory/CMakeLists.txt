@@ -1,5 +1,5 @@
-paddle_lite_public_headers(allocation.h arena.h copy.h pools.h scope.h)
-paddle_lite_sources(allocation.cc arena.cc copy.cc pools.cc scope.cc)
+paddle_lite_public_headers(allocation.h arena.h copy.h pools.h resource.h scope.h)
+paddle_lite_sources(allocation.cc arena.cc copy.cc pools.cc resource.cc scope.cc)
 paddle_lite_sources(
   pool/arena_choice.cc pool/arena_growth.cc pool/arena_shrinking.cc pool/block_records.cc
   pool/buddy_allocator.cc pool/budget.cc pool/direct_blocks.cc pool/idle_thread.cc pool/limit.cc

@@ -21,6 +21,7 @@
 #include "../memory/arena.h"
 #include "../memory/copy.h"
 #include "../memory/pools.h"
+#include "../memory/resource.h"
 #include "../memory/scope.h"
 #include "../platform/device_context.h"
 #include "../platform/dtype.h"

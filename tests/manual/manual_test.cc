@@ -57,6 +57,12 @@ TEST_P(ManualTest, RawBytes) {
   EXPECT_GE(memory::Used(place), 2 * bytes);
 }
 
+TEST(Manual, Resource) {
+  const std::size_t before = memory::Used(kPinned);
+#include "manual/memory_2.inc"
+  EXPECT_GE(memory::Used(kPinned) - before, staged.size() * sizeof(float));
+}
+
 TEST_P(ManualTest, Arenas) {
 #include "manual/arenas_0.inc"
   EXPECT_EQ(weight.Slice(9, 10).item<float>(), 7);
