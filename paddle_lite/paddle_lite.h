@@ -31,3 +31,4 @@
 #include "../platform/place.h"
 #include "../platform/small_float.h"
 #include "../platform/stream.h"
+#include "../platform/thread_pool.h"

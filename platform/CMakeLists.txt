@@ -1,10 +1,12 @@
 paddle_lite_public_headers(
   device_context.h dtype.h error.h export.h flags.h logging.h place.h small_float.h stream.h)
 paddle_lite_sources(device_context.cc dtype.cc error.cc flags.cc logging.cc place.cc stream.cc)
+paddle_lite_public_headers(thread_pool.h)
+paddle_lite_sources(thread_pool.cc)
 paddle_lite_sources(base/simd.cc base/text.cc)
 paddle_lite_sources(
-  os/file_size_limit.cc os/fork.cc os/launcher.cc os/machine.cc os/pages.cc os/parallel.cc
-  os/threads.cc)
+  os/file_size_limit.cc os/fork.cc os/launcher.cc os/lent_pool.cc os/machine.cc os/pages.cc
+  os/parallel.cc os/threads.cc)
 paddle_lite_sources(streams/postponed_free.cc streams/timeline.cc streams/work_outcome.cc)
 
 if(PADDLE_LITE_HAS_CUDA)
@@ -12,5 +14,5 @@ if(PADDLE_LITE_HAS_CUDA)
     cuda/call.cc cuda/cublas.cc cuda/ipc.cc cuda/nccl.cc cuda/nvtx.cc cuda/peer_access.cc
     cuda/runtime.cc cuda/shared_mapping.cc cuda/virtual_memory.cc)
 else()
-  paddle_lite_sources(cuda/no_nvtx.cc cuda/no_runtime.cc)
+  paddle_lite_sources(cuda/no_cublas.cc cuda/no_nvtx.cc cuda/no_runtime.cc)
 endif()

@@ -9,6 +9,7 @@ void BindStreams(nanobind::module_& module);
 void BindMemory(nanobind::module_& module);
 void BindArenas(nanobind::module_& module);
 void BindTorchAllocator(nanobind::module_& module);
+void BindTorchThreads(nanobind::module_& module);
 void BindTensor(nanobind::module_& module);
 void BindFactories(nanobind::module_& module);
 void BindCheckpoints(nanobind::module_& module);

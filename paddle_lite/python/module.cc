@@ -18,6 +18,7 @@ NB_MODULE(_core, module) {
   python::BindMemory(module);
   python::BindArenas(module);
   python::BindTorchAllocator(module);
+  python::BindTorchThreads(module);
   python::BindTensor(module);
   python::BindFactories(module);
   python::BindCheckpoints(module);

@@ -3,12 +3,14 @@
 #include <cublas_v2.h>
 
 #include <array>
+#include <exception>
 #include <string>
 #include <type_traits>
 #include <vector>
 
 #include "platform/base/fail.h"
 #include "platform/base/lazy.h"
+#include "platform/base/log.h"
 #include "platform/cuda/call.h"
 #include "platform/os/fork.h"
 #include "platform/os/shared_library.h"
@@ -18,7 +20,8 @@ namespace {
 
 SharedLibrary OpenCublas() {
   const std::string file = StrCat("libcublas.so.", CUBLAS_VER_MAJOR);
-  return {OpenBesideRuntime(file, "Matmul on CUDA needs cuBLAS"), "cuBLAS", "Install it again."};
+  return {OpenBesideRuntime(file, "Matmul on CUDA, like cublas_handle(), needs cuBLAS"), "cuBLAS",
+          "Install it again."};
 }
 
 // The header overloads this name, so its type is spelt out, and checked against the header's.
@@ -41,15 +44,21 @@ struct Cublas {
 
   SharedLibrary library = OpenCublas();
   LibraryFunction<decltype(&cublasCreate_v2)> create{library, "cublasCreate_v2"};
+  LibraryFunction<decltype(&cublasDestroy_v2)> destroy{library, "cublasDestroy_v2"};
   LibraryFunction<decltype(&cublasSetMathMode)> set_math_mode{library, "cublasSetMathMode"};
   LibraryFunction<decltype(&cublasSetStream_v2)> set_stream{library, "cublasSetStream_v2"};
   LibraryFunction<decltype(&cublasSetWorkspace_v2)> set_workspace{library, "cublasSetWorkspace_v2"};
   LibraryFunction<decltype(&cublasGetStatusName)> status_name{library, "cublasGetStatusName"};
   LibraryFunction<GemmFunction> gemm{library, "cublasGemmStridedBatchedEx"};
 
-  // Under ProcessLock::kLeaf. Handles are never destroyed, as that would wait for the device.
+  // Under ProcessLock::kLeaf. These are never destroyed, as that would wait for the device.
   std::array<std::vector<cublasHandle_t>, kMaxDevices> idle;
 };
+
+Cublas& GetCublas() {
+  static constinit Lazy<Cublas> opened;
+  return opened.Get([] { return new Cublas; });
+}
 
 // A handle belongs to one device and holds a stream, so a call has one to itself.
 class ScopedHandle {
@@ -86,8 +95,7 @@ cublasOperation_t OperationOf(const BlasGemm::Matrix& matrix) {
 }  // namespace
 
 void QueueGemm(StreamRef stream, const BlasGemm& gemm) {
-  static constinit Lazy<Cublas> opened;
-  Cublas& cublas = opened.Get([] { return new Cublas; });
+  Cublas& cublas = GetCublas();
   const int device = stream.device;
   const DeviceScope scope(device);
   const ScopedHandle scoped(cublas, device);
@@ -110,6 +118,31 @@ void QueueGemm(StreamRef stream, const BlasGemm& gemm) {
              type, gemm.b.leading, gemm.b.batch_stride, &zero, gemm.c.data,
              gemm.float_result ? CUDA_R_32F : type, gemm.c.leading, gemm.c.batch_stride, gemm.batch,
              CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+}
+
+cublasContext* CreateBlasHandle(StreamRef stream) {
+  const Cublas& cublas = GetCublas();
+  const DeviceScope scope(stream.device);
+  cublasHandle_t handle = nullptr;
+  cublas.Run(stream.device, cublas.create, &handle);
+  try {
+    cublas.Run(stream.device, cublas.set_stream, handle, stream.handle);
+  } catch (...) {
+    DestroyBlasHandle(stream.device, handle);
+    throw;
+  }
+  return handle;
+}
+
+void DestroyBlasHandle(int device, cublasContext* handle) noexcept {
+  if (IsGone()) return;
+  try {
+    const Cublas& cublas = GetCublas();
+    const DeviceScope scope(device);
+    cublas.Run(device, cublas.destroy, handle);
+  } catch (const std::exception& error) {
+    Log(LogLevel::kError, error.what());
+  }
 }
 
 }  // namespace paddle_lite::cuda

@@ -1,5 +1,5 @@
 // The only way to call cuBLAS, which is opened at first use: linking it would cost every process
-// time and memory. Only CUDA builds include this.
+// time and memory.
 #pragma once
 
 #include <cstddef>
@@ -7,6 +7,8 @@
 
 #include "platform/cuda/runtime.h"
 #include "platform/dtype.h"
+
+struct cublasContext;
 
 namespace paddle_lite::cuda {
 
@@ -33,7 +35,12 @@ struct BlasGemm {
 };
 
 // Multiplies and accumulates in full float32. Throws kUnavailable if cuBLAS is not installed.
-// Thread-safe.
+// Thread-safe. Only CUDA builds have this.
 void QueueGemm(StreamRef stream, const BlasGemm& gemm);
+
+// A handle on `stream` with cuBLAS's own defaults, which QueueGemm never uses.
+cublasContext* CreateBlasHandle(StreamRef stream);
+// Waits for the device.
+void DestroyBlasHandle(int device, cublasContext* handle) noexcept;
 
 }  // namespace paddle_lite::cuda

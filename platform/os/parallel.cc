@@ -39,6 +39,15 @@ class ParallelJob {
     }
   }
 
+  // For a thread that has work of its own afterwards.
+  void WorkInCallersMode() noexcept {
+    femode_t own = {};
+    fegetmode(&own);
+    AdoptCallersMode();
+    Work();
+    fesetmode(&own);
+  }
+
   void Rethrow() const {
     if (error_) std::rethrow_exception(error_);
   }
@@ -97,6 +106,7 @@ class WorkerThreads {
   }
 
   [[noreturn]] void Serve() {
+    const ThreadChoiceScope own(ThreadChoice::kOwnThreads);
     for (;;) {
       if (!SpinUntil([&] { return wanted_ > 0; })) {
         std::unique_lock lock(mutex_);
@@ -146,6 +156,32 @@ int ThreadsInForce() {
   return threads > 0 ? threads : ThisMachine().own_cores;
 }
 
+// Does `job` on up to `threads` threads of the application's pool. False, with nothing done, if
+// this thread has no such pool to use.
+bool TryOnLentPool(ParallelJob& job, int threads) {
+  const LentPool pool;
+  threads = std::min(threads, pool.NumThreads());
+  if (threads == 0) return false;
+  std::atomic<int> wanted = threads;
+  if (threads > 1) {
+    // Two references, which std::function holds without allocating.
+    pool.Run(threads, [&job, &wanted] {
+      if (wanted-- <= 0) return;
+      const ThreadChoiceScope inside(ThreadChoice::kCallerAlone);
+      job.WorkInCallersMode();
+    });
+  }
+  job.Work();  // Whatever the pool has left.
+  return true;
+}
+
+void RunOnOwnThreads(ParallelJob& job, int threads) {
+  WorkerThreads* const workers = GetWorkers();
+  if (workers == nullptr) return job.Work();
+  const ThreadChoiceScope own(ThreadChoice::kOwnThreads);
+  workers->Run(job, threads - 1);
+}
+
 }  // namespace
 
 int ThreadCount() {
@@ -157,10 +193,10 @@ void ParallelFor(std::size_t count, FunctionRef<void(std::size_t)> task) {
   if (count == 1) return task(0);
   const auto threads = static_cast<int>(std::min<std::size_t>(count, ThreadsInForce()));
   ParallelJob job(count, task);
-  if (WorkerThreads* workers = threads > 1 ? GetWorkers() : nullptr) {
-    workers->Run(job, threads - 1);
-  } else {
+  if (threads <= 1 || ThreadChoiceScope::Current() == ThreadChoice::kCallerAlone) {
     job.Work();
+  } else if (!TryOnLentPool(job, threads)) {
+    RunOnOwnThreads(job, threads);
   }
   job.Rethrow();
 }
@@ -168,6 +204,7 @@ void ParallelFor(std::size_t count, FunctionRef<void(std::size_t)> task) {
 void RunOnNewThreads(std::size_t count, FunctionRef<void(std::size_t)> task) {
   ParallelJob job(count, task);
   const auto work = [](void* shared) -> void* {
+    const ThreadChoiceScope own(ThreadChoice::kOwnThreads);
     static_cast<ParallelJob*>(shared)->Work();
     return nullptr;
   };
@@ -176,7 +213,7 @@ void RunOnNewThreads(std::size_t count, FunctionRef<void(std::size_t)> task) {
   for (pthread_t thread{}; threads.size() + 1 < count && StartThread(thread, work, &job) == 0;) {
     threads.push_back(thread);
   }
-  job.Work();
+  work(&job);
   for (const pthread_t thread : threads) pthread_join(thread, nullptr);
   job.Rethrow();
 }

@@ -1,4 +1,5 @@
-// The few cuBLAS calls that the library makes. libcublas.so.13 is a link to the simulator.
+// The few cuBLAS calls that the library makes, and those that show a handle's state.
+// libcublas.so.13 is a link to the simulator.
 #include <cublas_v2.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@ struct cublasContext {
   cudaStream_t stream = nullptr;
   cuda_sim::Range workspace{nullptr, 0};
   bool narrow_reductions = true;
+  cublasPointerMode_t pointer_mode = CUBLAS_POINTER_MODE_HOST;
 };
 
 namespace cuda_sim {
@@ -156,6 +158,27 @@ cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
   });
 }
 
+cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
+  return BlasCall(__func__, [&](Runtime& runtime) {
+    const int device = Checked(handle).device;
+    runtime.streams.CheckUnsafeCall();
+    Handles().remove_if([&](const cublasContext& made) { return &made == handle; });
+    runtime.scheduler.Wait(runtime.streams.HostClock(device));
+  });
+}
+
+cublasStatus_t cublasSetPointerMode_v2(cublasHandle_t handle, cublasPointerMode_t mode) {
+  return BlasCall(__func__, [&](Runtime&) { Checked(handle).pointer_mode = mode; });
+}
+
+cublasStatus_t cublasGetPointerMode_v2(cublasHandle_t handle, cublasPointerMode_t* mode) {
+  return BlasCall(__func__, [&](Runtime&) { Out(mode) = Checked(handle).pointer_mode; });
+}
+
+cublasStatus_t cublasGetStream_v2(cublasHandle_t handle, cudaStream_t* stream) {
+  return BlasCall(__func__, [&](Runtime&) { Out(stream) = Checked(handle).stream; });
+}
+
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
   return BlasCall(__func__, [&](Runtime&) {
     cublasContext& context = Checked(handle);
@@ -211,6 +234,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
   const char* name = __func__;
   return BlasCall(name, [&](Runtime& runtime) {
     const cublasContext& context = Checked(handle);
+    Require(context.pointer_mode == CUBLAS_POINTER_MODE_HOST, cudaErrorNotSupported,
+            "the simulator reads alpha and beta only from the host");
     Require(m >= 0 && n >= 0 && k >= 0 && batches >= 0, cudaErrorInvalidValue,
             "a size is negative");
     for (const cublasOperation_t op : {op_a, op_b}) {

@@ -63,6 +63,15 @@ TEST(Manual, Resource) {
   EXPECT_GE(memory::Used(kPinned) - before, staged.size() * sizeof(float));
 }
 
+TEST(Manual, Contexts) {
+  SKIP_WITHOUT(kGpu0);
+  const Tensor x = Full({2, 3}, 1, DType::kFloat32, kGpu0);
+  const Tensor weight = Full({3, 2}, 2, DType::kFloat32, kGpu0);
+  const auto LaunchMyGemm = [](cublasContext* handle, float*) { EXPECT_NE(handle, nullptr); };
+#include "manual/contexts_0.inc"
+  EXPECT_EQ(ToVector<float>(y), Floats(4, 6));
+}
+
 TEST_P(ManualTest, Arenas) {
 #include "manual/arenas_0.inc"
   EXPECT_EQ(weight.Slice(9, 10).item<float>(), 7);

@@ -1,2 +1,3 @@
 paddle_lite_add_test(platform_test
-  flags_test.cc machine_test.cc parallel_test.cc small_float_test.cc stream_test.cc values_test.cc)
+  device_context_test.cc flags_test.cc machine_test.cc parallel_test.cc small_float_test.cc
+  stream_test.cc thread_pool_test.cc values_test.cc)

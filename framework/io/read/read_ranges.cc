@@ -191,6 +191,8 @@ class BatchReader {
     if (is_direct) {
       RunOnNewThreads(threads, work);
     } else {
+      // Reads block, and the caller's thread has to be there to report progress.
+      const ThreadChoiceScope own(ThreadChoice::kOwnThreads);
       ParallelFor(threads, work);
     }
   }

@@ -46,6 +46,7 @@ Fetcher::Fetcher(const WeightList& weights, Place place, std::size_t budget, boo
       on_done_(std::move(on_done)),
       memory_(weights.checkpoint(), stream_, budget, map) {
   const auto work = [](void* self) -> void* {
+    const ThreadChoiceScope own(ThreadChoice::kOwnThreads);
     static_cast<Fetcher*>(self)->Work();
     return nullptr;
   };

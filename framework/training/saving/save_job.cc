@@ -25,6 +25,7 @@ SaveJob::SaveJob(Setup setup)
 void SaveJob::Start(std::unique_ptr<SaveJob> job) noexcept {
   job->ReleaseTensors();
   const auto run = [](void* started) -> void* {
+    const ThreadChoiceScope own(ThreadChoice::kOwnThreads);
     std::unique_ptr<SaveJob>(static_cast<SaveJob*>(started))->Finish();
     return nullptr;
   };

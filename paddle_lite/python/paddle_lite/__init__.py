@@ -44,6 +44,7 @@ from ._core import (
     set_flag,
     set_memory_limit,
     symmetric_empty,
+    use_torch_threads,
     zeros,
 )
 
@@ -86,5 +87,6 @@ __all__ = [
     "set_flag",
     "set_memory_limit",
     "symmetric_empty",
+    "use_torch_threads",
     "zeros",
 ]
