@@ -26,7 +26,7 @@ PYTHON_PEERS = """
 """.split()
 CHECKED = """
     alloc/one_thread/256B alloc/two_threads/1MiB alloc/freed_by_another/64KiB trace/decode python
-    tensor hello load copy/transpose/5001 copy/cast norm/bfloat16 norm/tiny
+    tensor hello load copy/transpose/5001 copy/cast norm/bfloat16 norm/tiny after_operator
     all_reduce/symmetric/4KiB/xor all_reduce/ordinary/4KiB/sum all_reduce/torch/4KiB/max step
     growth/blocks/1000000 growth/ranks/4
     offload/evicted/1 offload/mapped/64 save/durable save/memory
@@ -100,7 +100,7 @@ def prepare(rows: list[Row], llama: Path) -> None:
     if offloads(rows) and not (llama / "logits.pt").exists():
         write = [sys.executable, GPU_BENCHMARKS / "llamas.py", llama, llama.name]
         subprocess.run([str(it) for it in write], check=True, stdout=sys.stderr)
-    in_python = ("all_reduce/torch/", "offload/", "python/", "save/", "step/")
+    in_python = ("after_operator/", "all_reduce/torch/", "offload/", "python/", "save/", "step/")
     if any(row.name.startswith(in_python) for row in rows):
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
         options = ["--force-reinstall", "--no-deps", "--no-build-isolation"]

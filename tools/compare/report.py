@@ -5,6 +5,7 @@ from html import escape
 from itertools import groupby
 
 from measure import Line
+from rows import OWN_THREADS
 
 HEADER = (
     "| Work | Ours | Best peer | Its cost | Times better (quartiles) | Machine's limit |\n"
@@ -32,6 +33,8 @@ BARS = {
     "norm/float32": "Gradient norm, float32",
     "norm/bfloat16": "Gradient norm, bfloat16",
     "norm/tiny": "Norm of 10,000 tiny tensors",
+    "after_operator/norm": "Norm after a PyTorch operator",
+    "after_operator/transpose": "Transpose after a PyTorch operator",
     "all_reduce/ordinary": "All-reduce, ordinary tensors",
     "all_reduce/symmetric": "All-reduce, symmetric memory",
     "all_reduce/torch": "All-reduce in torch.distributed",
@@ -78,6 +81,7 @@ def worst_reductions(lines: list[Line]) -> list[Line]:
 
 def chart(lines: list[Line]) -> str:
     """Bars on a log scale that start from a tie, so that a loss points left."""
+    lines = [line for line in lines if line.peer != OWN_THREADS]
     bars = []
     for prefix, label in BARS.items():
         if found := [line for line in lines if line.name.startswith(prefix)]:

@@ -12,12 +12,14 @@ from measure import Rival, Row, Side
 KIB = 1 << 10
 MIB = 1 << 20
 GPT2_PARAMETERS = 124_439_808
+GPT2_BLOCK_PARAMETERS = 7_087_872
 GPU_BENCHMARKS = Path(__file__).resolve().parents[1] / "bench" / "gpu"
 # Four sides take some seconds each to evict a Llama's file and run it.
 OFFLOAD_SECONDS_A_ROUND = 10
 SAVE_SECONDS_A_ROUND = 8
 STEP_SECONDS_A_ROUND = 15
 ALL_REDUCE_SIZES = (4 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 32 * MIB)
+OWN_THREADS = "Ours, on its own threads"  # Beside the peers, but not one.
 REDUCTIONS = ("sum", "average", "min", "max", "product", "and", "or", "xor")
 
 # No allocator gives memory back to the system, and those that can use huge pages do.
@@ -97,6 +99,7 @@ class Rows:
             self.offload,
             self.saves,
             self.kernels,
+            self.after_operator,
             self.ranks,
             self.growth,
         )
@@ -282,6 +285,23 @@ class Rows:
             self.limit("read", 10_000 * 64 * 4),
             tolerance=1e-5,
         )
+
+    def after_operator(self) -> Iterator[Row]:
+        bound = {", huge pages, bound": HUGE_PAGES | {"OMP_PROC_BIND": "true"}}
+        for work, title, limit, error in (
+            ("norm", "norm of a GPT-2 block", ("read", GPT2_BLOCK_PARAMETERS * 4), 0.002),
+            ("transpose", "transposed copy, 768x3072", ("copy", 768 * 3072 * 4), 0),
+        ):
+            call = self.python("after_operator", work)
+            own = side(OWN_THREADS, *call, "own_threads", settings=HUGE_PAGES)
+            yield Row(
+                f"after_operator/{work}",
+                f"After a PyTorch operator: {title}",
+                side("paddle_lite", *call, "ours", settings=HUGE_PAGES),
+                (Rival(variants("PyTorch", LARGE | bound, *call, "torch")), Rival((own,))),
+                self.limit(*limit),
+                tolerance=error,
+            )
 
     def all_reduce(
         self, name: str, title: str, kind: str, size: int, reduction: str, ranks: int = 2

@@ -153,7 +153,60 @@ def model_norm(path: str, dtype: str) -> None:
     serve_calls(norm(), norm)
 
 
-WORKS: list[Callable[..., None]] = [empty, builtin, load, transpose, cast, model_norm]
+def norm_of_a_block(ours: Any) -> tuple[float, Callable[[], object]]:
+    width = 768
+    layers = ((width, 3 * width), (width, width), (width, 4 * width), (4 * width, width))
+    sizes = [rows * columns for rows, columns in layers] + [columns for _, columns in layers]
+    tensors = [patterned(size) for size in sizes + 4 * [width]]
+    get_total_norm = inference().nn.utils.get_total_norm
+
+    def norm() -> Any:
+        if ours is None:
+            return get_total_norm(tensors, foreach=True).item()
+        return ours.global_norm(tensors, "cpu").item()
+
+    return norm(), norm
+
+
+def transpose_of_a_weight(ours: Any) -> tuple[float, Callable[[], object]]:
+    source = patterned(768 * 3072).view(768, 3072).t()
+    target = inference().empty(source.shape)
+
+    def call() -> object:
+        return (target if ours is None else ours.from_dlpack(target)).copy_(source)
+
+    call()
+    return crc([target]), call
+
+
+def after_operator(work: str, way: str) -> None:
+    """`way` is `torch`, `ours`, or `own_threads` for ours without PyTorch's threads."""
+    torch = inference()
+    ours = None if way == "torch" else import_module("paddle_lite")
+    if ours is not None and way == "own_threads":
+        ours.use_torch_threads(False)
+    answer, call = {"norm": norm_of_a_block, "transpose": transpose_of_a_weight}[work](ours)
+    tokens, weight = patterned(64 * 768).view(64, 768), patterned(768 * 768).view(768, 768)
+    product = torch.empty(64, 768)
+
+    def once() -> float:
+        torch.mm(tokens, weight, out=product)
+        start = time.perf_counter()
+        call()
+        return time.perf_counter() - start
+
+    serve(answer, lambda calls: sum(once() for _ in range(calls)))
+
+
+WORKS: list[Callable[..., None]] = [
+    empty,
+    builtin,
+    load,
+    transpose,
+    cast,
+    model_norm,
+    after_operator,
+]
 
 if __name__ == "__main__":
     {work.__name__: work for work in WORKS}[sys.argv[1]](*sys.argv[2:])
