@@ -77,23 +77,37 @@ HWY_INLINE Vector AddStep(Vector sum, const T* from) {
   }
 }
 
-// Each accumulator has a quarter of the run, since one stream leaves a core's prefetcher idle.
+// AddStep at two places of a run, which also asks for what follows each. The conversions to double
+// leave room for too few loads in flight otherwise. A prefetch past the run's end is harmless.
+template <typename Fold, typename T>
+HWY_INLINE Vector AddTwoSteps(Vector sum, const T* first, const T* second) {
+  constexpr std::uintptr_t kBytesAhead = 512;
+  // NOLINTBEGIN(performance-no-int-to-ptr)
+  __builtin_prefetch(
+      reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(first) + kBytesAhead));
+  __builtin_prefetch(
+      reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(second) + kBytesAhead));
+  // NOLINTEND(performance-no-int-to-ptr)
+  return AddStep<Fold>(AddStep<Fold>(sum, first), second);
+}
+
+// It reads eight parts of the run side by side, since few streams leave a core's prefetcher idle.
 template <typename Fold, typename T>
 double Reduce(const T* data, Index count) {
   const auto lanes = static_cast<Index>(hn::Lanes(Doubles()));
   const Index step = kLoadsPairs<T> ? 2 * lanes : lanes;
-  const Index quarter = count / (4 * step) * step;
+  const Index part = count / (8 * step) * step;
   Vector a = hn::Zero(Doubles());
   Vector b = a;
   Vector c = a;
   Vector d = a;
-  for (const T* from = data; from != data + quarter; from += step) {
-    a = AddStep<Fold>(a, from);
-    b = AddStep<Fold>(b, from + quarter);
-    c = AddStep<Fold>(c, from + 2 * quarter);
-    d = AddStep<Fold>(d, from + 3 * quarter);
+  for (const T* from = data; from != data + part; from += step) {
+    a = AddTwoSteps<Fold>(a, from, from + part);
+    b = AddTwoSteps<Fold>(b, from + 2 * part, from + 3 * part);
+    c = AddTwoSteps<Fold>(c, from + 4 * part, from + 5 * part);
+    d = AddTwoSteps<Fold>(d, from + 6 * part, from + 7 * part);
   }
-  Index i = 4 * quarter;
+  Index i = 8 * part;
   for (; i + lanes <= count; i += lanes) a = Fold::Add(a, LoadDoubles(data + i));
   if (i < count) {
     T padded[kMostLanes] = {};
