@@ -143,12 +143,16 @@ void ThreadCache::EmptyLarge(std::size_t index, TakeBack take) {
 }
 
 void ThreadCache::Empty(TakeBack take) {
-  for (std::size_t index = 0; index < kLargeSizes; ++index) EmptyLarge(index, take);
+  for (LargeList& list : large_) {
+    list.count = 0;
+    if (list.head != nullptr) take(std::exchange(list.head, nullptr));
+  }
+  large_count_ = 0;
   for (ClassStack& stack : stacks_) {
     if (stack.top != stack.bottom)
       take(Link({stack.bottom, std::exchange(stack.top, stack.bottom)}));
   }
-  bytes_.store(0, std::memory_order_relaxed);
+  emptied_bytes_ += bytes();
   refills_ = {};
 }
 
@@ -247,14 +251,14 @@ void CacheSet::Pause() {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   for (const ThreadCache* cache = first_; cache != nullptr; cache = cache->next_) {
-    for (Backoff backoff; cache->busy_.load(std::memory_order_acquire);) backoff.Pause();
+    for (Backoff backoff; cache->IsBusy();) backoff.Pause();
   }
 }
 
 void CacheSet::ForgetOtherThreads(int slot) {
   adding_.unlock();  // The thread that held it, if any, had linked its cache or not.
   for (ThreadCache* cache = first_; cache != nullptr; cache = cache->next_) {
-    cache->busy_ = false;  // Its owner may have been finding out that the caches are paused.
+    cache->Leave();  // Its owner may have been finding out that the caches are paused.
     if (cache != (*this_thread_caches)[slot]) cache->Disown();
   }
 }

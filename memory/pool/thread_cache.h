@@ -3,7 +3,9 @@
 // Note [Pausing caches]: a cache's owner uses no atomic instruction, yet a pool that is short of
 // memory must be able to empty every cache. The owner sets `busy` and then reads `paused`; the pool
 // sets `paused`, has the kernel run a memory barrier on every thread (membarrier), and then waits
-// for `busy` to clear. One of the two always sees the other.
+// for `busy` to clear. One of the two always sees the other. `busy` is the lowest bit of the count
+// of cached bytes, so that one store both counts a block and clears it. Only the owner writes that
+// word, which it does even while paused.
 #pragma once
 
 #include <array>
@@ -80,25 +82,26 @@ class alignas(64) ThreadCache {
   CachedBlock Pop(std::size_t size_class) {
     ClassStack& stack = stacks_[size_class];
     CachedBlock top = {};
-    if (Enter() && stack.top != stack.bottom) [[likely]] {
+    std::size_t count = LoadCount();
+    if (Enter(count) && stack.top != stack.bottom) [[likely]] {
       top = *--stack.top;
-      Count(-stack.size);
+      count -= stack.size;
       if (top.block == nullptr) __builtin_unreachable();
     }
-    Leave();
+    Leave(count);
     return top;
   }
 
   // False if the class is full.
   bool Push(CachedBlock block, std::size_t size_class) {
     ClassStack& stack = stacks_[size_class];
-    if (Enter() && stack.top != stack.end) [[likely]] {
+    const std::size_t count = LoadCount();
+    if (Enter(count) && stack.top != stack.end) [[likely]] {
       *stack.top++ = block;
-      Count(stack.size);
-      Leave();
+      Leave(count + stack.size);
       return true;
     }
-    Leave();
+    Leave(count);
     return false;
   }
 
@@ -112,27 +115,29 @@ class alignas(64) ThreadCache {
   // Large blocks are kept by exact size, and only while the thread goes round a few sizes. Holding
   // more of them back would keep the holes around them from merging.
   Block* PopLarge(std::size_t size) {
-    LargeList* list = Enter() ? FindLarge(size) : nullptr;
+    std::size_t count = LoadCount();
+    LargeList* list = Enter(count) ? FindLarge(size) : nullptr;
     Block* block = list == nullptr ? nullptr : list->head;
     if (block != nullptr) {
       list->head = block->link;
       --list->count;
       --large_count_;
-      Count(-size);
+      count -= size;
     }
-    Leave();
+    Leave(count);
     return block;
   }
   bool PushLarge(Block* block) {
-    LargeList* list = Enter() ? FindLarge(block->size) : nullptr;
+    std::size_t count = LoadCount();
+    LargeList* list = Enter(count) ? FindLarge(block->size) : nullptr;
     const bool fits = list != nullptr && list->repeats && list->count < kMostOfALargeSize;
     if (fits) {
       block->link = std::exchange(list->head, block);
       ++list->count;
       ++large_count_;
-      Count(block->size);
+      count += block->size;
     }
-    Leave();
+    Leave(count);
     return fits;
   }
   // After PopLarge has failed. A size that is asked for twice is kept from then on.
@@ -141,12 +146,13 @@ class alignas(64) ThreadCache {
   // blocks.
   bool FlushLarge(bool forget, TakeBack take);
 
+  // Needs the pool's spin lock.
   void Flush(TakeBack take);
   // Lets a later thread have the cache, with what is in it.
   void Disown() { owned_.store(false, std::memory_order_release); }
 
-  // For any thread.
-  std::size_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
+  // For any thread that has the pool's spin lock.
+  std::size_t bytes() const { return (LoadCount() & ~kBusy) - emptied_bytes_; }
 
  private:
   friend class CacheSet;
@@ -165,13 +171,20 @@ class alignas(64) ThreadCache {
   static constexpr std::size_t kLargeSizes = 8;
   static constexpr int kMostOfALargeSize = 4;
 
-  bool Enter() {
-    busy_.store(true, std::memory_order_relaxed);
+  static constexpr std::size_t kBusy = 1;  // No block's size has this bit.
+
+  std::size_t LoadCount() const { return count_.load(std::memory_order_relaxed); }
+  bool Enter(std::size_t count) {
+    count_.store(count | kBusy, std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     return __builtin_expect(!paused_.load(std::memory_order_acquire), true);
   }
-  void Leave() { busy_.store(false, std::memory_order_release); }
-  void Count(std::size_t change) { bytes_.store(bytes() + change, std::memory_order_relaxed); }
+  void Leave(std::size_t count) { count_.store(count, std::memory_order_release); }
+  // The same in more steps, for the slower paths.
+  bool Enter() { return Enter(LoadCount()); }
+  void Count(std::size_t change) { count_.store(LoadCount() + change, std::memory_order_relaxed); }
+  void Leave() { Leave(LoadCount() & ~kBusy); }
+  bool IsBusy() const { return (count_.load(std::memory_order_acquire) & kBusy) != 0; }
   LargeList* FindLarge(std::size_t size) {
     for (std::size_t i = 0; i < kLargeSizes; ++i) {
       if (large_sizes_[i] == size) return &large_[i];
@@ -182,9 +195,10 @@ class alignas(64) ThreadCache {
   void EmptyLarge(std::size_t index, TakeBack take);
   void Empty(TakeBack take);
 
-  std::atomic<std::size_t> bytes_{0};
+  // The cached bytes plus `emptied_bytes_`, and kBusy. See Note [Pausing caches].
+  std::atomic<std::size_t> count_{0};
+  std::size_t emptied_bytes_ = 0;  // What Empty has ever taken out. Under the pool's spin lock.
   std::atomic<bool> paused_{true};
-  std::atomic<bool> busy_{false};
   std::atomic<bool> owned_{true};
   bool any_large_repeats_ = false;
   int large_count_ = 0;
