@@ -190,6 +190,19 @@ TEST_F(LentThreads, ResultsHaveTheSameBits) {
   EXPECT_TRUE(results() == lent);
 }
 
+TEST_F(LentThreads, TheLibrarysOwnThreadsKeepOffThePool) {
+  const auto nested = [](std::size_t) { ThreadsOfTasks(1); };
+  RunOnNewThreads(3, nested);
+  size = 0;
+  std::atomic<int> arrived = 0;
+  ParallelFor(2, [&](std::size_t task) {
+    for (++arrived; arrived < 2;) std::this_thread::yield();
+    size = 3;
+    nested(task);
+  });
+  EXPECT_EQ(runs, 0);
+}
+
 TEST_F(LentThreads, ReadingAFileKeepsOffThePool) {
   const TempFolder folder;
   const Tensor x = Full({4 << 20}, 1, DType::kFloat32, kCpu);
@@ -197,8 +210,11 @@ TEST_F(LentThreads, ReadingAFileKeepsOffThePool) {
   SaveSafetensors(path, {{"x", x}});
   runs = 0;
   const Tensor read = CheckpointReader(path).Read("x", kCpu);
+  const WeightCache cache(CheckpointReader(path), kCpu,
+                          {.budget = 64 * kMiB, .dtype = DType::kFloat64});
+  const Tensor fetched = cache.Get("x");
   EXPECT_EQ(runs, 0);
-  EXPECT_EQ(GlobalNorm({read}, kCpu).item<float>(), 2048);
+  EXPECT_EQ(GlobalNorm({read, fetched, x, x}, kCpu).item<float>(), 4096);
 }
 
 }  // namespace
