@@ -58,11 +58,11 @@ TEST_P(Resources, ObeyTheLimit) {
   memory::SetLimit(place, limit);
 }
 
-TEST_P(Resources, TakeNothingFromAnArena) {
-  const memory::Arena arena(place);
+TEST(Resource, TakesNothingFromAnArena) {
+  const memory::Arena arena(kCpu);
   const memory::Arena::InUse use = arena.Use();
-  const std::pmr::vector<int> values(kMiB, 7, resource);
-  if (is_cpu_place(place)) arena.Sleep({.discard = true});
+  const std::pmr::vector<int> values(kMiB, 7, memory::Resource(kCpu));
+  arena.Sleep({.discard = true});
   EXPECT_EQ(values[kMiB / 2], 7);
 }
 

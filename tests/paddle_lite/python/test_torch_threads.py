@@ -82,6 +82,15 @@ def test_the_thread_counts_and_the_switch():
     """)
 
 
+def test_a_pytorch_of_one_thread_leaves_us_ours():
+    code = """
+    import torch
+    work()
+    assert torch.get_num_threads() == 1 and own_threads() > 0
+    """
+    check(code, OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
+
+
 def test_a_call_inside_a_parallel_region_runs_alone():
     check("""
     import ctypes, torch, paddle_lite
