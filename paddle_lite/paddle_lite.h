@@ -23,6 +23,7 @@
 #include "../memory/arena.h"
 #include "../memory/copy.h"
 #include "../memory/pools.h"
+#include "../memory/resource.h"
 #include "../memory/scope.h"
 #include "../platform/device_context.h"
 #include "../platform/dtype.h"
@@ -32,3 +33,4 @@
 #include "../platform/place.h"
 #include "../platform/small_float.h"
 #include "../platform/stream.h"
+#include "../platform/thread_pool.h"

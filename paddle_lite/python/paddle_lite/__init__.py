@@ -45,6 +45,7 @@ from ._core import (
     set_flag,
     set_memory_limit,
     symmetric_empty,
+    use_torch_threads,
     zeros,
 )
 
@@ -88,5 +89,6 @@ __all__ = [
     "set_flag",
     "set_memory_limit",
     "symmetric_empty",
+    "use_torch_threads",
     "zeros",
 ]
