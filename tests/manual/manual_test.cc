@@ -84,6 +84,22 @@ TEST_P(ManualTest, Tensors) {
   EXPECT_EQ(values, Floats({1, 0, 3, 4, 0, 6}));
 }
 
+TEST_P(ManualTest, Graphs) {
+  const Tensor embedding = FromVector<float>({1, 2, 3}, place).Unsqueeze(1);
+  const Tensor head = Filled({1, 2}, 5);
+#include "manual/graphs_0.inc"
+  EXPECT_EQ(scores, Floats({15, 15}));
+}
+
+TEST_P(ManualTest, Float8Matmul) {
+  const Tensor a8 = Filled({2, 4}, 1, DType::kFloat8E4M3);
+  const Tensor b8 = Filled({4, 3}, 2, DType::kFloat8E4M3);
+  const Tensor per_row = Filled({2, 1}, 0.5);
+  const Tensor one = Filled({}, 3);
+#include "manual/matmul_1.inc"
+  EXPECT_TRUE(y.dtype() == DType::kBFloat16 && AllAre(y, 12));
+}
+
 TEST_P(ManualTest, OwnKernel) {
   const Stream stream(place);
   const Tensor in = Filled({4}, 3);

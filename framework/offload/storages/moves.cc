@@ -31,6 +31,10 @@ std::string CannotMove(const RegisteredStorage& member, Place to) {
                 to);
 }
 
+MoveBatch::MoveBatch(const void* walk) : walk_(walk) {
+  RefuseWhileCapturing("A move by an Offloader or a Prefetcher");
+}
+
 MoveBatch::~MoveBatch() {
   for (const RegisteredStorage& member : reserved_) {
     member.storage->move_guard().EndMove();
@@ -50,7 +54,6 @@ void MoveBatch::Reserve(const RegisteredStorage& member, Place to) {
 }
 
 MoveBatch::Move& MoveBatch::Claim(const RegisteredStorage& member, Place to) {
-  RefuseWhileCapturing("A move by an Offloader or a Prefetcher");
   Reserve(member, to);
   const OffloadState& state = member.state();
   const auto refuse = [&](const char* why) {

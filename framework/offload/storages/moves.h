@@ -26,7 +26,7 @@ class MoveBatch {
   };
 
   // `walk` is the Prefetcher's, or null.
-  explicit MoveBatch(const void* walk = nullptr) : walk_(walk) {}
+  explicit MoveBatch(const void* walk = nullptr);
   MoveBatch(const MoveBatch&) = delete;
   MoveBatch& operator=(const MoveBatch&) = delete;
   ~MoveBatch();
