@@ -103,7 +103,7 @@ inline void FailNth(const char* call, int nth, int error) {
 }
 
 // Drops the faults that have not fired, and lifts a sticky error that a fault set. The work that
-// the error overtook never runs.
+// the error overtook never runs, and its captures are over.
 inline void ClearFaults() { detail::Invoke(&detail::Controls::clear_faults); }
 
 // The call that a fault last failed. Empty if none has fired since FailNth or ClearFaults.

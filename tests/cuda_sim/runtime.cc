@@ -113,6 +113,7 @@ void Runtime::ClearFaults() {
   faults_.clear();
   if (poisoned_by_fault_ && !races.raced() && phase_ == Phase::kRunning) {
     scheduler.Abandon();
+    streams.AbandonCaptures();
     scheduler.Halt(cudaSuccess);
   }
   poisoned_by_fault_ = false;

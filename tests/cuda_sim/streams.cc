@@ -188,6 +188,10 @@ cudaGraph_t Streams::EndCapture(Stream& stream) {
   return reinterpret_cast<cudaGraph_t>(capture.id);
 }
 
+void Streams::AbandonCaptures() {
+  for (auto& [id, stream] : streams_) stream.capture.reset();
+}
+
 cudaStreamCaptureStatus Streams::CaptureStatus(const Stream& stream) const {
   for (const auto& [id, other] : streams_) {
     Require(!other.capture || !BlocksLegacy(other, stream), cudaErrorStreamCaptureImplicit,

@@ -74,6 +74,8 @@ class Streams {
 
   void BeginCapture(Stream& stream, cudaStreamCaptureMode mode);
   cudaGraph_t EndCapture(Stream& stream);
+  // After a sticky error, under which no call could end them.
+  void AbandonCaptures();
   cudaStreamCaptureStatus CaptureStatus(const Stream& stream) const;
   void DestroyGraph(cudaGraph_t graph);
   cudaGraphExec_t Instantiate(cudaGraph_t graph);

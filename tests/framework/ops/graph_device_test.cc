@@ -127,6 +127,7 @@ TEST_F(DeviceGraphTest, AnOffloaderLeavesItsTensorsInPlace) {
 }
 
 TEST_F(DeviceGraphTest, IsNotLaunchedWhileOneOfItsTensorsSleeps) {
+  if (!MapsPages(kGpu0)) GTEST_SKIP() << "the device has no virtual memory";
   const memory::Arena arena(kGpu0);
   const Tensor weight = [&] {
     const auto in_use = arena.Use();
@@ -230,6 +231,7 @@ TEST_F(DeviceGraphTest, OtherThreadsCanUseWhatTheStreamWroteBeforeTheCapture) {
 }
 
 TEST_F(DeviceGraphTest, AnotherThreadsWaitForTheWholeDeviceLetsTheCaptureFinish) {
+  if (!MapsPages(kGpu0)) GTEST_SKIP() << "the device has no virtual memory";
   const memory::Arena arena(kGpu0);
   std::thread sleeper;
   std::optional<Graph> graph;
