@@ -1,10 +1,15 @@
 // The manual's example of lending a pool, on the compiler's OpenMP.
-#include <omp.h>
-
 #include <filesystem>
 #include <iterator>
 
 #include "tests/support/support.h"
+
+// As in GCC's omp.h, which clang-tidy cannot find.
+extern "C" {
+int omp_get_max_threads();
+int omp_in_parallel();
+void omp_set_num_threads(int threads);
+}
 
 namespace paddle_lite::test {
 namespace {

@@ -69,10 +69,10 @@ TEST(Resource, TakesNothingFromAnArena) {
 TEST_P(Resources, LetOneThreadFreeWhatAnotherAllocated) {
   const std::size_t before = memory::Used(place);
   std::vector<std::pmr::vector<std::pmr::string>> lists;
-  for (int i = 0; i < 4; ++i) lists.emplace_back(resource);
+  while (lists.size() < 4) lists.emplace_back(resource);
   const auto in_threads = [&](auto work) {
-    std::vector<std::jthread> threads;
-    for (std::size_t i = 0; i < lists.size(); ++i) threads.emplace_back(work, i);
+    std::vector<std::jthread> threads(lists.size());
+    for (std::size_t i = 0; i < lists.size(); ++i) threads[i] = std::jthread(work, i);
   };
   in_threads([&](std::size_t i) {
     for (std::size_t n = 0; n < 2000; ++n) lists[i].emplace_back(n, static_cast<char>('a' + i));

@@ -25,8 +25,8 @@ class LentThreads : public testing::Test {
     SetFlag("paddle_num_threads", "4");
     Lend([this](int threads, const PoolWork& work) {
       asked = threads;
-      std::vector<std::jthread> team;
-      for (int i = 0; i < threads + extra; ++i) team.emplace_back(work);
+      std::vector<std::jthread> team(threads + extra);
+      for (std::jthread& thread : team) thread = std::jthread(work);
     });
   }
   void TearDown() override {
