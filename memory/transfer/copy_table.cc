@@ -65,6 +65,7 @@ void CopyInHostFunction(const Transfer& t, const Stream& stream) {
   auto owned = std::make_unique<Transfer>(t);
   const auto run = [](void* argument) {
     const std::unique_ptr<Transfer> transfer(static_cast<Transfer*>(argument));
+    const ThreadChoiceScope own(ThreadChoice::kOwnThreads);
     HostCopy(transfer->dst, transfer->src, transfer->bytes);
   };
   ThreadCount();  // A bad FLAGS_paddle_num_threads must throw here, not on CUDA's thread.

@@ -203,6 +203,18 @@ TEST_F(LentThreads, TheLibrarysOwnThreadsKeepOffThePool) {
   EXPECT_EQ(runs, 0);
 }
 
+TEST_F(LentThreads, ACopyInACudaHostFunctionKeepsOffThePool) {
+  SKIP_WITHOUT(kGpu0);
+  const Stream stream(kGpu0);
+  const Tensor from = Full({4 << 20}, 1, DType::kFloat32, kPinned);
+  const Tensor to = PinEmptyLike(from);
+  runs = 0;
+  to.CopyFromAsync(from, stream);
+  stream.Wait();
+  EXPECT_EQ(runs, 0);
+  EXPECT_EQ(GlobalNorm({to.HostView()}, kCpu).item<float>(), 2048);
+}
+
 TEST_F(LentThreads, ReadingAFileKeepsOffThePool) {
   const TempFolder folder;
   const Tensor x = Full({4 << 20}, 1, DType::kFloat32, kCpu);
