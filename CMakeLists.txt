@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
-project(paddle_lite VERSION 0.1.0 LANGUAGES CXX)
+
+file(STRINGS platform/version.h version REGEX "^#define PADDLE_LITE_VERSION_")
+string(REGEX MATCHALL "[0-9]+" version "${version}")
+list(JOIN version . version)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS platform/version.h)
+project(paddle_lite VERSION ${version} LANGUAGES CXX)
 
 set(PADDLE_LITE_WITH_CUDA AUTO CACHE STRING "Build with CUDA: AUTO, ON or OFF")
 set(PADDLE_LITE_WITH_MPI AUTO CACHE STRING "Build paddle_lite::mpi: AUTO, ON or OFF")
@@ -19,6 +24,7 @@ endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(tools/cmake/CompilerOptions.cmake)
+include(tools/cmake/CudaStandard.cmake)
 include(tools/cmake/Cuda.cmake)
 include(tools/cmake/Dependencies.cmake)
 include(tools/cmake/Library.cmake)

@@ -30,3 +30,4 @@
 #include "../platform/place.h"
 #include "../platform/small_float.h"
 #include "../platform/stream.h"
+#include "../platform/version.h"

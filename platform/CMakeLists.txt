@@ -1,5 +1,6 @@
 paddle_lite_public_headers(
   device_context.h dtype.h error.h export.h flags.h logging.h place.h small_float.h stream.h)
+paddle_lite_public_headers(version.h)
 paddle_lite_sources(device_context.cc dtype.cc error.cc flags.cc logging.cc place.cc stream.cc)
 paddle_lite_sources(base/simd.cc base/text.cc)
 paddle_lite_sources(
@@ -13,4 +14,6 @@ if(PADDLE_LITE_HAS_CUDA)
     cuda/runtime.cc cuda/shared_mapping.cc cuda/virtual_memory.cc)
 else()
   paddle_lite_sources(cuda/no_nvtx.cc cuda/no_runtime.cc)
+  set_source_files_properties(cuda/no_runtime.cc TARGET_DIRECTORY paddle_lite_objects
+    PROPERTIES COMPILE_DEFINITIONS "PADDLE_LITE_WHY_NO_CUDA=\"${paddle_lite_why_no_cuda}\"")
 endif()

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Installs what the build, the tests and the benchmarks need, where it is missing. The CUDA Toolkit
 # is optional and is left to you.
-# Usage: tools/setup.sh [--lint | --python | --compare]
-# These add what tools/lint.sh, the wheel and tools/compare.sh need.
+# Usage: tools/setup.sh [--lint | --python | --compare | --aarch64]
+# These add what tools/lint.sh, the wheel, tools/compare.sh and tools/aarch64_test.sh need.
 set -euo pipefail
 
 packages=(
-  g++ cmake ninja-build ccache
+  g++ cmake ninja-build ccache pkgconf
   libgflags-dev libgoogle-glog-dev libhwy-dev nlohmann-json3-dev libeigen3-dev libopenblas-dev
   libxxhash-dev zlib1g-dev xz-utils zstd libzstd-dev libgtest-dev libgmock-dev libbenchmark-dev
   # The tests use only MPICH's launcher. Open MPI has the higher priority among the system's
@@ -26,7 +26,8 @@ case "$*" in
   --compare)
     packages+=(libtcmalloc-minimal4 libjemalloc2 libmimalloc2.0 python3-dev python3-venv)
     ;;
-  *) die "usage: tools/setup.sh [--lint | --python | --compare]" ;;
+  --aarch64) packages+=(g++-aarch64-linux-gnu mmdebstrap qemu-user-static) ;;
+  *) die "usage: tools/setup.sh [--lint | --python | --compare | --aarch64]" ;;
 esac
 
 install_missing() {

@@ -28,7 +28,7 @@ target_link_libraries(train_classifier PRIVATE example_operators paddle_lite::pa
 if(paddle_lite_HAS_CUDA OR PADDLE_LITE_HAS_CUDA)
   if(PROJECT_IS_TOP_LEVEL)
     enable_language(CUDA)
-    target_compile_options(example_operators PRIVATE -std=c++20 --expt-relaxed-constexpr)
+    target_compile_options(example_operators PRIVATE --expt-relaxed-constexpr)
   endif()
   set_source_files_properties(operators.cc PROPERTIES LANGUAGE CUDA)
   # Both warnings are about Eigen's own code.

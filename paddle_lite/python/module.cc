@@ -3,6 +3,7 @@
 #include "paddle_lite/python/errors.h"
 #include "paddle_lite/python/gil.h"
 #include "paddle_lite/python/pytorch.h"
+#include "platform/version.h"
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 NB_MODULE(_core, module) {
@@ -12,7 +13,8 @@ NB_MODULE(_core, module) {
   python::TranslateErrors();
   paddle_lite::distributed::interrupt_check = python::SignalRaised;
 
-  module.attr("__version__") = PADDLE_LITE_VERSION;
+  module.attr("__version__") = paddle_lite::StrCat(
+      PADDLE_LITE_VERSION_MAJOR, ".", PADDLE_LITE_VERSION_MINOR, ".", PADDLE_LITE_VERSION_PATCH);
   module.def("_check_torch_version", python::CheckTorchVersion, "For paddle_lite.torch.");
   python::BindStreams(module);
   python::BindMemory(module);

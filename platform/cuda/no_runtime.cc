@@ -14,7 +14,7 @@ namespace {
 
 int DeviceCount() { return 0; }
 std::string WhyNoDevices() {
-  return "paddle_lite was built without CUDA. Install CUDA Toolkit 13 and build it again";
+  return "paddle_lite was built without CUDA, as " PADDLE_LITE_WHY_NO_CUDA;
 }
 bool LostToFork() noexcept { return false; }
 bool IsGone() noexcept { return false; }

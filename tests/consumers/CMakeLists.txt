@@ -5,10 +5,12 @@ if(PADDLE_LITE_SANITIZE)
 endif()
 
 # With the same options as this build, ccache already holds the objects that a subdirectory needs.
-set(application_options -G ${CMAKE_GENERATOR} -DCMAKE_BUILD_TYPE=$<CONFIG> -DWITH_MPI=${PADDLE_LITE_HAS_MPI})
+set(application_options -G ${CMAKE_GENERATOR} -DCMAKE_BUILD_TYPE=$<CONFIG> -DWITH_MPI=${PADDLE_LITE_HAS_MPI}
+  -DWITH_CUDA=$<BOOL:${CMAKE_CUDA_COMPILER_LOADED}>)
 foreach(name BUILD_SHARED_LIBS CMAKE_COMPILE_WARNING_AS_ERROR CMAKE_CXX_COMPILER CMAKE_CXX_FLAGS
              CMAKE_CXX_COMPILER_LAUNCHER CMAKE_CUDA_COMPILER CMAKE_CUDA_COMPILER_LAUNCHER
-             CMAKE_CUDA_ARCHITECTURES CMAKE_PREFIX_PATH PADDLE_LITE_WITH_CUDA PADDLE_LITE_WITH_MPI)
+             CMAKE_CUDA_ARCHITECTURES CMAKE_PREFIX_PATH CUDAToolkit_ROOT PADDLE_LITE_WITH_CUDA
+             PADDLE_LITE_WITH_MPI)
   if(DEFINED ${name})
     string(REPLACE ";" "$<SEMICOLON>" value "${${name}}")
     list(APPEND application_options -D${name}=${value})
@@ -32,7 +34,9 @@ foreach(route installed subdirectory)
   endif()
   if(route STREQUAL "installed")
     add_test(NAME ${name}_files COMMAND ${here}/check_prefix.sh ${folder}/prefix)
-    list(APPEND checks ${name}_files)
+    add_test(NAME ${name}_without_cmake COMMAND
+      ${here}/check_compiler.sh ${CMAKE_CXX_COMPILER} ${folder}/prefix ${PROJECT_VERSION} ${folder}/readme.cc)
+    list(APPEND checks ${name}_files ${name}_without_cmake)
   endif()
   # The README's program may write files.
   set_tests_properties(${checks} PROPERTIES
@@ -46,6 +50,9 @@ add_library(consumer_sources OBJECT EXCLUDE_FROM_ALL
   application/own_names.cc application/plugin.cc)
 target_include_directories(consumer_sources PRIVATE application/own)
 target_link_libraries(consumer_sources PRIVATE paddle_lite::paddle_lite Eigen3::Eigen)
+if(PADDLE_LITE_HAS_CUDA)
+  target_sources(consumer_sources PRIVATE application/kernel.cu)
+endif()
 if(PADDLE_LITE_HAS_MPI)
   target_sources(consumer_sources PRIVATE application/mpi.cc)
   target_link_libraries(consumer_sources PRIVATE paddle_lite::mpi)

@@ -54,6 +54,7 @@ else
 fi
 
 [[ ! -e mpi ]] || passes ./mpi
+[[ ! -e kernel ]] || passes ./kernel
 
 for plugin in ./plugin_core.so ./plugin_paddle_lite.so; do
   passes ./loader $plugin

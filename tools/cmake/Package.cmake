@@ -53,3 +53,23 @@ configure_file(${CMAKE_CURRENT_LIST_DIR}/PackageConfig.cmake.in package/paddle_l
 write_basic_package_version_file(package/paddle_lite-config-version.cmake
   COMPATIBILITY AnyNewerVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_dir})
+install(FILES ${CMAKE_CURRENT_LIST_DIR}/CudaStandard.cmake DESTINATION ${package_dir})
+
+# The core, for pkg-config. A prefix has only one kind of it, so an archive's dependencies do not
+# wait for --static.
+set(pc_to_prefix ${CMAKE_INSTALL_PREFIX})
+cmake_path(RELATIVE_PATH pc_to_prefix BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
+cmake_path(APPEND pc_includedir "\${prefix}" ${CMAKE_INSTALL_INCLUDEDIR})
+cmake_path(APPEND pc_libdir "\${prefix}" ${CMAKE_INSTALL_LIBDIR})
+set(pc_requires "")
+set(pc_libs "")
+if(core_type STREQUAL "STATIC_LIBRARY")
+  set(pc_requires "libhwy zlib")
+  set(pc_libs "-pthread -ldl ${stay_loaded}")
+  if(PADDLE_LITE_HAS_CUDA)
+    cmake_path(GET CUDA_cudart_LIBRARY PARENT_PATH runtime_dir)
+    string(APPEND pc_libs " -L${runtime_dir} -Wl,--enable-new-dtags,-rpath,${runtime_dir} -lcudart")
+  endif()
+endif()
+configure_file(${CMAKE_CURRENT_LIST_DIR}/paddle_lite.pc.in paddle_lite.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/paddle_lite.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

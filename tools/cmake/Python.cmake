@@ -1,6 +1,7 @@
 # The Python package's extension module, which has the whole runtime linked in. The install
 # component "python" is the wheel's contents beside paddle_lite/python/paddle_lite/.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+# From Python 3.12, scikit-build-core asks for the stable ABI.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
@@ -11,9 +12,8 @@ set(sources arenas.cc arguments.cc autograd.cc call_operands.cc capsules.cc chec
   streams.cc symmetric.cc tensor.cc torch_allocator.cc torch_consumers.cc training.cc weights.cc)
 set(folder ${PROJECT_SOURCE_DIR}/paddle_lite/python)
 list(TRANSFORM sources PREPEND ${folder}/)
-nanobind_add_module(_core NB_DOMAIN paddle_lite NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_core STABLE_ABI NB_DOMAIN paddle_lite NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE paddle_lite_internal)
-target_compile_definitions(_core PRIVATE PADDLE_LITE_VERSION="${PROJECT_VERSION}")
 target_link_options(_core PRIVATE LINKER:--version-script=${folder}/exports.map LINKER:-z,nodelete)
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib INSTALL_RPATH_USE_LINK_PATH OFF)
 # These are on the path of every allocation, and the rest are optimised for size.

@@ -1,5 +1,4 @@
 add_library(paddle_lite_command STATIC command.cc)
-target_compile_definitions(paddle_lite_command PRIVATE PADDLE_LITE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(paddle_lite_command
   PUBLIC paddle_lite_internal nlohmann_json::nlohmann_json gflags glog::glog)
 

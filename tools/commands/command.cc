@@ -14,6 +14,7 @@
 #include "platform/flags.h"
 #include "platform/internal.h"
 #include "platform/logging.h"
+#include "platform/version.h"
 
 DEFINE_bool(json, false, "Print one JSON object instead of text");
 DECLARE_bool(help);
@@ -81,7 +82,8 @@ int RunCommand(int argc, char** argv, const Help& help, FunctionRef<void()> body
       return 0;
     }
     if (FLAGS_version) {
-      std::printf("%s %s\n", name.c_str(), PADDLE_LITE_VERSION);
+      std::printf("%s %d.%d.%d\n", name.c_str(), PADDLE_LITE_VERSION_MAJOR,
+                  PADDLE_LITE_VERSION_MINOR, PADDLE_LITE_VERSION_PATCH);
       return 0;
     }
     if (argc > 1) {

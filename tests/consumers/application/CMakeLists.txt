@@ -13,7 +13,7 @@ set(CMAKE_CXX_STANDARD 14)  # The library's targets have to raise it.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON)  # Warnings in the library's headers count.
-add_compile_options(-O0 -Wall -Wextra -Wpedantic -Werror)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O0;-Wall;-Wextra;-Wpedantic;-Werror>")
 add_link_options(LINKER:--as-needed)
 
 # First, because imported targets pass down to later subdirectories.
@@ -68,6 +68,13 @@ if(WITH_MPI)
   add_executable(mpi mpi.cc)
   target_compile_definitions(mpi PRIVATE OMPI_SKIP_MPICXX)  # Those bindings have warnings.
   target_link_libraries(mpi PRIVATE paddle_lite::paddle_lite paddle_lite::mpi)
+endif()
+
+if(WITH_CUDA)
+  enable_language(CUDA)
+  add_executable(kernel kernel.cu)
+  target_link_libraries(kernel PRIVATE paddle_lite::core)
+  set_target_properties(kernel PROPERTIES CUDA_ARCHITECTURES 90 CUDA_RUNTIME_LIBRARY Shared)
 endif()
 
 add_library(plugin OBJECT plugin.cc)

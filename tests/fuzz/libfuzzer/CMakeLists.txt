@@ -27,6 +27,7 @@ add_sources(common
   tests/fuzz/fuzz.cc)
 add_sources(flags platform/flags.cc platform/logging.cc platform/os/fork.cc)
 add_sources(place platform/cuda/no_runtime.cc platform/place.cc)
+target_compile_definitions(place PRIVATE "PADDLE_LITE_WHY_NO_CUDA=\"it is a fuzzer\"")
 add_sources(trace
   tools/commands/replay/layout.cc tools/commands/replay/recording.cc tools/commands/replay/trace.cc)
 file(GLOB_RECURSE parsers CONFIGURE_DEPENDS RELATIVE ${root}
