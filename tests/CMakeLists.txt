@@ -1,5 +1,12 @@
 find_package(GTest CONFIG REQUIRED)
 
+# The simulator has the functions and reads the fat binaries of one major version. With another,
+# these directories take the build for one without CUDA, whose tests also use any GPU they find.
+if(PADDLE_LITE_HAS_CUDA AND NOT CUDAToolkit_VERSION_MAJOR EQUAL 13)
+  message(STATUS "paddle_lite: leaving out the CUDA simulator and the tests that need it, as it "
+                 "needs CUDA Toolkit 13 and this is ${CUDAToolkit_VERSION}")
+  set(PADDLE_LITE_HAS_CUDA OFF)
+endif()
 if(PADDLE_LITE_HAS_CUDA)
   add_subdirectory(cuda_sim)
 endif()

@@ -21,6 +21,32 @@ bool LacksDriver(cudaError_t status) {
   return status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary;
 }
 
+// CUDA's versions are numbers such as 12080. A runtime starts on any driver of its major version,
+// but cudaStreamGetDevice fails on one from before 12.8.
+constexpr int kOldestDriverOfAnyBuild = 12080;
+constexpr int kOldestDriver = std::max(kOldestDriverOfAnyBuild, CUDART_VERSION / 1000 * 1000);
+
+std::string VersionText(int version) { return StrCat(version / 1000, ".", version % 1000 / 10); }
+
+// The newest CUDA that the driver supports, or 0 if there is none.
+int DriverVersion() {
+  int version = 0;
+  if (cudaDriverGetVersion(&version) != cudaSuccess) cudaGetLastError();
+  return version;
+}
+
+bool IsTooOld(int driver) { return driver > 0 && driver < kOldestDriver; }
+
+std::string WhyNoDriver() {
+  const int driver = DriverVersion();
+  if (!IsTooOld(driver)) return "there is no NVIDIA driver";
+  return StrCat("the NVIDIA driver is too old: it supports CUDA ", VersionText(driver),
+                ", and this build needs ", VersionText(kOldestDriver), ". Upgrade the driver",
+                driver < kOldestDriverOfAnyBuild
+                    ? ""
+                    : ", or build with CUDA Toolkit " + VersionText(driver));
+}
+
 // The current device if it is in use, else any that is, else the current one.
 int DeviceForPinning() {
   RequireDevice(0);
@@ -72,7 +98,8 @@ int DeviceCount() {
   if (LostToFork()) return 0;
   if (device_count < 0) {
     int count = 0;
-    const cudaError_t status = cudaGetDeviceCount(&count);
+    const cudaError_t status =
+        IsTooOld(DriverVersion()) ? cudaErrorInsufficientDriver : cudaGetDeviceCount(&count);
     if (status != cudaSuccess) {
       cudaGetLastError();
       count = 0;
@@ -91,9 +118,7 @@ std::string WhyNoDevices() {
     return "this process was forked after CUDA was initialised. Fork earlier, or spawn it afresh";
   }
   const cudaError_t status = count_status;
-  if (LacksDriver(status)) {
-    return StrCat("there is no NVIDIA driver, or it is too old for CUDA ", CUDART_VERSION / 1000);
-  }
+  if (LacksDriver(status)) return WhyNoDriver();
   if (status != cudaSuccess && status != cudaErrorNoDevice) {
     return StrCat("CUDA did not start: ", cudaGetErrorString(status));
   }

@@ -15,10 +15,18 @@ if(PADDLE_LITE_BUILD_TOOLS)
     COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/pl_launch_test.sh $<TARGET_FILE:pl_launch>)
 endif()
 
+if(NOT PADDLE_LITE_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/old_cuda_test.sh)
+  add_test(NAME old_toolkit_test COMMAND ${script} toolkit ${CMAKE_CXX_COMPILER} ${PROJECT_SOURCE_DIR})
+  if(CMAKE_CUDA_COMPILER_LOADED AND PADDLE_LITE_BUILD_TOOLS)
+    add_test(NAME old_driver_test COMMAND
+      ${script} driver ${CMAKE_CXX_COMPILER} $<TARGET_FILE:pl_info> ${CUDAToolkit_VERSION_MAJOR})
+  endif()
+endif()
 add_test(NAME quickstart_test
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/quickstart_test.sh ${PROJECT_SOURCE_DIR}/tools/quickstart.sh)
 
-if(TARGET pl_gpu_bench AND PADDLE_LITE_BUILD_TOOLS AND NOT PADDLE_LITE_SANITIZE)
+if(TARGET pl_gpu_bench AND TARGET pl_cuda_sim AND PADDLE_LITE_BUILD_TOOLS AND NOT PADDLE_LITE_SANITIZE)
   add_test(NAME gpu_bundle_test COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/gpu_bundle_test.sh
     ${PROJECT_SOURCE_DIR}/tools/gpu_bundle.sh ${PROJECT_BINARY_DIR})
   set_tests_properties(gpu_bundle_test PROPERTIES ENVIRONMENT_MODIFICATION CUDA_VISIBLE_DEVICES=unset:)

@@ -7,8 +7,9 @@
 namespace paddle_lite::kernels::gpu {
 namespace {
 
+// Without the 1, ptxas spills a register on Blackwell to fit more blocks.
 template <typename Float, typename Key>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 1)
     RecodeKernel(Key* data, std::int64_t count, Recoding recoding, Float divisor) {
   constexpr Key kGreatest = std::numeric_limits<Key>::max();
   constexpr Key kInfinity = std::bit_cast<Key>(std::numeric_limits<Float>::infinity());
