@@ -1,18 +1,20 @@
 #!/usr/bin/env bash
 # Builds the wheel, installs it in a new environment outside the checkout, and tests it there.
-# Usage: tools/python_test.sh [--git] [--heavy]
+# Usage: tools/python_test.sh [--git | --abi3] [--heavy]
 #   --git    installs the last commit with `pip install git+file://...`, in place of the wheel
+#   --abi3   builds the wheel on Python 3.12 and tests it on 3.14, both from micromamba
 #   --heavy  runs the tests with Paddle, transformers and torchrun, in place of the usual ones
 # PYTHON names the interpreter, and CMAKE_ARGS reaches the wheel's build.
 set -euo pipefail
 
 root=$(dirname "$(dirname "$(readlink -f "$0")")")
-git=false heavy=false
+git=false abi3=false heavy=false
 for option in "$@"; do
   case $option in
     --git) git=true ;;
+    --abi3) abi3=true ;;
     --heavy) heavy=true ;;
-    *) sed -n '2,6s/^# //p' "$0" && exit 1 ;;
+    *) sed -n '2,7s/^# //p' "$0" && exit 1 ;;
   esac
 done
 
@@ -22,6 +24,14 @@ trap 'wait; rm -rf "$work"' EXIT
 cd "$work"
 unset PYTHONPATH
 export PIP_DISABLE_PIP_VERSION_CHECK=1
+builder=python
+if $abi3; then
+  for version in 3.12 3.14; do
+    micromamba create --quiet --yes --prefix "$work/$version" --override-channels \
+      --channel conda-forge python=$version pip
+  done
+  builder=$work/3.12/bin/python PYTHON=$work/3.14/bin/python
+fi
 "${PYTHON:-python3}" -m venv venv
 PATH=$work/venv/bin:$PATH
 
@@ -42,7 +52,7 @@ if $git; then
   mkdir clone
   TMPDIR=$work/clone CCACHE_BASEDIR=$work/clone pip install --quiet "git+file://$root"
 else
-  pip wheel --quiet --wheel-dir wheels "$root"
+  "$builder" -m pip wheel --quiet --wheel-dir wheels "$root"
   pip install --quiet --no-index wheels/*.whl
   du -h wheels/*.whl
 fi
@@ -65,7 +75,9 @@ if $heavy; then
 fi
 run_tests . 2
 
-if compgen -G 'venv/lib/*/site-packages/paddle_lite/lib/libcudart*' >/dev/null; then
+if compgen -G 'venv/lib/*/site-packages/paddle_lite/lib/libcudart.so.12' >/dev/null; then
+  echo "python_test: skipped the tests on the simulator, which needs CUDA Toolkit 13"
+elif compgen -G 'venv/lib/*/site-packages/paddle_lite/lib/libcudart*' >/dev/null; then
   [[ -f $root/build/default/build.ninja ]] || cmake -S "$root" --preset default >/dev/null
   cmake --build "$root/build/default" --target pl_cuda_sim
   run_tests simulated 0 "$root/build/default/bin/pl_cuda_sim" --

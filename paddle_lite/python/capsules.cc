@@ -52,7 +52,7 @@ nb::object MakeCapsule(Managed* managed) {
 template <typename Managed>
 void Release(Managed* managed) {
   ReleaseUnlessExiting([&] {
-    if (PyGILState_Check() == 0) return managed->deleter(managed);
+    if (!HoldsGil()) return managed->deleter(managed);
     const nb::error_scope keep;
     managed->deleter(managed);
   });
@@ -60,8 +60,7 @@ void Release(Managed* managed) {
 
 // Dropping a storage that is not ours waits for the streams that use it.
 void DropWithoutGil(Tensor& view) {
-  if (!interop::HasUnfinishedUses(view) || Py_IsInitialized() == 0 || PyGILState_Check() == 0)
-    return;
+  if (!interop::HasUnfinishedUses(view) || Py_IsInitialized() == 0 || !HoldsGil()) return;
   const nb::error_scope keep;
   WithoutGil([&] { view = Tensor(); });
 }
@@ -150,7 +149,8 @@ std::optional<Tensor> ImportThroughApi(nb::handle object, const dlpack::Exchange
 // Like the exchange API that it lacks, its to_dlpack orders no streams.
 std::optional<Tensor> ImportFromOlderTorch(nb::handle object) {
   const nb::object to_dlpack = LoadedTorch().attr("utils").attr("dlpack").attr("to_dlpack");
-  const nb::object capsule = nb::steal(PyObject_CallOneArg(to_dlpack.ptr(), object.ptr()));
+  const nb::object capsule =
+      nb::steal(PyObject_CallFunctionObjArgs(to_dlpack.ptr(), object.ptr(), nullptr));
   if (!capsule.is_valid()) {
     PyErr_Clear();
     return std::nullopt;

@@ -88,6 +88,16 @@ void WithGil(FunctionRef<void()> work) {
   if (!what.empty()) Fail(code, "Python raised ", what, ".");
 }
 
+bool HoldsGil() {
+#ifdef Py_LIMITED_API
+  // The stable ABI lacks PyGILState_Check. From 3.12, a thread without the GIL has no current
+  // state.
+  return PyThreadState_GetDict() != nullptr;
+#else
+  return PyGILState_Check() != 0;
+#endif
+}
+
 bool SignalRaised() {
   if (current == nullptr) return false;
   if (current->raised) return true;

@@ -32,6 +32,9 @@ auto ResultWithoutGil(const Work& work) {
 // an Error.
 void WithGil(FunctionRef<void()> work);
 
+// Whether this thread has the GIL.
+bool HoldsGil();
+
 // Inside WithoutGil, runs the pending signal handlers and says whether one has raised.
 bool SignalRaised();
 

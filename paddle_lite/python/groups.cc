@@ -105,7 +105,7 @@ void Barrier(const ProcessGroup& self, const nb::args& args, const nb::kwargs& k
 
 // Only the new group reaches exactly the ranks that make this call, so it carries any refusal.
 ProcessGroup Subgroup(const ProcessGroup& self, const nb::args& args, const nb::kwargs& keywords) {
-  PyObject* given = !args.empty() ? PyTuple_GET_ITEM(args.ptr(), 0)
+  PyObject* given = !args.empty() ? PyTuple_GetItem(args.ptr(), 0)
                                   : PyDict_GetItemString(keywords.ptr(), "ranks");
   const auto read = [&] { ReadArguments(args, keywords, "O:subgroup", {"ranks"}, given); };
   std::vector<int> ranks;

@@ -172,7 +172,11 @@ void BindFacts(nb::class_<Tensor>& tensor) {
       .def("__eq__", Compare, "other"_a.none())
       .def("__ne__", Compare, "other"_a.none())
       .def("__contains__", Compare, "other"_a.none())
-      .def("__hash__", [](nb::handle self) { return PyBaseObject_Type.tp_hash(self.ptr()); })
+      .def("__hash__",
+           [](nb::handle self) {
+             return reinterpret_cast<hashfunc>(PyType_GetSlot(&PyBaseObject_Type, Py_tp_hash))(
+                 self.ptr());
+           })
       .def("__repr__", [](const Tensor& self) {
         return StrCat("Tensor(shape=", nb::repr(ToTuple(self.dims())).c_str(), ", dtype='",
                       self.dtype(), "', place='", self.place(), "')");

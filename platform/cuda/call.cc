@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <string_view>
 
 #include "platform/base/fail.h"
 #include "platform/base/log.h"
@@ -74,9 +75,15 @@ void* OpenBesideRuntime(const std::string& name, const char* need) {
   const std::string reason = dlerror();
   Dl_info runtime{};
   if (dladdr(reinterpret_cast<void*>(&cudaGetDevice), &runtime) != 0) {
-    std::string path = runtime.dli_fname;
-    path.replace(path.rfind('/') + 1, std::string::npos, name);
-    if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    const std::string path = runtime.dli_fname;
+    const std::string folder = path.substr(0, path.rfind('/') + 1);
+    // NVIDIA's wheels put NCCL in nvidia/nccl/lib, and CUDA 12's cuBLAS in nvidia/cublas/lib.
+    const std::size_t start = std::string_view("lib").size();
+    const std::string package = name.substr(start, name.find('.') - start);
+    for (const std::string& candidate :
+         {folder + name, StrCat(folder, "../../", package, "/lib/", name)}) {
+      if (void* library = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    }
   }
   Fail(ErrorCode::kUnavailable, need, ", which did not load: ", reason,
        ". Install it beside the CUDA runtime, or add its folder to LD_LIBRARY_PATH.");

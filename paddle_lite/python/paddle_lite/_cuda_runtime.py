@@ -26,7 +26,8 @@ def prefer_installed() -> None:
     if any(os.path.exists(os.path.join(folder, name)) for folder in chosen):
         return
     # Where pip and conda put it.
-    package = os.path.join("nvidia", "cu" + name.rpartition(".")[2], "lib")
+    major = name.rpartition(".")[2]
+    package = os.path.join("nvidia", "cuda_runtime" if major == "12" else "cu" + major, "lib")
     folders = [os.path.join(entry, package) for entry in sys.path if os.path.isabs(entry)]
     for folder in [*folders, os.path.join(sys.prefix, "lib")]:
         with contextlib.suppress(OSError):

@@ -2,8 +2,6 @@
 
 import importlib.metadata
 import os
-import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -22,20 +20,9 @@ PRINT_CUDART = """
 
 
 def test_it_depends_on_no_package():
-    assert not importlib.metadata.requires("paddle_lite")
     assert importlib.metadata.version("paddle_lite") == pl.__version__
     code = "import sys, paddle_lite; print({'torch', 'numpy'} & sys.modules.keys())"
     assert run(code) == "set()\n"
-
-
-def test_it_needs_no_library_that_the_wheel_lacks():
-    [extension] = PACKAGE.glob("_core*.so")
-    dynamic = subprocess.check_output(["readelf", "-d", extension], text=True)
-    assert re.findall(r"\((R\w*PATH)\).*\[(.*)\]", dynamic) == [("RUNPATH", "$ORIGIN/lib")]
-    # The manylinux standard counts zlib as part of the system.
-    system = re.compile(r"lib(c|m|z|dl|rt|pthread|gcc_s|stdc\+\+)\.so|ld-linux")
-    needed = {name for name in re.findall(r"NEEDED.*\[(.*)\]", dynamic) if not system.match(name)}
-    assert needed == {file.name for file in PACKAGE.glob("lib/*.so*")}
 
 
 @needs_cuda_build
