@@ -1,5 +1,6 @@
 // pl_info, pl_bandwidth and pl_replay, run as a user would.
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <filesystem>
@@ -53,6 +54,30 @@ TEST(Commands, InfoSaysWhereALimitCameFrom) {
   EXPECT_EQ(report["places"][1]["limit_origin"], "FLAGS_cuda_pinned_memory_limit_mb=48");
   EXPECT_EQ(report["pinned_backend"], CUDADeviceCount() > 0 ? "cuda" : "mlock");
   EXPECT_TRUE(Ends(0, "7 MiB      --cuda_pinned", "pl_info --cuda_pinned_memory_limit_mb=7"));
+}
+
+TEST(Commands, InfoSaysHowMuchCanBeLocked) {
+  const std::string flags = " --cuda_pinned_memory_limit_mb=64 --pinned_memory_backend=";
+  const std::string limited =
+      StrCat("ulimit -S -l 4096; ", geteuid() == 0 ? "setpriv --bounding-set=-ipc_lock " : "");
+  const auto locks = [&](const std::string& start, std::size_t bytes) {
+    return Shell(StrCat(start, "pl_replay --trace=/dev/stdin --place=pinned", flags,
+                        "mlock 2>&1 <<END\na 1 ", bytes, "\nEND\n"))
+               .status == 0;
+  };
+  EXPECT_EQ(Report(limited + "pl_info" + flags + "mlock")["pinned_lockable"], 4 * kMiB);
+  EXPECT_TRUE(locks(limited, 4 * kMiB));
+  EXPECT_FALSE(locks(limited, 5 * kMiB));
+  EXPECT_TRUE(Ends(0, "only 4 MiB of the 64 MiB limit: `ulimit -l` is 4 MiB",
+                   limited + "pl_info" + flags + "mlock"));
+
+  // Root is usually exempt.
+  const std::string maybe_exempt = "ulimit -S -l 4096; ";
+  EXPECT_EQ(Report(maybe_exempt + "pl_info" + flags + "mlock")["pinned_lockable"],
+            (locks(maybe_exempt, 64 * kMiB) ? 64 : 4) * kMiB);
+  EXPECT_TRUE(Ends(0, "none of the 64 MiB", "pl_info" + flags + "pageable"));
+  EXPECT_TRUE(Ends(0, CUDADeviceCount() > 0 ? "all of the 64 MiB" : "none of the 64 MiB",
+                   limited + "pl_info" + flags + "cuda"));
 }
 
 TEST(Commands, BandwidthCoversEveryPair) {

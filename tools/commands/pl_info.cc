@@ -1,3 +1,7 @@
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <algorithm>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
@@ -8,9 +12,35 @@
 namespace paddle_lite::tools {
 namespace {
 
+// How much of `limit` the system would lock for this process.
+std::size_t LockableBytes(const std::string& backend, std::size_t limit) {
+  if (backend == "pageable") return 0;
+  if (backend == "cuda") return CUDADeviceCount() > 0 ? limit : 0;
+  // Whether `ulimit -l` binds depends on capabilities and namespaces, so this asks the kernel. It
+  // counts pages that are locked on first touch, and these are never touched.
+  if (std::byte* start = ReservePages(limit)) {
+    const bool locked = mlock2(start, limit, MLOCK_ONFAULT) == 0;
+    ReleasePages({start, limit});
+    if (locked) return limit;
+  }
+  rlimit most{};
+  getrlimit(RLIMIT_MEMLOCK, &most);
+  return std::min<std::size_t>(limit, most.rlim_cur);
+}
+
+std::string DescribePinning(const std::string& backend, std::size_t lockable, std::size_t limit) {
+  const std::string part = lockable == limit ? "all"
+                           : lockable == 0   ? "none"
+                                             : "only " + FormatBytes(lockable);
+  return StrCat(backend, ", which can lock ", part, " of the ", FormatBytes(limit), " limit",
+                backend == "mlock" && lockable < limit ? ": " + memory::DescribeLockLimit() : "");
+}
+
 void Run() {
   const MachineResources& machine = ThisMachine();
   const std::string backend = memory::PinnedBackendName();
+  const std::size_t pinned_limit = memory::LimitFromFlags(CUDAPinnedPlace(), machine).bytes;
+  const std::size_t lockable = LockableBytes(backend, pinned_limit);
   nlohmann::ordered_json report = {
       {"usable_memory", machine.usable_memory()},
       {"cores", machine.cores},
@@ -18,14 +48,14 @@ void Run() {
       {"threads", ThreadCount()},
       {"simd", SimdLevel()},
       {"pinned_backend", backend},
+      {"pinned_lockable", lockable},
       {"cuda_devices", CUDADeviceCount()},
   };
   std::string text =
       StrCat("Memory   ", DescribeUsableMemory(machine), "\nThreads  ", ThreadCount(),
              " (cores: ", machine.cores, ", ranks on this machine: ", machine.local_ranks,
-             ")\nSIMD     ", SimdLevel(), "\nPinning  ", backend,
-             backend == "mlock" ? " (" + memory::DescribeLockLimit() + ")" : "", "\nGPUs     ",
-             CUDADeviceCount());
+             ")\nSIMD     ", SimdLevel(), "\nPinning  ",
+             DescribePinning(backend, lockable, pinned_limit), "\nGPUs     ", CUDADeviceCount());
   if (CUDADeviceCount() == 0) {
     if (backend == "cuda")
       Log(LogLevel::kWarning,
