@@ -6,6 +6,7 @@
 #include <optional>
 #include <thread>
 
+#include "tests/support/qemu.h"
 #include "tests/support/support.h"
 
 namespace paddle_lite::test {
@@ -294,6 +295,7 @@ TEST(Arena, AThousandLeaveTheProcessItsAddresses) {
 }
 
 TEST(Arena, LockedPagesAreDiscardedToo) {
+  SKIP_UNDER_QEMU("ignores MADV_DONTNEED_LOCKED, and reports success");
   const Arena arena(kCpu);
   const Tensor tensor = MakeIn(arena, Bytes(16, 1));
   ASSERT_EQ(mlock2(tensor.data<void>(), 16, 0), 0);

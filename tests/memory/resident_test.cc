@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "memory/pool/pool_registry.h"
+#include "tests/support/qemu.h"
 #include "tests/support/support.h"
 
 namespace paddle_lite::test {
@@ -20,6 +21,7 @@ class Resident : public testing::Test {
   void SetUp() override {
     SKIP_ON_SIMULATOR();
     if (kSanitized) GTEST_SKIP() << "a sanitizer's own memory grows";
+    SKIP_UNDER_QEMU("has memory of its own in the process");
     SetFlag("pinned_memory_backend", "pageable");
     memory::Release(kCpu);
     at_start_ = ProcessBytes("VmRSS");
