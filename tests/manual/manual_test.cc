@@ -57,6 +57,21 @@ TEST_P(ManualTest, RawBytes) {
   EXPECT_GE(memory::Used(place), 2 * bytes);
 }
 
+TEST(Manual, Resource) {
+  const std::size_t before = memory::Used(kPinned);
+#include "manual/memory_2.inc"
+  EXPECT_GE(memory::Used(kPinned) - before, staged.size() * sizeof(float));
+}
+
+TEST(Manual, Contexts) {
+  SKIP_WITHOUT(kGpu0);
+  const Tensor x = Full({2, 3}, 1, DType::kFloat32, kGpu0);
+  const Tensor weight = Full({3, 2}, 2, DType::kFloat32, kGpu0);
+  const auto LaunchMyGemm = [](cublasContext* handle, float*) { EXPECT_NE(handle, nullptr); };
+#include "manual/contexts_0.inc"
+  EXPECT_EQ(ToVector<float>(y), Floats(4, 6));
+}
+
 TEST_P(ManualTest, Arenas) {
 #include "manual/arenas_0.inc"
   EXPECT_EQ(weight.Slice(9, 10).item<float>(), 7);
@@ -67,6 +82,22 @@ TEST_P(ManualTest, Tensors) {
 #include "manual/tensors_0.inc"
   EXPECT_EQ(copy.dtype(), DType::kBFloat16);
   EXPECT_EQ(values, Floats({1, 0, 3, 4, 0, 6}));
+}
+
+TEST_P(ManualTest, Graphs) {
+  const Tensor embedding = FromVector<float>({1, 2, 3}, place).Unsqueeze(1);
+  const Tensor head = Filled({1, 2}, 5);
+#include "manual/graphs_0.inc"
+  EXPECT_EQ(scores, Floats({15, 15}));
+}
+
+TEST_P(ManualTest, Float8Matmul) {
+  const Tensor a8 = Filled({2, 4}, 1, DType::kFloat8E4M3);
+  const Tensor b8 = Filled({4, 3}, 2, DType::kFloat8E4M3);
+  const Tensor per_row = Filled({2, 1}, 0.5);
+  const Tensor one = Filled({}, 3);
+#include "manual/matmul_1.inc"
+  EXPECT_TRUE(y.dtype() == DType::kBFloat16 && AllAre(y, 12));
 }
 
 TEST_P(ManualTest, OwnKernel) {

@@ -31,6 +31,10 @@ std::string CannotMove(const RegisteredStorage& member, Place to) {
                 to);
 }
 
+MoveBatch::MoveBatch(const void* walk) : walk_(walk) {
+  RefuseWhileCapturing("A move by an Offloader or a Prefetcher");
+}
+
 MoveBatch::~MoveBatch() {
   for (const RegisteredStorage& member : reserved_) {
     member.storage->move_guard().EndMove();
@@ -72,6 +76,8 @@ MoveBatch::Move& MoveBatch::Claim(const RegisteredStorage& member, Place to) {
         "another thread's call, or the call that a callback has interrupted, is using it. Move it "
         "once that call has returned.");
   }
+  // Only now can no capture add one.
+  if (member.storage->Has(MoveBlocker::kGraph)) refuse("a Graph uses it. Drop that graph first.");
   return moves_.emplace_back(Move{member});
 }
 

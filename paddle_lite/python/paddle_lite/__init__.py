@@ -23,6 +23,7 @@ from ._core import (
     __version__,
     all_gather_matmul,
     clip_by_global_norm,
+    concat,
     cuda_device_count,
     default_stream,
     empty,
@@ -44,6 +45,7 @@ from ._core import (
     set_flag,
     set_memory_limit,
     symmetric_empty,
+    use_torch_threads,
     zeros,
 )
 
@@ -65,6 +67,7 @@ __all__ = [
     "__version__",
     "all_gather_matmul",
     "clip_by_global_norm",
+    "concat",
     "cuda_device_count",
     "default_stream",
     "empty",
@@ -86,5 +89,6 @@ __all__ = [
     "set_flag",
     "set_memory_limit",
     "symmetric_empty",
+    "use_torch_threads",
     "zeros",
 ]
