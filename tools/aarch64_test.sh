@@ -14,8 +14,8 @@ tools/setup.sh --aarch64
 sysroot=$PWD/build/aarch64-sysroot
 if [[ ! -d $sysroot ]]; then
   packages=(
-    libc6-dev libstdc++6 libgflags-dev libgoogle-glog-dev libhwy-dev nlohmann-json3-dev libeigen3-dev
-    libopenblas0-pthread libxxhash-dev zlib1g-dev libgtest-dev libgmock-dev
+    libc6-dev libstdc++6 libgomp1 libgflags-dev libgoogle-glog-dev libhwy-dev nlohmann-json3-dev
+    libeigen3-dev libopenblas0-pthread libxxhash-dev zlib1g-dev libgtest-dev libgmock-dev
   )
   mkdir -p build
   rm -rf "$sysroot.partial"
