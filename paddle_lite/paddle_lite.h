@@ -34,3 +34,4 @@
 #include "../platform/small_float.h"
 #include "../platform/stream.h"
 #include "../platform/thread_pool.h"
+#include "../platform/version.h"
