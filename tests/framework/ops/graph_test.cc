@@ -64,8 +64,8 @@ TEST_P(GraphTest, HoldsCopiesFillsProductsAndIndices) {
 // So many that their table does not fit in a kernel's parameters.
 TEST_P(GraphTest, ClipsManyTensors) {
   const Stream stream(place_);
-  std::vector<Tensor> gradients;
-  for (int i = 0; i < 256; ++i) gradients.push_back(Filled({1}, 0));
+  std::vector<Tensor> gradients(256);
+  for (Tensor& gradient : gradients) gradient = Filled({1}, 0);
   Tensor norm;
   const Graph clip = Graph::Capture(
       stream, [&] { norm = ClipByGlobalNorm(gradients, 16, place_, {.stream = stream}); });

@@ -197,8 +197,8 @@ TEST_F(DeviceIndexTest, ADroppedResultsFailureReachesNoLaterCall) {
   const Stream slow(kGpu0);
   const Stalled stalled(slow);
   IndexSelect(table_, bad_, 0, slow);
-  std::vector<Tensor> results;
-  for (int i = 0; i < 3000; ++i) results.push_back(IndexSelect(table_, good_));
+  std::vector<Tensor> results(3000);  // More than the first reports that a device is given.
+  for (Tensor& result : results) result = IndexSelect(table_, good_);
   stalled.Resume();
   slow.Wait();
   for (const Tensor& result : results) ASSERT_EQ(result.item<int>(), 2);
