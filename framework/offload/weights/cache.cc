@@ -94,7 +94,6 @@ WeightCacheStats Cache::stats() {
 }
 
 Tensor Cache::Get(std::string_view name) {
-  const OutsideCapture outside;
   const WeightId id = weights_.Find(name);
   if (fetcher_.IsMapped(id)) {
     // Throws if the file was rewritten, which a resident weight's pages would show.
@@ -120,7 +119,6 @@ Tensor Cache::Get(std::string_view name) {
 }
 
 void Cache::Prefetch(const std::vector<std::string>& names) {
-  const OutsideCapture outside;
   std::vector<WeightId> ids;
   ids.reserve(names.size());
   for (const std::string& name : names) ids.push_back(weights_.Find(name));
@@ -143,7 +141,6 @@ void Cache::BeginHold(WeightId id) {
 
 void Cache::EndHold(WeightId id) noexcept {
   if (IsLostToFork()) return;
-  const OutsideCapture outside;
   const std::lock_guard lock(mutex_);
   Entry& entry = entries_[id];
   if (--entry.holds > 0) return;

@@ -106,8 +106,13 @@ TEST_P(GraphTest, ABadIndexFailsItsOwnLaunchAlone) {
 TEST_P(GraphTest, TakesWeightsFromACache) {
   const TempFolder folder;
   const std::string path = folder.path() + "/model.safetensors";
-  SaveSafetensors(path, {{"a", Filled({8, 8}, 1)}, {"b", Filled({8, 8}, 2)}});
-  const WeightCache weights(CheckpointReader(path), place_, {.budget = 512});
+  const std::vector<std::string> names = {"a", "b", "c", "d"};
+  std::map<std::string, Tensor> stored;
+  for (const std::string& name : names) stored[name] = Filled({8, 8}, name == "b" ? 2 : 1);
+  SaveSafetensors(path, stored);
+  // Two fit, so the capture has to evict and to upload.
+  const WeightCache weights(CheckpointReader(path), place_, {.budget = 512, .pinned_budget = 1024});
+  for (const std::string& name : names) weights.Get(name).Clone();
   const Stream stream(place_);
   const Tensor out = Filled({8, 8}, 0);
   const Graph product = Graph::Capture(

@@ -187,10 +187,11 @@ TEST_P(MatmulTest, Float8IsScaledByRowAndColumnAndRoundedOnce) {
   Matmul(a, b, {.out = out, .a_scale = a_scale[1], .b_scale = b_scale[0][1]});
   EXPECT_EQ(ToVector<float>(out), by_numbers);
 
-  const Tensor shared = Empty({3, 2}, kFloat32, place_);
-  shared[0].CopyFrom(b_scale[0]);
-  Matmul(a, b[0], {.out = shared, .a_scale = a_scale, .b_scale = shared.Slice(0, 1)});
-  EXPECT_EQ(ToVector<float>(shared), Floats(by_both.begin(), by_both.begin() + 6));
+  // The first row of `out` has the scales of all of them.
+  const Tensor shared = Full({3, 4096}, 2, kFloat32, place_);
+  Matmul(Full({3, 1}, 1, kFloat8E4M3, place_), Full({1, 4096}, 1, kFloat8E4M3, place_),
+         {.out = shared, .a_scale = shared.AsStrided({3, 1}, {1, 1}), .b_scale = a_scale[1]});
+  EXPECT_TRUE(ToVector<float>(shared) == Floats(shared.numel(), 6));
 
   const auto refused = [&](const char* words, const Tensor& left, const MatmulOptions& options) {
     return Throws(ErrorCode::kInvalidArgument, {words}, [&] { Matmul(left, b, options); });
