@@ -240,6 +240,7 @@ void RefuseAsleep(Place place, const void* address) {
 
 void Allocation::DeclareUse(const Stream& stream) const {
   if (IsHostStream(stream)) return;
+  RefuseWhileCapturing("DeclareUse");
   TimelineOf(stream)->RefuseCapture();
   Block* block = AllocationAccess::BlockToUse(*this);
   if (block == nullptr) return;

@@ -165,6 +165,7 @@ TEST_F(DeviceGraphTest, WhatCannotBeCapturedThrowsAndChangesNothing) {
       {"host's own use", [&] { GlobalNorm({on_cpu}, kCpu); }},
       {"pinned to pinned", [&] { pinned.CopyToAsync(kPinned, stream_); }},
       {"another place", [&] { memory::Alloc(kPinned, 1, stream_); }},
+      {"DeclareUse", [&] { memory::Alloc(kGpu0, 1, stream_).DeclareUse(stream_); }},
       {"for a stream", [&] { stream_.Wait(); }},
       {"an event", [&] { stream_.Record(); }},
       {"an event", [&] { stream_.WaitFor(event); }},
