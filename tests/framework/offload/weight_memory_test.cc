@@ -3,6 +3,7 @@
 #include <random>
 
 #include "tests/framework/offload/weight_files.h"
+#include "tests/support/qemu.h"
 
 namespace paddle_lite::test {
 namespace {
@@ -58,6 +59,7 @@ TEST_P(WeightMemoryTest, ALoopOverLayersStopsCallingTheSystem) {
 TEST(WeightResidentTest, MappedPagesCountLikeAnyOthers) {
   SKIP_ON_SIMULATOR();
   if (kSanitized) GTEST_SKIP() << "a sanitizer's own memory grows";
+  SKIP_UNDER_QEMU("ignores MADV_POPULATE_READ");
   const WeightFile file(UnevenSizes());
   constexpr std::size_t kBudget = 32 * kMiB;
   for (const bool map : {false, true}) {
