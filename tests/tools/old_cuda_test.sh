@@ -24,7 +24,7 @@ if [[ $1 == toolkit ]]; then
   chmod +x cuda/bin/nvcc
   configure=(cmake -S "$3" -B build -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER="$compiler"
     -DCUDAToolkit_ROOT="$scratch/cuda" -DPADDLE_LITE_WITH_MPI=OFF
-    -DPADDLE_LITE_BUILD_{TOOLS,TESTS,BENCHMARKS}=OFF)
+    -DPADDLE_LITE_BUILD_{TOOLS,TESTS,BENCHMARKS}"=OFF")
   reason='CUDA Toolkit 12.4.131 is too old. Install CUDA Toolkit 12.8 or later'
   says 1 "$reason" "${configure[@]}" -DPADDLE_LITE_WITH_CUDA=ON
   says 0 "$reason" "${configure[@]}" -DPADDLE_LITE_WITH_CUDA=AUTO
