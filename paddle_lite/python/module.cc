@@ -1,3 +1,5 @@
+#include <nanobind/stl/string.h>
+
 #include "framework/distributed/internal.h"
 #include "paddle_lite/python/bindings.h"
 #include "paddle_lite/python/errors.h"
