@@ -29,7 +29,7 @@ void Fill(const Allocation& allocation, const Stream* stream) {
     AddUse(allocation, block->ready);
     filler->WaitFor(*block->ready.timeline, block->ready.ticket);
   }
-  CheckCanQueue(*filler);
+  const Queueing queueing(*filler);
   cuda::QueueMemset(filler->stream(), allocation.ptr(), kFillByte, allocation.size());
   block->ready = {filler, filler->Now()};
   AddUse(allocation, block->ready);
@@ -216,11 +216,6 @@ void AddUse(const Allocation& allocation, const StreamPoint& use) {
   if (block != nullptr) Merge(use, block->uses);
 }
 
-bool IsInArena(const Allocation& allocation, const Arena& arena) {
-  const Block* block = AllocationAccess::BlockOf(allocation);
-  return block != nullptr && block->arena == &ArenaAccess::Of(arena);
-}
-
 std::uint64_t DiscardsOf(const Allocation& allocation) noexcept {
   const Block* block = AllocationAccess::BlockOf(allocation);
   return block == nullptr ? 0 : block->arena->discards.load();
@@ -240,8 +235,7 @@ void RefuseAsleep(Place place, const void* address) {
 
 void Allocation::DeclareUse(const Stream& stream) const {
   if (IsHostStream(stream)) return;
-  RefuseWhileCapturing("DeclareUse");
-  TimelineOf(stream)->RefuseCapture();
+  CheckNotCaptured(*TimelineOf(stream), "DeclareUse");
   Block* block = AllocationAccess::BlockToUse(*this);
   if (block == nullptr) return;
   ForgetClosedStreams(block->uses);

@@ -41,6 +41,7 @@ class StateChange {
 // Nothing tracks the memory that `queue` uses, so its work is over even if this throws.
 void RunAndWait(const Stream& stream, FunctionRef<void()> queue) {
   try {
+    const Queueing queueing(*TimelineOf(stream));
     queue();
   } catch (...) {
     WaitForStream(stream);
@@ -114,7 +115,7 @@ void Arena::Sleep(const SleepOptions& options) const {
   const bool unmaps = on_device || options.discard;
   RefuseWhileCapturing("An arena's Sleep");
   if (unmaps) pool.RequirePages(on_device ? "An arena cannot sleep" : "An arena cannot discard");
-  if (on_device) TimelineOf(DefaultStream(place()))->RefuseCapture();
+  if (on_device) CheckCanQueue(*TimelineOf(DefaultStream(place())));
   const nvtx::Range range("Sleep");
   StateChange change(arena.gate(), place());
   if (change.before() == State::kAsleep && !options.discard) return;
@@ -138,7 +139,7 @@ void Arena::Wake() const {
   if (arena.gate().awake()) return;
   RefuseWhileCapturing("An arena's Wake");
   const bool on_device = is_gpu_place(place());
-  if (on_device) TimelineOf(DefaultStream(place()))->RefuseCapture();
+  if (on_device) CheckCanQueue(*TimelineOf(DefaultStream(place())));
   const nvtx::Range range("Wake");
   StateChange change(arena.gate(), place());
   if (arena.unmapped()) {

@@ -8,7 +8,8 @@ paddle_lite_sources(
   os/file_size_limit.cc os/fork.cc os/launcher.cc os/lent_pool.cc os/machine.cc os/pages.cc
   os/parallel.cc os/threads.cc)
 paddle_lite_sources(
-  streams/capture.cc streams/postponed_free.cc streams/timeline.cc streams/work_outcome.cc)
+  streams/capture.cc streams/capture_gate.cc streams/postponed_free.cc streams/timeline.cc
+  streams/work_outcome.cc)
 
 if(PADDLE_LITE_HAS_CUDA)
   paddle_lite_sources(

@@ -53,7 +53,7 @@ class PADDLE_LITE_API CUDADeviceContext final : public DeviceContext {
   // On a new stream. Throws kUnavailable for a device that is not there.
   explicit CUDADeviceContext(Place place);
   explicit CUDADeviceContext(const Stream& stream);
-  // If it has made a cuBLAS handle, this waits for the device, so it must not run during a capture.
+  // If it has made a cuBLAS handle, this may wait for the device.
   ~CUDADeviceContext() override;
 
   const std::string& name() const { return name_; }

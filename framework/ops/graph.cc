@@ -33,12 +33,40 @@ class GraphArena {
   const Stream stream_;
 };
 
+// The outcomes that one launch's results may come from.
+class LaunchOutcomes {
+ public:
+  explicit LaunchOutcomes(std::span<const Operand> operands) : of_uses_(operands.size()) {
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      of_uses_[i] = OutcomesRead(operands.subspan(i, 1));
+    }
+  }
+
+  void set_of_indices(std::optional<WorkOutcome> outcome) { of_indices_ = std::move(outcome); }
+
+  std::vector<WorkOutcome> Of(const Origins& origins) const {
+    std::vector<WorkOutcome> outcomes;
+    for (const int origin : origins) {
+      if (origin != kCheckedIndices) {
+        for (const WorkOutcome& outcome : of_uses_[origin]) AddOutcome(outcomes, outcome);
+      } else if (of_indices_) {
+        AddOutcome(outcomes, *of_indices_);
+      }
+    }
+    return outcomes;
+  }
+
+ private:
+  std::vector<std::vector<WorkOutcome>> of_uses_;
+  std::optional<WorkOutcome> of_indices_;
+};
+
 class DeviceGraph {
  public:
   DeviceGraph(const Stream& stream, const std::function<void()>& function)
       : stream_(stream), arena_(stream) {
     const auto in_use = arena_.get().Use();
-    CapturedTensors tensors(arena_.get());
+    CapturedTensors tensors;
     const GraphIndexChecks::Collecting collecting(index_checks_);
     executable_ = CaptureGraph(stream_, function);
     uses_ = tensors.Finish();
@@ -47,17 +75,31 @@ class DeviceGraph {
   void Launch() const {
     RefuseWhileCapturing("Another graph's Launch");
     std::vector<Operand> operands;
-    operands.reserve(uses_.size());
-    for (const CapturedUse& use : uses_) operands.push_back(use.ToOperand());
-    index_checks_.Launch(stream_, operands,
-                         [&] { executable_->Launch(TimelineOf(stream_)->stream()); });
+    operands.reserve(uses_.all.size());
+    for (const CapturedUse& use : uses_.all) operands.push_back(use.ToOperand());
+    LaunchOutcomes outcomes(operands);
+    const auto for_each_output = [&](auto visit) {
+      for (std::size_t i = 0; i < operands.size(); ++i) {
+        if (operands[i].writes()) visit({&operands[i], 1}, outcomes.Of(uses_.all[i].origins));
+      }
+    };
+    for_each_output(RefuseSharingFailed);
+    QueueInOrder(stream_, operands, [&] {
+      executable_->Launch(TimelineOf(stream_)->stream());
+      outcomes.set_of_indices(index_checks_.EndLaunch(stream_, outcomes.Of(uses_.of_indexing)));
+    });
+    RemoveOverwrittenMarks(operands);
+    for_each_output(MarkWritten);
+    for (const WorkOutcome& outcome : outcomes.Of(uses_.of_pointers)) {
+      NotePointerTaken(outcome, *TimelineOf(stream_));
+    }
   }
 
  private:
   const Stream stream_;
   const GraphArena arena_;
   GraphIndexChecks index_checks_;
-  std::vector<CapturedUse> uses_;
+  CapturedUses uses_;
   std::unique_ptr<ExecutableGraph> executable_;
 };
 

@@ -60,7 +60,6 @@ std::string FormatFloat(double value, DType dtype) {
 // The shown elements in row-major order, each cast to T and formatted.
 template <typename T, typename Format>
 std::vector<std::string> FormatAs(const Tensor& tensor, const Shape& shown, const Format& format) {
-  // Not from a pool, which may be full just when someone wants to look.
   std::vector<T> values(CheckedBytes(shown, DType::kUInt8));
   CopyEnds(Wrap(values.data(), shown, DTypeOf<T>(), CPUPlace()), tensor, 0);
   std::vector<std::string> texts;
@@ -119,6 +118,7 @@ void AppendLists(const Shape& dims, const Shape& shown, int dim, const std::stri
 std::string FormatValues(const Tensor& tensor) {
   if (tensor.numel() == 0) return "[]";
   try {
+    const FailuresKeptForLater kept;  // The catch below would swallow their only report.
     const Shape shown = ShownDims(tensor.dims());
     const std::vector<std::string> elements = FormatElements(tensor, shown);
     const std::string* next = elements.data();

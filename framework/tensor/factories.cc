@@ -5,6 +5,7 @@
 #include "framework/tensor/layout/strides.h"
 #include "framework/tensor/storage/deleter.h"
 #include "framework/tensor/storage/tensor_access.h"
+#include "framework/tensor/tracking/captured_tensors.h"
 #include "memory/internal.h"
 #include "platform/internal.h"
 
@@ -13,10 +14,13 @@ namespace {
 
 Tensor MakeEmpty(const Shape& dims, DType dtype, Place place, const Stream* stream) {
   const std::size_t bytes = CheckedBytes(dims, dtype);
-  return TensorAccess::MakeContiguous(
-      std::make_shared<Storage>(is_gpu_place(place) ? memory::AllocUndeclared(place, bytes, stream)
-                                                    : memory::Alloc(place, bytes)),
-      dims, dtype);
+  if (!is_gpu_place(place)) {
+    return TensorAccess::MakeContiguous(std::make_shared<Storage>(memory::Alloc(place, bytes)),
+                                        dims, dtype);
+  }
+  auto storage = std::make_shared<Storage>(memory::AllocUndeclared(place, bytes, stream));
+  if (CapturedTensors* captured = CapturedTensors::OfThisThread()) captured->NoteMade(storage);
+  return TensorAccess::MakeContiguous(std::move(storage), dims, dtype);
 }
 
 void CheckWrappable(const void* data, DType dtype, Place place) {

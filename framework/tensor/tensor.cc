@@ -56,7 +56,8 @@ void* Tensor::Data(std::optional<DType> dtype, bool write, const Stream* stream)
   }
   CheckStream(operand.place(), stream);
   if (CapturedTensors* captured = CapturedTensors::OfThisThread()) {
-    captured->Add(stream != nullptr ? *stream : DefaultStream(operand.place()), {&operand, 1});
+    captured->Add(stream != nullptr ? *stream : DefaultStream(operand.place()), {&operand, 1},
+                  CapturedStep::kApplications);
   } else if (stream != nullptr && !IsHostStream(*stream)) {
     DeclareOpenUse(operand, *stream);
   } else if (is_gpu_place(operand.place())) {

@@ -216,6 +216,10 @@ Tensor Tensor::AsStrided(const Shape& dims, const Shape& strides, std::int64_t o
   view.strides_ = strides;
   if (is_empty) return view;
   if (storage_ == nullptr) CheckReadable(*this);  // Throws.
+  if (numel() == 0) {
+    Fail(ErrorCode::kInvalidArgument, "A view of shape ", dims_, " has no first element for shape ",
+         dims, " to start from. Use the tensor that it was sliced from.");
+  }
   const auto width = static_cast<std::int64_t>(SizeOf(dtype_));
   const std::int64_t before = offset_ / width;
   const std::int64_t after = (static_cast<std::int64_t>(storage_->size()) - offset_) / width;

@@ -90,8 +90,6 @@ std::optional<Allocation> TryAlloc(Place place, std::size_t bytes);
 inline bool HasArenas() { return arena_count.load(std::memory_order_relaxed) > 0; }
 inline bool HasSleepers() { return sleeper_count.load(std::memory_order_relaxed) > 0; }
 
-bool IsInArena(const Allocation& allocation, const Arena& arena);
-
 // How often the block's arena has dropped its contents.
 std::uint64_t DiscardsOf(const Allocation& allocation) noexcept;
 

@@ -144,7 +144,7 @@ void CheckCapturable(const Transfer& t, const Stream& stream) {
 }  // namespace
 
 void QueueTransfer(Transfer transfer, const Stream& stream) {
-  CheckCanQueue(*TimelineOf(stream));
+  const Queueing queueing(*TimelineOf(stream));
   if (this_thread_captures != nullptr) CheckCapturable(transfer, stream);
   if (is_gpu_place(transfer.src_place) &&
       IsFalselyPinned(transfer.dst_place, transfer.dst, stream)) {

@@ -12,6 +12,7 @@ void BindTorchAllocator(nanobind::module_& module);
 void BindTorchThreads(nanobind::module_& module);
 void BindTensor(nanobind::module_& module);
 void BindFactories(nanobind::module_& module);
+void BindOperations(nanobind::module_& module);
 void BindCheckpoints(nanobind::module_& module);
 void BindReaders(nanobind::module_& module);
 void BindWeights(nanobind::module_& module);

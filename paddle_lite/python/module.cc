@@ -23,6 +23,7 @@ NB_MODULE(_core, module) {
   python::BindTorchThreads(module);
   python::BindTensor(module);
   python::BindFactories(module);
+  python::BindOperations(module);
   python::BindCheckpoints(module);
   python::BindReaders(module);
   python::BindWeights(module);

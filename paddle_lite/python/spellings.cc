@@ -35,6 +35,7 @@ constexpr Spelling kSpellings[] = {
     {"IndexSelect or IndexCopy", "index_select or index_copy_"},
     {"IndexCopy", "index_copy_"},
     {"Concat", "concat"},
+    {"Matmul", "matmul"},
     {"with To", "with to()"},
     {"AllReduce", "all_reduce"},
     {"ReduceScatter", "reduce_scatter"},

@@ -81,13 +81,6 @@ SelfResult CopyByIndex(Self self, int dim, TensorArg index, TensorArg source,
   return nb::borrow<SelfResult>(self.h);
 }
 
-Tensor Join(TensorsArg tensors, int dim, const OptionalStream& stream) {
-  CallOperands call(stream);
-  const std::vector<Tensor> parts = call.Take(tensors);
-  return call.Result(
-      [&] { return Concat(parts, dim, parts.empty() ? stream : call.stream(parts[0].place())); });
-}
-
 template <Tensor (Tensor::*kKernel)(const OptionalStream&) const>
 Tensor RunKernel(const Tensor& self, const OptionalStream& stream) {
   CallOperands call(stream);
@@ -287,8 +280,6 @@ void BindTensor(nb::module_& module) {
   BindViews(tensor);
   BindCopies(tensor);
   BindExport(tensor);
-  module.def("concat", Join, "tensors"_a, "dim"_a = 0, nb::kw_only(), "stream"_a = nb::none(),
-             "A contiguous tensor of all `tensors`, one after another along `dim`.");
 }
 
 }  // namespace paddle_lite::python

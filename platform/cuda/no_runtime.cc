@@ -49,6 +49,7 @@ void Synchronize(EventRef event) { Refuse(event.device); }
 void QueueWait(StreamRef stream, EventRef) { Refuse(stream.device); }
 
 void BeginCapture(StreamRef stream) { Refuse(stream.device); }
+bool IsCaptureBroken(StreamRef stream) { Refuse(stream.device); }
 CapturedWork EndCapture(StreamRef stream) { Refuse(stream.device); }
 void AbandonCapture(StreamRef) noexcept {}
 GraphRef Instantiate(CapturedWork work) { Refuse(work.device); }

@@ -316,18 +316,18 @@ void BeginCapture(StreamRef stream) {
         "cudaStreamBeginCapture", stream.device);
 }
 
+bool IsCaptureBroken(StreamRef stream) {
+  const DeviceScope scope(stream.device);
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  Check(cudaStreamIsCapturing(stream.handle, &capture), "cudaStreamIsCapturing", stream.device);
+  return capture == cudaStreamCaptureStatusInvalidated;
+}
+
 CapturedWork EndCapture(StreamRef stream) {
   CapturedWork work{stream.device};
   try {
     const DeviceScope scope(stream.device);
-    const cudaError_t status = cudaStreamEndCapture(stream.handle, &work.handle);
-    if (status == cudaErrorStreamCaptureInvalidated) {
-      cudaGetLastError();
-      Fail(ErrorCode::kPreconditionNotMet, "The capture on cuda:", stream.device,
-           " failed, because the function made a CUDA call that cannot be captured, such as "
-           "cudaMalloc or a wait. Make that call before Graph::Capture.");
-    }
-    Check(status, "cudaStreamEndCapture", stream.device);
+    Check(cudaStreamEndCapture(stream.handle, &work.handle), "cudaStreamEndCapture", stream.device);
   } catch (...) {
     AbandonCapture(stream);  // In case the failure came before its end.
     throw;

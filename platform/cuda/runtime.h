@@ -96,6 +96,7 @@ void QueueWait(StreamRef stream, EventRef event);
 
 // The thread that begins a capture ends it. Even if EndCapture throws, the capture is over.
 void BeginCapture(StreamRef stream);
+bool IsCaptureBroken(StreamRef stream);
 CapturedWork EndCapture(StreamRef stream);
 void AbandonCapture(StreamRef stream) noexcept;
 // Takes `work` over, even if it throws.

@@ -1,7 +1,6 @@
 #include "platform/streams/capture.h"
 
 #include <atomic>
-#include <chrono>
 #include <thread>
 
 #include "platform/base/fail.h"
@@ -9,10 +8,6 @@
 
 namespace paddle_lite {
 namespace {
-
-// A capture takes milliseconds. One that takes this long may be waiting for the thread that waits.
-constexpr std::chrono::seconds kLongestCapture(10);
-constexpr std::chrono::microseconds kPause(100);
 
 // Each side counts itself before it looks at the other, so at least one of them sees both.
 constinit std::atomic<int> captures{0};
@@ -29,6 +24,26 @@ class Counted {
   std::atomic<int>& count_;
 };
 
+[[noreturn]] void FailAsBroken(Place place) {
+  Fail(ErrorCode::kPreconditionNotMet, "The capture on ", place,
+       " failed, because the function made a CUDA call that cannot be captured, such as cudaMalloc "
+       "or a wait. Make that call before Graph::Capture.");
+}
+
+// Calls `queue` as the thread that captures.
+void QueueInCapture(const Stream& stream, FunctionRef<void()> queue) {
+  const cuda::StreamRef ref = TimelineOf(stream)->stream();
+  this_thread_captures = &stream;
+  try {
+    queue();
+  } catch (const Error& error) {
+    // Once the capture is broken, each call of ours fails with an error that does not say why.
+    if (error.code() != ErrorCode::kExternal || !cuda::IsCaptureBroken(ref)) throw;
+  }
+  if (cuda::IsCaptureBroken(ref)) FailAsBroken(stream.place());
+  this_thread_captures = nullptr;
+}
+
 }  // namespace
 
 __thread const Stream* this_thread_captures = nullptr;
@@ -40,19 +55,19 @@ void ExecutableGraph::Launch(cuda::StreamRef stream) {
 
 std::unique_ptr<ExecutableGraph> CaptureGraph(const Stream& stream, FunctionRef<void()> queue) {
   cuda::RequireDevice(stream.place().device());
-  const Counted capture(captures);
-  while (device_waits > 0) std::this_thread::sleep_for(kPause);
   Timeline& timeline = *TimelineOf(stream);
+  // In this order, since a thread that has a pass may be waiting for the whole device.
+  const CaptureGate::Closed closed(timeline.capture_gate());
+  const Counted capture(captures);
+  while (device_waits > 0) std::this_thread::sleep_for(kCapturePause);
   timeline.BeginCapture();
-  this_thread_captures = &stream;
   try {
-    queue();
+    QueueInCapture(stream, queue);
   } catch (...) {
     this_thread_captures = nullptr;
     timeline.AbandonCapture();
     throw;
   }
-  this_thread_captures = nullptr;
   const cuda::GraphRef graph = timeline.EndCapture();
   try {
     return std::make_unique<ExecutableGraph>(graph);
@@ -62,16 +77,17 @@ std::unique_ptr<ExecutableGraph> CaptureGraph(const Stream& stream, FunctionRef<
   }
 }
 
+bool TryBetweenCaptures(FunctionRef<void()> wait) {
+  const Counted waiting(device_waits);
+  // A forked child has none of its parent's captures.
+  if (captures > 0 && !cuda::LostToFork()) return false;
+  wait();
+  return true;
+}
+
 void BetweenCaptures(FunctionRef<void()> wait) {
   RefuseWhileCapturing("A wait for the whole device");
-  if (cuda::LostToFork()) return wait();
-  const auto deadline = std::chrono::steady_clock::now() + kLongestCapture;
-  while (std::chrono::steady_clock::now() < deadline) {
-    if (const Counted waiting(device_waits); captures == 0) return wait();
-    std::this_thread::sleep_for(kPause);
-  }
-  Fail(ErrorCode::kPreconditionNotMet, "Cannot wait for the whole device: another thread has been ",
-       "in Graph::Capture for ", kLongestCapture.count(), " s. Try again once it has returned.");
+  WaitOutCapture([&] { return TryBetweenCaptures(wait); });
 }
 
 void FailAsNotCapturable(std::string_view what, std::string_view advice) {
@@ -79,12 +95,26 @@ void FailAsNotCapturable(std::string_view what, std::string_view advice) {
        advice.empty() ? "Do it before Graph::Capture, or between launches." : advice);
 }
 
-void CheckCanQueue(const Timeline& stream) {
-  if (this_thread_captures == nullptr) return stream.RefuseCapture();
+Queueing::Queueing(Timeline& stream) {
+  if (this_thread_captures == nullptr) {
+    if (!pass_.TryEnter(stream.capture_gate())) {
+      cuda::RequireDevice(stream.stream().device);
+      WaitOutCapture([&] { return pass_.TryEnter(stream.capture_gate()); });
+    }
+    stream.RefuseCapture();
+    return;
+  }
   if (TimelineOf(*this_thread_captures).get() == &stream) return;
   FailAsNotCapturable("Work on another stream",
                       "Pass the stream of Graph::Capture to every call: one that names no stream "
                       "runs on the place's default stream.");
+}
+
+void CheckCanQueue(Timeline& stream) { const Queueing queueing(stream); }
+
+void CheckNotCaptured(Timeline& stream, std::string_view what) {
+  RefuseWhileCapturing(what);
+  CheckCanQueue(stream);
 }
 
 }  // namespace paddle_lite

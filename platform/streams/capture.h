@@ -3,13 +3,13 @@
 // Note [Captures]: what a thread does while it captures happens once, and only what it queues on
 // the captured stream happens at each launch. So the library's calls on that thread either queue
 // on that stream, or throw before they reach CUDA, which leaves the capture intact. Other threads
-// see the stream as it was when the capture began: they can wait for it, and cannot queue on it.
+// see the stream as it was when the capture began: they can wait for its work, and what they would
+// queue there waits for the capture's end.
 #pragma once
 
 #include <memory>
 #include <mutex>
 #include <string_view>
-#include <utility>
 
 #include "platform/base/function_ref.h"
 #include "platform/cuda/runtime.h"
@@ -50,24 +50,26 @@ inline void RefuseWhileCapturing(std::string_view what) {
   }
 }
 
-// For work that a graph can hold. Throws if this thread captures another stream, or if anyone else
-// captures this one.
-void CheckCanQueue(const Timeline& stream);
-
-// Calls `wait`, which waits for a whole device. That would end any capture there, so it first waits
-// for other threads to leave CaptureGraph. Throws kPreconditionNotMet if one stays there.
-void BetweenCaptures(FunctionRef<void()> wait);
-
-// For the library's own work on other streams, which no graph should repeat.
-class OutsideCapture {
+// Lives while this thread queues work that a graph can hold. It waits out another thread's
+// CaptureGraph, and keeps one from beginning. Throws if this thread captures another stream, or if
+// the application captures this one by itself.
+class Queueing {
  public:
-  OutsideCapture() : captured_(std::exchange(this_thread_captures, nullptr)) {}
-  ~OutsideCapture() { this_thread_captures = captured_; }
-  OutsideCapture(const OutsideCapture&) = delete;
-  OutsideCapture& operator=(const OutsideCapture&) = delete;
+  explicit Queueing(Timeline& stream);
 
  private:
-  const Stream* captured_;
+  CaptureGate::Pass pass_;
 };
+
+// The same checks, for a call that queues nothing yet.
+void CheckCanQueue(Timeline& stream);
+// For one that no graph can hold. `what` starts a sentence.
+void CheckNotCaptured(Timeline& stream, std::string_view what);
+
+// Calls `wait`, which may wait for a whole device, unless a thread is in CaptureGraph: it would end
+// that capture. Says whether it did.
+bool TryBetweenCaptures(FunctionRef<void()> wait);
+// The same, but it waits the captures out.
+void BetweenCaptures(FunctionRef<void()> wait);
 
 }  // namespace paddle_lite

@@ -7,6 +7,7 @@
 
 #include "platform/base/lazy.h"
 #include "platform/os/fork.h"
+#include "platform/streams/capture.h"
 #include "platform/streams/stream_access.h"
 
 namespace paddle_lite {
@@ -70,16 +71,18 @@ void PostponedCudaFree::Add(std::unique_ptr<PostponedCudaFree> free) noexcept {
 
 bool PostponedCudaFree::RunAll() noexcept {
   bool freed = false;
-  PostponedCudaFree* next = postponed_.TakeAll();
-  while (next != nullptr) {
-    PostponedCudaFree* const free = std::exchange(next, next->next_);
-    if (free->IsInUse()) {
-      postponed_.Push(free);
-    } else {
-      delete free;
-      freed = true;
+  TryBetweenCaptures([&] {
+    PostponedCudaFree* next = postponed_.TakeAll();
+    while (next != nullptr) {
+      PostponedCudaFree* const free = std::exchange(next, next->next_);
+      if (free->IsInUse()) {
+        postponed_.Push(free);
+      } else {
+        delete free;
+        freed = true;
+      }
     }
-  }
+  });
   return freed;
 }
 

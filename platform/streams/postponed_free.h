@@ -29,7 +29,8 @@ class PostponedCudaFree {
 
   // Takes `free` over. Unless a device is waiting for ranks, it then calls RunAll.
   static void Add(std::unique_ptr<PostponedCudaFree> free) noexcept;
-  // Destroys those that are not in use, and says whether there were any.
+  // Destroys those that are not in use, and says whether there were any. While a thread is in
+  // Graph::Capture, they all stay.
   static bool RunAll() noexcept;
 
  private:

@@ -98,7 +98,7 @@ Timeline::~Timeline() {
 
 Ticket Timeline::Mark() {
   const std::lock_guard lock(mutex_);
-  if (closed_) return Now();
+  if (closed_ || in_our_capture_) return Now();
   RefuseCapture();
   return AddMarker().ticket;
 }
@@ -148,9 +148,10 @@ void Timeline::WaitOnce(Ticket ticket) {
   cuda::RequireDevice(stream_.device);
   std::unique_lock lock(mutex_);
   if (ticket <= completed_) return;
-  if (owned_stream_ != nullptr && FindMarker(ticket) == nullptr) {
+  // A wait for the stream itself would end a capture of it.
+  if (CaptureGate::Pass pass;
+      owned_stream_ != nullptr && FindMarker(ticket) == nullptr && pass.TryEnter(capture_gate_)) {
     const std::shared_ptr<OwnedStream> kept = owned_stream_;  // Another thread may close it.
-    const std::shared_lock no_capture_begins(synchronizing_);
     lock.unlock();
     RefuseCapture();
     const Ticket now = next_++;
@@ -171,7 +172,8 @@ void Timeline::WaitOnce(Ticket ticket) {
 void Timeline::WaitFor(Timeline& other, Ticket ticket) {
   ticket = other.Resolve(ticket);
   if (&other == this || ticket <= other.completed_) return;
-  RefuseCapture();
+  RefuseWhileCapturing("A wait for another stream");
+  const Queueing queueing(*this);
   std::unique_lock lock(other.mutex_);
   other.DropFinishedMarkers();
   if (ticket <= other.completed_) return;
@@ -193,15 +195,16 @@ void Timeline::RefuseCapture() const {
 
 void Timeline::BeginCapture() {
   const std::lock_guard lock(mutex_);
-  const std::lock_guard no_thread_synchronizes(synchronizing_);
   RefuseCapture();
   AddMarker();
   cuda::BeginCapture(stream_);
   markers_.back().ticket = Now();
+  in_our_capture_ = true;
 }
 
 cuda::GraphRef Timeline::EndCapture() {
   std::unique_lock lock(mutex_);
+  in_our_capture_ = false;
   ++next_;
   const cuda::CapturedWork work = cuda::EndCapture(stream_);
   lock.unlock();
@@ -211,6 +214,7 @@ cuda::GraphRef Timeline::EndCapture() {
 void Timeline::AbandonCapture() noexcept {
   if (cuda::LostToFork()) return;
   const std::lock_guard lock(mutex_);
+  in_our_capture_ = false;
   ++next_;
   cuda::AbandonCapture(stream_);
 }

@@ -11,9 +11,9 @@
 #include <deque>
 #include <memory>
 #include <mutex>
-#include <shared_mutex>
 
 #include "platform/cuda/runtime.h"
+#include "platform/streams/capture_gate.h"
 #include "platform/streams/work_outcome.h"
 
 namespace paddle_lite {
@@ -39,6 +39,7 @@ class Timeline {
   cuda::StreamRef stream() const { return stream_; }
 
   StreamOutcomes& outcomes() { return outcomes_; }
+  CaptureGate& capture_gate() { return capture_gate_; }
 
   Ticket Now() const { return next_; }
   Ticket Resolve(Ticket ticket) const { return ticket == kOpenTicket ? Now() : ticket; }
@@ -112,13 +113,13 @@ class Timeline {
   std::shared_ptr<Timeline> whole_device_;   // What a borrowed stream falls back to.
 
   std::mutex mutex_;
-  // Shared by the threads that wait for the stream itself, which would end a capture of it.
-  std::shared_mutex synchronizing_;
   std::deque<Marker> markers_;
   std::shared_ptr<OwnedEvent> spare_;
   int borrowers_ = 0;
+  bool in_our_capture_ = false;
 
   StreamOutcomes outcomes_;
+  CaptureGate capture_gate_;
 };
 
 // A ticket with its timeline. Without one, there is nothing to wait for.

@@ -117,6 +117,14 @@ void NoteGroupFailureSeen(std::string_view group) {
   }
 }
 
+FailuresKeptForLater::FailuresKeptForLater() {
+  if (this_thread != nullptr) by_pointer_.swap(this_thread->by_pointer);
+}
+
+FailuresKeptForLater::~FailuresKeptForLater() {
+  if (this_thread != nullptr) by_pointer_.swap(this_thread->by_pointer);
+}
+
 void ThrowAfterHostWait(Timeline& stream) {
   if (cuda::LostToFork()) return;
   ThrowIfPointerFailed();

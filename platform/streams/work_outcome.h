@@ -90,6 +90,19 @@ void NotePointerTaken(const WorkOutcome& outcome, Timeline& stream);
 // This thread is getting an error that says that `group` is closed.
 void NoteGroupFailureSeen(std::string_view group);
 
+// While it lives, ThrowIfPointerFailed leaves this thread's failures for a later wait. The thread
+// takes no pointers meanwhile.
+class FailuresKeptForLater {
+ public:
+  FailuresKeptForLater();
+  ~FailuresKeptForLater();
+  FailuresKeptForLater(const FailuresKeptForLater&) = delete;
+  FailuresKeptForLater& operator=(const FailuresKeptForLater&) = delete;
+
+ private:
+  std::vector<WorkOutcome> by_pointer_;
+};
+
 // After the application's own wait for `stream` or one of its events.
 void ThrowAfterHostWait(Timeline& stream);
 // After a wait of ours whose caller goes on to use memory, and not in a clean-up.

@@ -8,9 +8,9 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(sources arenas.cc arguments.cc autograd.cc call_operands.cc capsules.cc checkpoints.cc
   collectives.cc current_stream.cc errors.cc factories.cc file_calls.cc fused.cc gil.cc groups.cc
-  indexing.cc lasting_views.cc memory.cc module.cc pytorch.cc readers.cc spellings.cc state.cc
-  streams.cc symmetric.cc tensor.cc torch_allocator.cc torch_consumers.cc torch_threads.cc
-  training.cc views.cc weights.cc)
+  indexing.cc lasting_views.cc memory.cc module.cc operations.cc pytorch.cc readers.cc spellings.cc
+  state.cc streams.cc symmetric.cc tensor.cc torch_allocator.cc torch_consumers.cc
+  torch_threads.cc training.cc views.cc weights.cc)
 set(folder ${PROJECT_SOURCE_DIR}/paddle_lite/python)
 list(TRANSFORM sources PREPEND ${folder}/)
 nanobind_add_module(_core STABLE_ABI NB_DOMAIN paddle_lite NB_SUPPRESS_WARNINGS ${sources})

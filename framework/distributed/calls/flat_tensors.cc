@@ -39,7 +39,7 @@ FlatTensors::FlatTensors(Group& group, const Stream& stream, Side input, Side ou
     for (const Operand& operand : *operands_) operand.WaitOnHost();
     return;
   }
-  TimelineOf(stream_)->RefuseCapture();
+  CheckNotCaptured(*TimelineOf(stream_), "A call on a group");
   if (reads) in().ThrowIfFailed();  // The other ranks could not tell what their result is worth.
 }
 

@@ -53,7 +53,9 @@ bool HasOriginalElsewhere(const Tensor& tensor) {
 
 void NoteWrittenAnyway(const Tensor& tensor) { StorageOf(tensor).written_anyway() = true; }
 
-void RefuseCapture(const Stream& stream) { TimelineOf(stream)->RefuseCapture(); }
+void RefuseCapture(const Stream& stream) {
+  CheckNotCaptured(*TimelineOf(stream), "Sharing a tensor with another framework");
+}
 
 void FollowStream(const Tensor& tensor, const Stream& stream) {
   const ByteAccess access = AccessByOthers(tensor);

@@ -32,7 +32,7 @@ void Launch(void (*kernel)(Parameters...), unsigned blocks, const Stream& stream
   void* arguments[] = {const_cast<Parameters*>(&parameters)...};
   const int device = stream.place().device();
   const cuda::DeviceScope scope(device);
-  CheckCanQueue(*TimelineOf(stream));
+  const Queueing queueing(*TimelineOf(stream));
   cuda::Check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), blocks, kThreads, arguments,
                                0, stream.native_handle()),
               "cudaLaunchKernel", device);

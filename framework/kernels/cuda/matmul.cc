@@ -10,7 +10,7 @@ namespace paddle_lite::kernels::gpu {
 
 void Matmul(const Gemm& gemm, const Stream& stream) {
   Timeline& timeline = *TimelineOf(stream);
-  CheckCanQueue(timeline);
+  const Queueing queueing(timeline);
   // The sizes that cuBLAS recommends. With a workspace for each call, streams share none, and a
   // result does not depend on what other streams are doing.
   const auto& context = DeviceContextPool::Instance().Get(CUDAPlace(stream.place().device()));

@@ -120,8 +120,8 @@ namespace {
 // A call fails with whatever it reads, so it can go on with that work's chain. A tensor that is
 // updated again and again then has one mark, not one for each call that is still queued.
 std::pair<std::shared_ptr<IndexStatus>, std::uint64_t> StatusFor(
-    const std::shared_ptr<Timeline>& timeline, std::span<const Operand> operands) {
-  for (const WorkOutcome& earlier : OutcomesRead(operands)) {
+    const std::shared_ptr<Timeline>& timeline, std::span<const WorkOutcome> read) {
+  for (const WorkOutcome& earlier : read) {
     auto status = std::dynamic_pointer_cast<IndexStatus>(earlier.source);
     if (status != nullptr && status->TryExtend(earlier.number, timeline)) {
       return {std::move(status), earlier.number + 1};
@@ -134,11 +134,12 @@ std::pair<std::shared_ptr<IndexStatus>, std::uint64_t> StatusFor(
 
 void RunWithIndexChecks(const Stream& stream, std::span<const Operand> operands,
                         FunctionRef<void(kernels::BadIndexReport)> work) {
-  if (this_thread_captures != nullptr) {
-    return RunOrCapture(stream, operands, [&] { work(graph_in_capture->ReportInGraph(stream)); });
+  if (CapturedTensors* captured = CapturedTensors::OfThisThread()) {
+    captured->Add(stream, operands, CapturedStep::kOursWithIndices);
+    return work(graph_in_capture->ReportInGraph(stream));
   }
   const std::shared_ptr<Timeline>& timeline = TimelineOf(stream);
-  const auto chain = StatusFor(timeline, operands);
+  const auto chain = StatusFor(timeline, OutcomesRead(operands));
   RunOnStream(stream, operands, [&] { work(chain.first->ReportOf(chain.second)); });
   const WorkOutcome outcome = WorkOutcome::OfLast(chain.first, chain.second, timeline);
   MarkWritten(operands, {&outcome, 1});
@@ -155,13 +156,12 @@ kernels::BadIndexReport GraphIndexChecks::ReportInGraph(const Stream& stream) {
   return status_->ReportOf(1);
 }
 
-void GraphIndexChecks::Launch(const Stream& stream, std::span<const Operand> operands,
-                              FunctionRef<void()> launch) const {
-  if (status_ == nullptr) return RunOnStream(stream, operands, launch);
-  RunWithIndexChecks(stream, operands, [&](kernels::BadIndexReport report) {
-    launch();
-    kernels::gpu::ForwardBadIndex(status_->ReportOf(1).to, report, stream);
-  });
+std::optional<WorkOutcome> GraphIndexChecks::EndLaunch(const Stream& stream,
+                                                       std::span<const WorkOutcome> read) const {
+  if (status_ == nullptr) return std::nullopt;
+  const auto [status, number] = StatusFor(TimelineOf(stream), read);
+  kernels::gpu::ForwardBadIndex(status_->ReportOf(1).to, status->ReportOf(number), stream);
+  return WorkOutcome::OfLast(status, number, TimelineOf(stream));
 }
 
 }  // namespace paddle_lite

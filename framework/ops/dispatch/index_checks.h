@@ -5,6 +5,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "framework/kernels/internal.h"
@@ -34,9 +35,10 @@ class GraphIndexChecks {
     Collecting& operator=(const Collecting&) = delete;
   };
 
-  // RunOnStream for `launch`, which launches that work.
-  void Launch(const Stream& stream, std::span<const Operand> operands,
-              FunctionRef<void()> launch) const;
+  // Queues that after a launch. `read` are the outcomes of what its copies by index read. The
+  // result is nothing if the graph has none.
+  std::optional<WorkOutcome> EndLaunch(const Stream& stream,
+                                       std::span<const WorkOutcome> read) const;
 
   // For RunWithIndexChecks.
   kernels::BadIndexReport ReportInGraph(const Stream& stream);

@@ -1,32 +1,24 @@
 #include "framework/tensor/tracking/captured_tensors.h"
 
+#include <algorithm>
 #include <iterator>
 #include <utility>
 
 #include "framework/tensor/storage/tensor_access.h"
-#include "memory/internal.h"
 
 namespace paddle_lite {
 namespace {
 
 constinit thread_local CapturedTensors* collecting = nullptr;
 
-}  // namespace
-
-Operand CapturedUse::ToOperand() const {
-  if (!writes) return Operand::Read(view);
-  return reads ? Operand::WriteByApplication(view) : Operand::Write(view);
+void Join(Origins& origins, const Origins& more) {
+  if (more.empty()) return;
+  Origins both;
+  std::ranges::set_union(origins, more, std::back_inserter(both));
+  origins.swap(both);
 }
 
-CapturedTensors::CapturedTensors(const memory::Arena& temporaries) : arena_(temporaries) {
-  collecting = this;
-}
-
-CapturedTensors::~CapturedTensors() { collecting = nullptr; }
-
-CapturedTensors* CapturedTensors::OfCapturingThread() { return collecting; }
-
-void CapturedTensors::Add(const Stream& stream, std::span<const Operand> operands) {
+void CheckCapturable(const Stream& stream, std::span<const Operand> operands) {
   if (IsHostStream(stream)) {
     FailAsNotCapturable("Work that the host does on a tensor",
                         "Pass the stream of Graph::Capture, and keep casts, strided copies and "
@@ -39,58 +31,114 @@ void CapturedTensors::Add(const Stream& stream, std::span<const Operand> operand
                         StrCat("A graph takes tensors on ", stream.place(),
                                " and pinned ones. Copy it there before each Launch."));
   }
-  // Work reads before it writes.
-  for (const bool reading : {true, false}) {
-    for (const Operand& operand : operands) {
-      if (operand.reads() != reading) continue;
-      const memory::Allocation* block = operand.storage->allocation();
-      if (block != nullptr && memory::IsInArena(*block, arena_)) {
-        std::weak_ptr<Storage>& known = temporaries_[operand.storage];
-        if (known.expired()) known = TensorAccess::ShareStorage(*operand.view);
-      } else {
-        AddOutside(operand);
-      }
-    }
+}
+
+}  // namespace
+
+Operand CapturedUse::ToOperand() const {
+  if (!writes) return Operand::Read(view);
+  return reads ? Operand::WriteByApplication(view) : Operand::Write(view);
+}
+
+CapturedTensors::CapturedTensors() { collecting = this; }
+
+CapturedTensors::~CapturedTensors() { collecting = nullptr; }
+
+CapturedTensors* CapturedTensors::OfThisThread() {
+  return this_thread_captures == nullptr ? nullptr : collecting;
+}
+
+void CapturedTensors::NoteMade(const std::shared_ptr<Storage>& storage) {
+  if (storage->place() == this_thread_captures->place()) storages_[storage.get()] = {true, storage};
+}
+
+void CapturedTensors::Add(const Stream& stream, std::span<const Operand> operands,
+                          CapturedStep step) {
+  CheckCapturable(stream, operands);
+  Origins origins;
+  for (const Operand& operand : operands) {
+    if (operand.reads()) Join(origins, Read(operand));
+  }
+  if (step == CapturedStep::kApplications) {
+    Join(uses_.of_pointers, std::exchange(origins, {}));
+  } else if (step == CapturedStep::kOursWithIndices) {
+    Join(uses_.of_indexing, origins);
+    Join(origins, {kCheckedIndices});
+  }
+  for (const Operand& operand : operands) {
+    if (operand.writes()) Write(operand, origins);
   }
 }
 
-void CapturedTensors::AddOutside(const Operand& operand) {
+CapturedTensors::Known& CapturedTensors::KnownOf(const Operand& operand) {
+  Known& known = storages_[operand.storage];
+  if (known.is_temporary && known.temporary.expired()) known = {};  // Another has its address.
+  return known;
+}
+
+CapturedUse* CapturedTensors::UseOf(const Operand& operand) {
+  const Known& known = KnownOf(operand);
   const ViewBytes bytes = operand.view_bytes();
+  const auto replaces = [&](const Written& old) { return old.replaced && old.bytes.Covers(bytes); };
+  if (known.is_temporary || std::ranges::any_of(known.written, replaces)) return nullptr;
   const ViewKey key = {operand.storage, bytes.range.begin, bytes.range.end, bytes.gaps};
-  auto known = outside_.find(key);
-  if (known == outside_.end()) {
-    if (WasOverwritten(operand)) return;
-    CapturedUse use = {TensorAccess::WithMoveBlocker(*operand.view, MoveBlocker::kGraph),
-                       operand.reads()};
-    known = outside_.emplace(key, std::move(use)).first;
+  auto position = positions_.find(key);
+  if (position == positions_.end()) {
+    uses_.all.push_back({TensorAccess::WithMoveBlocker(*operand.view, MoveBlocker::kGraph)});
+    position = positions_.emplace(key, static_cast<int>(uses_.all.size()) - 1).first;
   }
-  known->second.writes = known->second.writes || operand.writes();
+  return &uses_.all[position->second];
 }
 
-// Whether the graph has already set all those bytes, in which case it declares that use anyway.
-bool CapturedTensors::WasOverwritten(const Operand& operand) const {
-  const ByteRange range = operand.view_bytes().range;
-  const auto after = outside_.upper_bound({operand.storage, range.begin, UINTPTR_MAX, UINT32_MAX});
-  if (after == outside_.begin()) return false;
-  const auto& [key, use] = *std::prev(after);
-  const auto [storage, begin, end, gaps] = key;
-  return storage == operand.storage && gaps == 0 && range.end <= end && !use.reads;
+Origins CapturedTensors::Read(const Operand& operand) {
+  CapturedUse* use = UseOf(operand);
+  Origins origins = OriginsOfWritten(operand.storage, operand.view_bytes().range);
+  if (use == nullptr) return origins;
+  use->reads = true;
+  Join(origins, {static_cast<int>(use - uses_.all.data())});
+  return origins;
 }
 
-std::vector<CapturedUse> CapturedTensors::Finish() {
-  std::vector<CapturedUse> uses;
-  uses.reserve(outside_.size());
-  for (auto& [key, use] : outside_) uses.push_back(std::move(use));
-  for (const auto& [address, weak] : temporaries_) {
-    std::shared_ptr<Storage> storage = weak.lock();
+void CapturedTensors::Write(const Operand& operand, const Origins& origins) {
+  if (CapturedUse* use = UseOf(operand)) use->writes = true;
+  const ViewBytes bytes = operand.view_bytes();
+  std::vector<Written>& written = KnownOf(operand).written;
+  if (!operand.reads()) {
+    std::erase_if(written, [&](const Written& old) { return bytes.Covers(old.bytes); });
+  }
+  const auto same = std::ranges::find_if(written, [&](const Written& old) {
+    return bytes.Covers(old.bytes) && old.bytes.Covers(bytes);
+  });
+  if (same != written.end()) return Join(same->origins, origins);
+  written.push_back({bytes, !operand.reads(), origins});
+}
+
+Origins CapturedTensors::OriginsOfWritten(const Storage* storage, ByteRange range) {
+  Origins origins;
+  for (const Written& written : storages_[storage].written) {
+    if (written.bytes.range.Overlaps(range)) Join(origins, written.origins);
+  }
+  return origins;
+}
+
+CapturedUses CapturedTensors::Finish() {
+  for (const auto& [key, position] : positions_) {
+    const auto [storage, begin, end, gaps] = key;
+    CapturedUse& use = uses_.all[position];
+    if (use.writes) use.origins = OriginsOfWritten(storage, {begin, end});
+  }
+  for (const auto& [address, known] : storages_) {
+    std::shared_ptr<Storage> storage = known.temporary.lock();
     if (storage == nullptr) continue;
     // Any of its bytes may have been an earlier temporary's.
-    const Shape bytes = {static_cast<std::int64_t>(storage->size())};
+    const std::size_t size = storage->size();
     storage = Storage::WithMoveBlocker(std::move(storage), MoveBlocker::kGraph);
-    uses.push_back({.view = TensorAccess::MakeContiguous(std::move(storage), bytes, DType::kUInt8),
-                    .writes = true});
+    uses_.all.push_back({.view = TensorAccess::MakeContiguous(
+                             std::move(storage), {static_cast<std::int64_t>(size)}, DType::kUInt8),
+                         .writes = true,
+                         .origins = OriginsOfWritten(address, {0, size})});
   }
-  return uses;
+  return std::move(uses_);
 }
 
 }  // namespace paddle_lite

@@ -19,13 +19,8 @@ struct FailureMark {
   WorkOutcome outcome;
 };
 
-bool Covers(ViewBytes a, ViewBytes b) {
-  if (a.gaps == 0) return a.range.Covers(b.range);
-  return a.gaps == b.gaps && a.range.begin == b.range.begin && a.range.end == b.range.end;
-}
-
 bool Implies(const FailureMark& a, const FailureMark& b) {
-  return Covers(a.bytes, b.bytes) && a.outcome.Implies(b.outcome);
+  return a.bytes.Covers(b.bytes) && a.outcome.Implies(b.outcome);
 }
 
 void ForgetSucceeded(std::vector<FailureMark>& marks, bool poll) {
@@ -109,7 +104,7 @@ void FailureMarks::Remove(ViewBytes bytes, bool only_reported) {
            (!only_reported || mark.outcome.source->reported());
   };
   std::erase_if(
-      marks, [&](const FailureMark& mark) { return affected(mark) && Covers(bytes, mark.bytes); });
+      marks, [&](const FailureMark& mark) { return affected(mark) && bytes.Covers(mark.bytes); });
   if (bytes.gaps != 0) return;
   // What remains of a mark lies before the bytes, after them, or both.
   for (std::size_t i = 0; i < marks.size(); ++i) {

@@ -17,6 +17,12 @@ namespace paddle_lite {
 
 // A view's bytes, from the start of its storage.
 struct ViewBytes {
+  // Whether it is known to have every byte of `other`.
+  bool Covers(ViewBytes other) const {
+    if (gaps == 0) return range.Covers(other.range);
+    return gaps == other.gaps && range.begin == other.range.begin && range.end == other.range.end;
+  }
+
   ByteRange range;
   // 0 if it has every byte of the range. Otherwise a hash of its layout, and a mark of it stands
   // for the whole range until that, or the same view, is overwritten.

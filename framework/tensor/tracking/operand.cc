@@ -36,14 +36,6 @@ void ThrowIfAnyFailed(std::span<const WorkOutcome> outcomes) {
   }
 }
 
-void RemoveOverwrittenMarks(std::span<const Operand> operands) {
-  for (const Operand& operand : operands) {
-    FailureMarks& marks = operand.storage->failures();
-    if (marks.ever_marked() && operand.writes() && !operand.reads())
-      marks.Remove(operand.view_bytes());
-  }
-}
-
 }  // namespace
 
 Operand::Operand(const Tensor& tensor, Kind kind)
@@ -150,6 +142,14 @@ std::vector<WorkOutcome> OutcomesRead(std::span<const Operand> operands) {
   return outcomes;
 }
 
+void RemoveOverwrittenMarks(std::span<const Operand> operands) {
+  for (const Operand& operand : operands) {
+    FailureMarks& marks = operand.storage->failures();
+    if (marks.ever_marked() && operand.writes() && !operand.reads())
+      marks.Remove(operand.view_bytes());
+  }
+}
+
 void MarkWritten(std::span<const Operand> operands, std::span<const WorkOutcome> outcomes) {
   if (outcomes.empty()) return;
   for (const Operand& operand : operands) {
@@ -157,20 +157,19 @@ void MarkWritten(std::span<const Operand> operands, std::span<const WorkOutcome>
   }
 }
 
-void RunOnStream(const Stream& stream, std::span<const Operand> operands,
-                 FunctionRef<void()> work) {
-  RefuseWhileCapturing("This call");
-  if (IsHostStream(stream)) {
-    for (const Operand& operand : operands) {
-      if (is_gpu_place(operand.place())) CheckStreamReaches(stream, operand.place());
-      operand.WaitOnHost();
-    }
-    work();
-    return RemoveOverwrittenMarks(operands);
+void RefuseSharingFailed(std::span<const Operand> operands, std::span<const WorkOutcome> outcomes) {
+  const auto is_shared_output = [](const Operand& operand) {
+    return operand.writes() && operand.storage->role() == StorageRole::kSymmetric;
+  };
+  if (!outcomes.empty() && std::ranges::any_of(operands, is_shared_output)) {
+    ThrowIfAnyFailed(outcomes);
   }
+}
 
+void QueueInOrder(const Stream& stream, std::span<const Operand> operands,
+                  FunctionRef<void()> work) {
   const std::shared_ptr<Timeline>& timeline = TimelineOf(stream);
-  timeline->RefuseCapture();
+  const Queueing queueing(*timeline);
   for (const Operand& operand : operands) {
     UseTracker& uses = operand.storage->uses();
     if (is_cpu_place(operand.place())) {
@@ -189,20 +188,37 @@ void RunOnStream(const Stream& stream, std::span<const Operand> operands,
   const bool mark = std::any_of(operands.begin(), operands.end(), [](const Operand& operand) {
     return is_cuda_pinned_place(operand.place());
   });
-  const std::vector<WorkOutcome> outcomes = OutcomesRead(operands);
-  // The other ranks read symmetric memory, and do not see our marks.
-  const auto is_shared_output = [](const Operand& operand) {
-    return operand.writes() && operand.storage->role() == StorageRole::kSymmetric;
-  };
-  if (!outcomes.empty() && std::ranges::any_of(operands, is_shared_output)) {
-    ThrowIfAnyFailed(outcomes);
-  }
   try {
     work();
     record(mark ? timeline->Mark() : timeline->Now());
   } catch (...) {
     record(timeline->Now());
-    MarkWritten(operands, outcomes);
+    throw;
+  }
+}
+
+void RunOnStream(const Stream& stream, std::span<const Operand> operands,
+                 FunctionRef<void()> work) {
+  RefuseWhileCapturing("This call");
+  if (IsHostStream(stream)) {
+    for (const Operand& operand : operands) {
+      if (is_gpu_place(operand.place())) CheckStreamReaches(stream, operand.place());
+      operand.WaitOnHost();
+    }
+    work();
+    return RemoveOverwrittenMarks(operands);
+  }
+
+  const std::vector<WorkOutcome> outcomes = OutcomesRead(operands);
+  RefuseSharingFailed(operands, outcomes);
+  bool has_begun = false;
+  try {
+    QueueInOrder(stream, operands, [&] {
+      has_begun = true;
+      work();
+    });
+  } catch (...) {
+    if (has_begun) MarkWritten(operands, outcomes);
     throw;
   }
   RemoveOverwrittenMarks(operands);
@@ -218,7 +234,7 @@ void RunOrCapture(const Stream& stream, std::span<const Operand> operands,
                   FunctionRef<void()> work) {
   CapturedTensors* captured = CapturedTensors::OfThisThread();
   if (captured == nullptr) return RunOnStream(stream, operands, work);
-  captured->Add(stream, operands);
+  captured->Add(stream, operands, CapturedStep::kOurs);
   work();
 }
 

@@ -92,6 +92,15 @@ void RunOnStream(const Stream& stream, std::span<const Operand> operands, Functi
 void RunOrCapture(const Stream& stream, std::span<const Operand> operands,
                   FunctionRef<void()> work);
 
+// The steps of RunOnStream on a CUDA stream, for work that passes marks on in a way of its own.
+
+// Orders the work and records its use, and leaves the marks alone.
+void QueueInOrder(const Stream& stream, std::span<const Operand> operands,
+                  FunctionRef<void()> work);
+// Throws if one of `outcomes` has failed and an output is symmetric memory: the other ranks read
+// that, and do not see our marks.
+void RefuseSharingFailed(std::span<const Operand> operands, std::span<const WorkOutcome> outcomes);
+void RemoveOverwrittenMarks(std::span<const Operand> operands);
 // Those of the unfinished or failed work that the operands which are read come from.
 std::vector<WorkOutcome> OutcomesRead(std::span<const Operand> operands);
 // Notes that the operands which are written come from that work.

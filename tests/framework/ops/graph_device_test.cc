@@ -1,4 +1,5 @@
 // A device's graph: its memory, what it refuses, and other threads beside its capture.
+#include <atomic>
 #include <chrono>
 #include <optional>
 #include <stdexcept>
@@ -92,18 +93,18 @@ TEST_F(DeviceGraphTest, ItsTemporariesCountAgainstTheLimit) {
   memory::SetLimit(kGpu0, before.limit);
 }
 
-// The output has taken over a temporary's bytes, of which the graph's work on it names only some.
+// The output has taken over a temporary's bytes, and the graph has no work on it.
 TEST_F(DeviceGraphTest, ATensorMadeInsideIsTrackedAsAWhole) {
   Tensor output;
   const Graph graph = Graph::Capture(stream_, [&] {
     Full({4}, 7, DType::kFloat32, kGpu0, stream_);
     output = Empty({4}, DType::kFloat32, kGpu0, stream_);
-    output[0].Fill(2, stream_);
   });
-  output[3].Fill(0);
+  output.Fill(0);
   graph.Launch();
-  output[3].Fill(3);
-  EXPECT_EQ(output[0].item<float>() + output[3].item<float>(), 5);
+  output.Fill(3);
+  EXPECT_EQ(ToVector<float>(output), Floats(4, 3));
+  stream_.Wait();
 }
 
 TEST_F(DeviceGraphTest, AnOffloaderLeavesItsTensorsInPlace) {
@@ -205,9 +206,14 @@ TEST_F(DeviceGraphTest, WhatCannotBeCapturedThrowsAndChangesNothing) {
 TEST_F(DeviceGraphTest, AFunctionThatThrowsOrBreaksTheCaptureLeavesTheStreamUsable) {
   EXPECT_THROW(Graph::Capture(stream_, [] { throw std::domain_error("its own"); }),
                std::domain_error);
-  EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"CUDA call that cannot be captured"}, [&] {
-    Graph::Capture(stream_, [&] { EXPECT_THROW(cuda::Synchronize(ref()), Error); });
-  }));
+  for (const bool goes_on : {false, true}) {
+    EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"CUDA call that cannot be captured"}, [&] {
+      Graph::Capture(stream_, [&] {
+        EXPECT_THROW(cuda::Synchronize(ref()), Error);
+        if (goes_on) x_.Fill(0, stream_);
+      });
+    }));
+  }
   EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"legacy default stream"},
                      [] { Graph::Capture(Stream::Borrow(kGpu0, nullptr), [] {}); }));
   x_.Fill(3, stream_);
@@ -223,12 +229,73 @@ TEST_F(DeviceGraphTest, OtherThreadsCanUseWhatTheStreamWroteBeforeTheCapture) {
     std::thread([&] {
       EXPECT_EQ(ToVector<float>(x_), Floats(4, 2));
       EXPECT_EQ(ToVector<float>(declared), Floats(4, 0));
-      EXPECT_TRUE(Throws(ErrorCode::kPreconditionNotMet, {"being captured"},
-                         [&] { declared.Fill(1, stream_); }));
+      stream_.Record().Wait();
     }).join();
   });
   graph.Launch();
   EXPECT_EQ(ToVector<float>(x_), Floats(4, 3));
+}
+
+// Blocking copies run on the default stream, whatever stream their caller works on.
+TEST_F(DeviceGraphTest, ACaptureOfTheDefaultStreamSwallowsNoOtherThreadsWork) {
+  std::atomic<bool> done = false;
+  std::thread reader([&] {
+    const Tensor own = Ones({4});
+    for (int i = 0; i < 2000 && !HasFailure(); ++i) {
+      EXPECT_NO_THROW({
+        own.Fill(i, stream_);
+        EXPECT_EQ(ToVector<float>(own), Floats(4, i));
+      });
+    }
+    done = true;
+  });
+  while (!done && !HasFailure()) {
+    EXPECT_NO_THROW(Graph::Capture(ContextStream(kGpu0), [&] { x_.Fill(3); }).Launch());
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
+  reader.join();
+}
+
+TEST_F(DeviceGraphTest, DroppingAContextWithAHandleLeavesTheCaptureIntact) {
+  std::optional<CUDADeviceContext> context(kGpu0);
+  context->cublas_handle();
+  const CudaCalls destroyed("cublasDestroy_v2");
+  Graph::Capture(stream_, [&] {
+    std::thread([&] { context.reset(); }).join();
+    x_.Fill(3, stream_);
+  }).Launch();
+  EXPECT_EQ(ToVector<float>(x_), Floats(4, 3));
+  memory::Release(kGpu0);
+  destroyed.Expect(1);
+}
+
+TEST_F(DeviceGraphTest, ABadIndexFailsWhatItWouldWithoutAGraph) {
+  const Tensor table = Full({2, 4}, 5, DType::kFloat32, kGpu0);
+  const Tensor index = Full({1}, 9, DType::kInt32, kGpu0);
+  const Tensor unrelated = Ones({4});
+  const Tensor copy_of_it = Ones({4});
+  const Tensor copy_of_row = Ones({4});
+  const Graph graph = Graph::Capture(stream_, [&] {
+    const Tensor row = IndexSelect(table, index, 0, stream_)[0];
+    copy_of_it.CopyFromAsync(unrelated, stream_);
+    copy_of_row.CopyFromAsync(row, stream_);
+    cuda::QueueCopy(ref(), kGpu0, x_.data<float>(stream_), kGpu0, row.data<const float>(stream_),
+                    16);
+  });
+  const auto fails = [](const Tensor& tensor) {
+    return Throws(ErrorCode::kOutOfRange, {"index 9"}, [&] { ToVector<float>(tensor); });
+  };
+  graph.Launch();
+  EXPECT_TRUE(fails(x_));  // Once, for the pointer.
+  EXPECT_TRUE(fails(copy_of_row));
+  EXPECT_EQ(ToVector<float>(copy_of_it), Floats(4, 1));
+
+  index.Fill(1);
+  unrelated.CopyFromAsync(copy_of_row, stream_);
+  graph.Launch();
+  EXPECT_EQ(ToVector<float>(x_), Floats(4, 5));
+  EXPECT_EQ(ToVector<float>(copy_of_row), Floats(4, 5));
+  EXPECT_TRUE(fails(copy_of_it));
 }
 
 TEST_F(DeviceGraphTest, AnotherThreadsWaitForTheWholeDeviceLetsTheCaptureFinish) {

@@ -188,6 +188,8 @@ TEST_F(DeviceIndexTest, WhoeverTookAPointerHearsOfItAtTheNextWait) {
   const Stalled stalled(stream);
   EXPECT_FALSE(
       stalled.Blocks([&] { IndexSelect(table_, bad_, 0, stream).data<const int>(stream); }));
+  TimelineOf(stream)->Wait(kOpenTicket);
+  EXPECT_TRUE(ToString(table_).starts_with("Tensor([1, 2]"));  // Printing must not swallow it.
   EXPECT_TRUE(Throws(ErrorCode::kOutOfRange, {"index 2"}, [&] { stream.Wait(); }));
   stream.Wait();
 }

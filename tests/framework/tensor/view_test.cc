@@ -111,6 +111,8 @@ TEST(Views, NoneLeavesItsStorage) {
   EXPECT_TRUE(leaves({1}, {1}, INT64_MAX));
   EXPECT_TRUE(leaves({1}, {1}, INT64_MIN));
   EXPECT_TRUE(leaves({3}, {INT64_MIN}, 0));
+  EXPECT_TRUE(Throws(ErrorCode::kInvalidArgument, {"no first element"},
+                     [&] { row.Slice(1, 1).AsStrided({1}, {1}); }));
   EXPECT_TRUE(Throws(ErrorCode::kOutOfRange, {"Index 3", "[3]"}, [&] { row[3]; }));
   EXPECT_TRUE(Throws(ErrorCode::kOutOfRange, {"no dimension 0"}, [&] { row[0][0]; }));
   EXPECT_TRUE(Throws(ErrorCode::kOutOfRange, {"-2 to 1"}, [&] { row.Unsqueeze(2); }));

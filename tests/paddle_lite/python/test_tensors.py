@@ -85,6 +85,20 @@ def test_float64_rounds_once_as_in_numpy(values, target):
     np.testing.assert_array_equal(ours, values.astype(target), strict=True)
 
 
+def test_matmul_gives_float32_and_takes_scaled_float8():
+    random = torch.Generator().manual_seed(0)
+    a, b = torch.randint(-8, 9, (2, 3, 900), generator=random).float()
+    exact = a @ b.T
+    assert_same_bits(pl.matmul(a.bfloat16(), b.bfloat16().T), exact.bfloat16())
+    assert_same_bits(pl.matmul(a.bfloat16(), b.bfloat16().T, dtype="float32"), exact)
+    a8, b8 = a.to(torch.float8_e4m3fn), b.to(torch.float8_e5m2).T
+    rows, out = torch.tensor([[0.5], [2], [-1]]), pl.empty((3, 3), place="cpu")
+    pl.matmul(a8, b8, out=out, a_scale=rows, b_scale=torch.tensor(4.0))
+    assert_same_bits(out, exact * rows * 4)
+    with pytest.raises(ValueError, match="This matmul of float8_e4m3fn has no a_scale"):
+        pl.matmul(a8, b8)
+
+
 def test_factories_take_other_frameworks_words():
     for dtype in ("fp16", torch.float16, np.float16, np.dtype("float16")):
         made = pl.empty(torch.Size([2, 3]), dtype, place=torch.device("cpu"))
