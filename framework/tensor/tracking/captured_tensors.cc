@@ -60,7 +60,7 @@ void CapturedTensors::Add(const Stream& stream, std::span<const Operand> operand
     if (operand.reads()) Join(origins, Read(operand));
   }
   if (step == CapturedStep::kApplications) {
-    Join(uses_.of_pointers, std::exchange(origins, {}));
+    Join(uses_.of_pointers, origins);
   } else if (step == CapturedStep::kOursWithIndices) {
     Join(uses_.of_indexing, origins);
     Join(origins, {kCheckedIndices});

@@ -188,10 +188,20 @@ TEST_F(DeviceIndexTest, WhoeverTookAPointerHearsOfItAtTheNextWait) {
   const Stalled stalled(stream);
   EXPECT_FALSE(
       stalled.Blocks([&] { IndexSelect(table_, bad_, 0, stream).data<const int>(stream); }));
-  TimelineOf(stream)->Wait(kOpenTicket);
-  EXPECT_TRUE(ToString(table_).starts_with("Tensor([1, 2]"));  // Printing must not swallow it.
   EXPECT_TRUE(Throws(ErrorCode::kOutOfRange, {"index 2"}, [&] { stream.Wait(); }));
   stream.Wait();
+}
+
+TEST_F(DeviceIndexTest, PrintingAnotherTensorDoesNotSwallowThatReport) {
+  SKIP_WITHOUT_SIMULATOR();
+  const Stream stream(kGpu0);
+  const Stalled stalled(stream);
+  IndexSelect(table_, bad_, 0, stream).data<const int>(stream);
+  stalled.Resume();
+  TimelineOf(stream)->Wait(kOpenTicket);
+  EXPECT_TRUE(ToString(table_).starts_with("Tensor([1, 2]"));
+  EXPECT_TRUE(IsFailed(table_));
+  EXPECT_EQ(ToVector<int>(table_), std::vector({1, 2}));
 }
 
 TEST_F(DeviceIndexTest, ADroppedResultsFailureReachesNoLaterCall) {
