@@ -192,6 +192,18 @@ TEST_F(DeviceIndexTest, WhoeverTookAPointerHearsOfItAtTheNextWait) {
   stream.Wait();
 }
 
+TEST_F(DeviceIndexTest, PrintingAnotherTensorDoesNotSwallowThatReport) {
+  SKIP_WITHOUT_SIMULATOR();
+  const Stream stream(kGpu0);
+  const Stalled stalled(stream);
+  IndexSelect(table_, bad_, 0, stream).data<const int>(stream);
+  stalled.Resume();
+  TimelineOf(stream)->Wait(kOpenTicket);
+  EXPECT_TRUE(ToString(table_).starts_with("Tensor([1, 2]"));
+  EXPECT_TRUE(IsFailed(table_));
+  EXPECT_EQ(ToVector<int>(table_), std::vector({1, 2}));
+}
+
 TEST_F(DeviceIndexTest, ADroppedResultsFailureReachesNoLaterCall) {
   SKIP_WITHOUT_SIMULATOR();
   const Stream slow(kGpu0);
