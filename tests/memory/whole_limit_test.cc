@@ -4,6 +4,7 @@
 #include <random>
 #include <set>
 
+#include "tests/support/qemu.h"
 #include "tests/support/simulator_option.h"
 #include "tests/support/support.h"
 
@@ -192,6 +193,7 @@ TEST_P(Offloading, ReleaseReturnsEveryPageWithNoLiveBlock) {
 }
 
 TEST_P(Offloading, TensorsComeBackUnderTheLimitThatHeldThem) {
+  SKIP_UNDER_QEMU("runs out of memory over so many reserved ranges");
   const Place place = GetParam();
   for (unsigned seed = 0; seed < (kSanitized ? 20 : 200) && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);

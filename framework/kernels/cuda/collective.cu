@@ -199,7 +199,9 @@ __device__ __forceinline__ void ReduceAt(const ReducePlan& plan, std::size_t at)
   *reinterpret_cast<Unit*>(plan.out + at) = result;
 }
 
-__global__ void __launch_bounds__(kThreads) ReduceKernel(const __grid_constant__ ReducePlan plan) {
+// Without the 4, ptxas spills registers on Blackwell to fit more blocks than that.
+__global__ void __launch_bounds__(kThreads, 4)
+    ReduceKernel(const __grid_constant__ ReducePlan plan) {
   VisitDType(plan.dtype, [&](auto element) {
     using T = decltype(element);
     plan.split.ForEach(
