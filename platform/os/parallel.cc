@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
+#include <climits>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
@@ -156,6 +157,13 @@ int ThreadsInForce() {
   return threads > 0 ? threads : ThisMachine().own_cores;
 }
 
+// A pool that binds its threads, as OpenMP can, leaves the caller one core, and so own_cores says
+// nothing of it. Only the flag or other ranks bound it.
+int MostLentThreads() {
+  const bool is_bounded = FlagValue(Flag::kNumThreads) > 0 || ThisMachine().local_ranks > 1;
+  return is_bounded ? ThreadsInForce() : INT_MAX;
+}
+
 // Does `job` on up to `threads` threads of the application's pool. False, with nothing done, if
 // this thread has no such pool to use.
 bool TryOnLentPool(ParallelJob& job, int threads) {
@@ -176,7 +184,7 @@ bool TryOnLentPool(ParallelJob& job, int threads) {
 }
 
 void RunOnOwnThreads(ParallelJob& job, int threads) {
-  WorkerThreads* const workers = GetWorkers();
+  WorkerThreads* const workers = threads > 1 ? GetWorkers() : nullptr;
   if (workers == nullptr) return job.Work();
   const ThreadChoiceScope own(ThreadChoice::kOwnThreads);
   workers->Run(job, threads - 1);
@@ -191,12 +199,15 @@ int ThreadCount() {
 
 void ParallelFor(std::size_t count, FunctionRef<void(std::size_t)> task) {
   if (count == 1) return task(0);
-  const auto threads = static_cast<int>(std::min<std::size_t>(count, ThreadsInForce()));
+  const auto at_most = [&](int most) {
+    return static_cast<int>(std::min<std::size_t>(count, most));
+  };
+  const int lent = at_most(MostLentThreads());
   ParallelJob job(count, task);
-  if (threads <= 1 || ThreadChoiceScope::Current() == ThreadChoice::kCallerAlone) {
+  if (lent <= 1 || ThreadChoiceScope::Current() == ThreadChoice::kCallerAlone) {
     job.Work();
-  } else if (!TryOnLentPool(job, threads)) {
-    RunOnOwnThreads(job, threads);
+  } else if (!TryOnLentPool(job, lent)) {
+    RunOnOwnThreads(job, at_most(ThreadsInForce()));
   }
   job.Rethrow();
 }

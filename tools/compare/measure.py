@@ -10,6 +10,7 @@ import time
 from dataclasses import dataclass, field
 from typing import IO
 
+MOST_WARM_UP_SECONDS = 2  # A call that takes longer is slow in itself.
 TURN_SECONDS = 0.025
 # OpenMP's threads spin for a while after their work, on the cores that the next side needs.
 PAUSE_SECONDS = 0.01
@@ -97,6 +98,9 @@ class Worker:
         return self.read()[0] / self.calls, time.perf_counter() - start
 
     def calibrate(self, timed: bool) -> None:
+        # A first call may page its code in. Going by that, every turn would be one cold call.
+        if timed and self.turn()[1] > MOST_WARM_UP_SECONDS:
+            return
         while timed and (seconds := self.turn()[1]) < TURN_SECONDS / 2:
             self.calls = math.ceil(self.calls * min(30, TURN_SECONDS / seconds))
 

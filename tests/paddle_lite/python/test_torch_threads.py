@@ -50,6 +50,17 @@ def test_work_runs_on_pytorchs_threads_in_either_order_of_import(imports):
     """)
 
 
+def test_a_bound_team_is_used_though_its_caller_has_one_core():
+    code = """
+    import torch, paddle_lite
+    assert len(os.sched_getaffinity(0)) < os.cpu_count()
+    before = len(thread_names())
+    work()
+    assert (len(thread_names()), own_threads()) == (before + 1, 0)
+    """
+    check(code, OMP_PROC_BIND="true")
+
+
 def test_pytorch_is_found_after_work_without_it():
     check("""
     work()
