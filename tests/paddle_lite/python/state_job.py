@@ -210,6 +210,8 @@ def failures(folder):
         def state_dict(self):
             raise KeyboardInterrupt
 
+    # A rank that is still handling the last error would take the interrupt for that error's cause.
+    dist.barrier()
     with pytest.raises(KeyboardInterrupt if RANK == 0 else RuntimeError):
         save_state({"x": Interrupted() if RANK == 0 else 0}, path)
     save_state(state, path).wait()
