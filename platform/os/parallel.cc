@@ -212,6 +212,13 @@ void ParallelFor(std::size_t count, FunctionRef<void(std::size_t)> task) {
   job.Rethrow();
 }
 
+int ParallelForThreads() {
+  const int own = ThreadCount();
+  if (ThreadChoiceScope::Current() == ThreadChoice::kCallerAlone) return 1;
+  const int lent = std::min(MostLentThreads(), LentPool().NumThreads());
+  return lent > 0 ? lent : own;
+}
+
 void RunOnNewThreads(std::size_t count, FunctionRef<void(std::size_t)> task) {
   ParallelJob job(count, task);
   const auto work = [](void* shared) -> void* {

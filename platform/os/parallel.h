@@ -17,8 +17,11 @@ int ThreadCount();
 // they are the caller and our workers, or the caller alone while the workers serve another call.
 void ParallelFor(std::size_t count, FunctionRef<void(std::size_t)> task);
 
-// The same with a thread for each task, whatever ThreadCount() is: for tasks that mostly wait, as
-// on a disk. The caller's is one of them, and it makes do if others cannot be started.
+// The most threads that this thread's ParallelFor would run on now.
+int ParallelForThreads();
+
+// ParallelFor with a thread for each task, whatever ThreadCount() is: for tasks that mostly wait,
+// as on a disk. The caller's is one of them, and it makes do if others cannot be started.
 void RunOnNewThreads(std::size_t count, FunctionRef<void(std::size_t)> task);
 
 }  // namespace paddle_lite

@@ -122,16 +122,21 @@ void MultiplyHalves(const BlasHold& blas, const Gemm& gemm, const MatrixRegion& 
   }
 }
 
+std::int64_t ThreadsFor(const Gemm& gemm, std::int64_t tiles) {
+  const double work =
+      static_cast<double>(gemm.batch * gemm.m * gemm.n) * static_cast<double>(gemm.k);
+  const auto wanted =
+      static_cast<std::int64_t>(std::clamp<double>(work / kLeastWorkOfThread, 1, kMostThreads));
+  if (wanted == 1) return 1;
+  return std::min<std::int64_t>({wanted, tiles, ParallelForThreads()});
+}
+
 }  // namespace
 
 void Matmul(const Gemm& gemm) {
   const Tiling tiles(gemm);
   const std::int64_t count = tiles.count();
-  const double work =
-      static_cast<double>(gemm.batch * gemm.m * gemm.n) * static_cast<double>(gemm.k);
-  const double most_threads = std::min(ThreadCount(), kMostThreads);
-  const std::int64_t threads = std::min(
-      count, static_cast<std::int64_t>(std::clamp(work / kLeastWorkOfThread, 1.0, most_threads)));
+  const std::int64_t threads = ThreadsFor(gemm, count);
 
   const bool halves = gemm.dtype != DType::kFloat32;
   const std::int64_t tile_floats =

@@ -50,12 +50,14 @@ def test_work_runs_on_pytorchs_threads_in_either_order_of_import(imports):
     """)
 
 
-def test_a_bound_team_is_used_though_its_caller_has_one_core():
-    code = """
+@pytest.mark.parametrize("call", ["work()", "paddle_lite.matmul(square, square)"])
+def test_a_bound_team_is_used_though_its_caller_has_one_core(call):
+    code = f"""
     import torch, paddle_lite
     assert len(os.sched_getaffinity(0)) < os.cpu_count()
+    square = paddle_lite.zeros((256, 256), dtype="float32", place="cpu")
     before = len(thread_names())
-    work()
+    {call}
     assert (len(thread_names()), own_threads()) == (before + 1, 0)
     """
     check(code, OMP_PROC_BIND="true")
