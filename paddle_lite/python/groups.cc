@@ -22,13 +22,6 @@ using BackendArg = Typed<const_name("paddle_lite.typing.Backend")>;
 
 thread_local bool waiting_for_ranks = false;
 
-void RefuseReentry() {
-  if (!waiting_for_ranks) return;
-  Raise(PyExc_RuntimeError,
-        "A signal handler cannot use a group while its thread waits for other ranks, nor "
-        "save while it is in a save. Set a flag in the handler, and make the call afterwards.");
-}
-
 // It does not raise, whatever the exception's __str__ does.
 std::string MessageOf(const nb::python_error& error) {
   try {
@@ -145,6 +138,13 @@ ProcessGroup FromEnvironment(double timeout, BackendArg backend) {
 }
 
 }  // namespace
+
+void RefuseReentry() {
+  if (!waiting_for_ranks) return;
+  Raise(PyExc_RuntimeError,
+        "A signal handler cannot use a group while its thread waits for other ranks, nor "
+        "save while it is in a save. Set a flag in the handler, and make the call afterwards.");
+}
 
 void WaitForRanks(FunctionRef<void()> work) {
   RefuseReentry();

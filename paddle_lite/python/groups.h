@@ -24,6 +24,8 @@ void ConvertOrRefuse(std::span<const ProcessGroup> groups, FunctionRef<void()> c
 // Runs `work`, which waits for other ranks. Signal handlers run inside such a wait, so this and
 // ConvertOrRefuse raise, and touch no group, if the thread is already in one. Needs the GIL.
 void WaitForRanks(FunctionRef<void()> work);
+// That check alone.
+void RefuseReentry();
 
 // Raises unless it is positive.
 std::chrono::milliseconds ToTimeout(double seconds);

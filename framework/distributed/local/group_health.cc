@@ -33,6 +33,7 @@ struct GroupHealth::Closure {
   enum State { kOpen, kClosing, kClosed };
   std::atomic<State> state;
   ErrorCode code;
+  std::uint64_t call_number;
   std::array<char, 1024> message;
 };
 
@@ -99,6 +100,7 @@ void GroupHealth::Close(ErrorCode code, std::string_view message) const noexcept
   Closure::State open = Closure::kOpen;
   if (!closure_.state.compare_exchange_strong(open, Closure::kClosing)) return;
   closure_.code = code;
+  closure_.call_number = call_number_;
   message.copy(closure_.message.data(), closure_.message.size() - 1);
   closure_.state = Closure::kClosed;
 }
@@ -120,10 +122,18 @@ void GroupHealth::CheckOpen() const {
   if (IsClosed()) FailAsClosed();
 }
 
-Error GroupHealth::WhyClosed() const {
+bool GroupHealth::AwaitClosure() const {
   WaitTimer timer;
   while (closure_.state != Closure::kClosed && !timer.Reached(kTimeToWriteReason)) sched_yield();
-  if (closure_.state != Closure::kClosed) return Error(ErrorCode::kUnavailable, "A rank failed.");
+  return closure_.state == Closure::kClosed;
+}
+
+std::uint64_t GroupHealth::ClosedInCall() const {
+  return AwaitClosure() ? closure_.call_number : call_number_.load();
+}
+
+Error GroupHealth::WhyClosed() const {
+  if (!AwaitClosure()) return Error(ErrorCode::kUnavailable, "A rank failed.");
   return Error(closure_.code, closure_.message.data());
 }
 

@@ -2,7 +2,9 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
@@ -52,16 +54,25 @@ class GroupHealth {
   // Closes the group and throws. `what` completes "waiting for it ...".
   [[noreturn]] void FailBecauseGone(int rank, std::string_view what) const;
 
+  // For a caller that counts its calls, and replaces a closed group. One rank may close it in a
+  // call that another has yet to begin, or has already finished.
+  void set_call_number(std::uint64_t number) { call_number_ = number; }
+
   bool IsClosed() const;
   // Throws if the group is closed, or if this is a forked child.
   void CheckOpen() const;
-  // These two are for a closed group.
+  // These three are for a closed group. The first is what the rank that closed it had last given to
+  // set_call_number.
+  std::uint64_t ClosedInCall() const;
   Error WhyClosed() const;
   [[noreturn]] void FailAsClosed() const;
 
  private:
   struct Closure;
   struct RankState;
+
+  // False if the rank that is closing the group never finishes writing why.
+  bool AwaitClosure() const;
 
   Closure& closure_;
   RankState* const states_;
@@ -71,6 +82,7 @@ class GroupHealth {
   const int fork_depth_;
   std::vector<Descriptor> processes_;  // A pidfd for each rank.
   bool uses_mpi_ = false;              // Under ProcessLock::kLeaf.
+  std::atomic<std::uint64_t> call_number_{0};
 };
 
 }  // namespace paddle_lite::distributed

@@ -1,94 +1,20 @@
 """save_state and load_state: what the ranks of a job do together."""
 
-import contextlib
 import json
-import logging
 import os
-import threading
-import weakref
 import zlib
-from collections.abc import Callable, Iterator
-from typing import Any, Literal, TypeAlias
-
-import torch.distributed as dist
+from collections.abc import Callable
+from typing import Any, Literal
 
 from . import _core
-from ._gloo import GlooEngine, connect_group
 from ._model_matching import listed
 from ._state_format import FORMAT_KEY
+from ._state_groups import Ranks, connected_group, group_of, members_of, wait_for_saves, watch
 from ._state_loading import Load
 from ._state_reading import PlainCheckpoint, SavedState
 from ._state_saving import check_root, flatten
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-Ranks: TypeAlias = dist.ProcessGroup | Literal["alone"] | None
-
-# PyTorch's own default: a rank may come late from an evaluation.
-_TIMEOUT_SECONDS = 1800.0
-# As the library waits for a rank that is still writing.
-_WRITERS_TIMEOUT_SECONDS = 3600.0
-_HINT_AFTER_SECONDS = 60.0
-_HINT = (
-    "save_state or load_state is still waiting for the other ranks, which must all make the call. "
-    'For this rank by itself, pass group="alone".'
-)
-
-_groups: weakref.WeakKeyDictionary[Any, _core.ProcessGroup] = weakref.WeakKeyDictionary()
-# The last group's, also once that is closed. On one machine it ends as the group forms.
-_engines: weakref.WeakKeyDictionary[Any, weakref.ref[GlooEngine]] = weakref.WeakKeyDictionary()
-# Each lives as long as a save does.
-_watchers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
-
-
-def _members_of(ranks: Ranks) -> Any:
-    """A torch.distributed group of several ranks, or None."""
-    if ranks == "alone" or (ranks is None and not dist.is_initialized()):
-        return None
-    members = dist.group.WORLD if ranks is None else ranks
-    if not isinstance(members, dist.ProcessGroup):
-        raise TypeError(
-            f"`group` is a torch.distributed group that has this rank, or 'alone', not {ranks!r}."
-        )
-    return members if members.size() > 1 else None
-
-
-def _connect(members: Any) -> _core.ProcessGroup:
-    _wait_for_saves()  # A new group knows nothing of an earlier one's.
-    # A traceback may keep the closed group alive, and another machine would go on waiting in it.
-    if members in _engines and (old := _engines[members]()):
-        old.disconnect_all()
-    hint = threading.Timer(_HINT_AFTER_SECONDS, logging.getLogger(__package__).warning, [_HINT])
-    if threading.main_thread().is_alive():  # No thread can start as Python exits.
-        hint.start()
-    try:
-        group, engine = connect_group(members, _TIMEOUT_SECONDS, "auto", _WRITERS_TIMEOUT_SECONDS)
-    finally:
-        hint.cancel()
-    _engines[members] = weakref.ref(engine)
-    return group
-
-
-@contextlib.contextmanager
-def _group_of(ranks: Ranks) -> Iterator[_core.ProcessGroup | None]:
-    """Ctrl-C closes a group. Each rank has a call fail of that, and then they all connect anew."""
-    members = _members_of(ranks)
-    if members is None:
-        yield None
-        return
-    if members not in _groups:
-        _groups[members] = _connect(members)
-    group = _groups[members]
-    try:
-        yield group
-    except BaseException:
-        if _core._is_closed(group):
-            _groups.pop(members, None)
-        raise
-
-
-def _wait_for_saves() -> None:
-    for watcher in list(_watchers):
-        watcher.join()
 
 
 def save_state(
@@ -105,29 +31,25 @@ def save_state(
     wait() returns when the new one is durable. `keep_snapshot` keeps the memory of the state's copy
     for the next save.
     """
-    with _group_of(group) as ours:
+    with group_of(group) as ours:
         size = ours.size if ours else 1
         pending = _core._save_state(lambda: flatten(state, size), path, ours, keep_snapshot)
-    if not threading.main_thread().is_alive():  # Python is exiting, and joins no more threads.
-        pending._await_end()
-        return pending
-    # The save may need Python, which waits for this thread even where it runs no exit handler.
-    watcher = threading.Thread(target=pending._await_end, name="save_state", daemon=False)
-    watcher.start()
-    _watchers.add(watcher)
+    watch(pending)
     return pending
 
 
 def release_snapshot(group: Ranks = None) -> None:
     """Waits for the group's last save, and frees this rank's copy of the state."""
-    members = _members_of(group)
-    if members is None or members in _groups:
-        _core._release_snapshot(None if members is None else _groups[members])
+    members = members_of(group)
+    if members is None:
+        _core._release_snapshot(None)
+    elif ours := connected_group(members):
+        _core._release_snapshot(ours)
 
 
 def _open(path: Path) -> _core.CheckpointReader | FileNotFoundError:
     """The error is returned only if nothing at all is there, and a job may start anew."""
-    _wait_for_saves()
+    wait_for_saves()
     try:
         return _core.CheckpointReader(path)
     except FileNotFoundError as error:
@@ -209,8 +131,14 @@ def load_state(
     All ranks of `group` make the call, and all raise if one does: FileNotFoundError if nothing was
     saved there. Damage that the reading finds leaves `state` partly filled.
     """
-    with _group_of(group) as ours:
-        return _load(state, path, per_rank, ours, rest)
+    with group_of(group) as ours:
+        try:
+            return _load(state, path, per_rank, ours, rest)
+        except BaseException as error:
+            # Ctrl-C and sys.exit do not wait to tell the others, as _together does.
+            if ours and not isinstance(error, Exception):
+                _core._close_as_interrupted(ours)
+            raise
 
 
 def _load(

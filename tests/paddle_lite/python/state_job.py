@@ -1,9 +1,13 @@
 """What the ranks of test_state_ranks.py do."""
 
+import contextlib
+import itertools
 import os
 import resource
+import time
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -17,6 +21,7 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distrib
 from torch.distributed.tensor.placement_types import _StridedShard
 
 import paddle_lite as pl
+from paddle_lite import _core, _state, _state_groups
 from paddle_lite.torch import clip_grad_norm_, load_state, save_state
 
 RANK, SIZE = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
@@ -204,18 +209,6 @@ def failures(folder):
     with pytest.raises(ValueError, match="different states"):
         load_state({}, folder / f"alone{RANK}")
 
-    class Interrupted:
-        load_state_dict = None
-
-        def state_dict(self):
-            raise KeyboardInterrupt
-
-    # A rank that is still handling the last error would take the interrupt for that error's cause.
-    dist.barrier()
-    with pytest.raises(KeyboardInterrupt if RANK == 0 else RuntimeError):
-        save_state({"x": Interrupted() if RANK == 0 else 0}, path)
-    save_state(state, path).wait()
-
     if RANK == 1:
         resource.setrlimit(resource.RLIMIT_FSIZE, (30_000_000, -1))
     with pytest.raises(OSError, match="shard-00002.*ulimit"):
@@ -228,6 +221,72 @@ def failures(folder):
     with pytest.raises(ValueError, match="shard-00002.*damaged"):
         load_state(state, path)
     save_state({"last": torch.full((1_000_000,), RANK)}, path)
+
+
+class Part:
+    """On rank 0, Ctrl-C comes in the method that `interrupted` names."""
+
+    def __init__(self, interrupted=None):
+        self.interrupted = interrupted if RANK == 0 else None
+
+    def state_dict(self):
+        if self.interrupted == "state_dict":
+            raise KeyboardInterrupt
+        return {"value": 1}
+
+    def load_state_dict(self, _):
+        if self.interrupted == "load_state_dict":
+            raise KeyboardInterrupt
+
+
+def interrupts(folder):
+    path = folder / "state"
+    steps = itertools.count()
+
+    def interrupted():
+        return pytest.raises(KeyboardInterrupt if RANK == 0 else RuntimeError, match="^$|interrupt")
+
+    def check_calls_pair():
+        # Each rank gets back rank 0's step, which is its own only if the same calls met.
+        step = next(steps)
+        save_state({"part": Part(), "step": step}, path).wait()
+        assert load_state({}, path, per_rank="first")["step"] == step
+        dist.barrier()
+
+    # Rank 0 never reaches the first call's set-up, where rank 1 waits.
+    connect = mock.patch.object(_state_groups, "connect_group", side_effect=KeyboardInterrupt)
+    with interrupted(), connect if RANK == 0 else contextlib.nullcontext():
+        save_state({"step": -1}, path)
+    check_calls_pair()
+
+    # Rank 1 is still leaving a call that failed on both when rank 0 closes the group in the next.
+    def fail_slowly(_state, _path, _per_rank, group, _rest):
+        while RANK == 1 and not _core._is_closed(group):
+            time.sleep(0.01)
+        raise FileNotFoundError
+
+    with pytest.raises(FileNotFoundError), mock.patch.object(_state, "_load", fail_slowly):
+        load_state({}, path)
+    with interrupted():
+        save_state({"part": Part("state_dict"), "step": -1}, path)
+    dist.barrier()
+    check_calls_pair()
+
+    with interrupted():
+        load_state({"part": Part("load_state_dict")}, path)
+    dist.barrier()
+    check_calls_pair()
+
+    # Rank 0 closes the group in a call that rank 1 has finished.
+    def end_late(*_):
+        dist.barrier()
+        if RANK == 0:
+            raise KeyboardInterrupt
+
+    with contextlib.suppress(KeyboardInterrupt), mock.patch.object(_state, "_load", end_late):
+        load_state({}, path)
+    dist.barrier()
+    check_calls_pair()
 
 
 def main(name, folder):

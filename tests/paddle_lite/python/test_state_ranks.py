@@ -38,3 +38,7 @@ def test_all_ranks_hear_of_a_failure_and_an_exit_finishes_the_save(tmp_path):
     run_job("failures", tmp_path, 2)
     rest = load_state({}, tmp_path / "state", per_rank="first")
     assert torch.equal(rest["last"], torch.zeros(1_000_000, dtype=torch.int64))
+
+
+def test_the_ranks_calls_pair_again_after_one_is_interrupted(tmp_path):
+    run_job("interrupts", tmp_path, 2)
