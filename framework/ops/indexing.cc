@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "framework/kernels/internal.h"
+#include "framework/ops/dispatch/copy_routes.h"
 #include "framework/ops/dispatch/index_checks.h"
 #include "framework/ops/dispatch/kernel_view.h"
 #include "framework/tensor/factories.h"
@@ -13,14 +14,11 @@
 namespace paddle_lite {
 namespace {
 
-// The host's kernels take pinned memory as they do the CPU's.
-bool AreTogether(Place a, Place b) { return a == b || (!is_gpu_place(a) && !is_gpu_place(b)); }
-
 // The names start and end a sentence.
 void CheckTogether(const Tensor& tensor, std::string_view name, const Tensor& other,
                    std::string_view other_name) {
   CheckReadable(tensor);
-  if (AreTogether(tensor.place(), other.place())) return;
+  if (OnSameSide(tensor.place(), other.place())) return;
   Fail(ErrorCode::kInvalidArgument, name, " is on ", tensor.place(), ", and ", other_name, " on ",
        other.place(), ". Move one of them with To.");
 }

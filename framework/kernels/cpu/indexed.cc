@@ -35,30 +35,28 @@ void CopyPart(const IndexedCopy& copy, Interval positions, Interval elements) {
   const std::int64_t dst_stride = slice.dst_strides[slice.rank - 1];
   const std::int64_t src_stride = slice.src_strides[slice.rank - 1];
   // Calls move(dst, src) with the addresses that those offsets have in each pair of slices.
-  const auto for_each_slice = [&](std::int64_t to, std::int64_t from, Interval some, auto move) {
-    for (std::int64_t i = some.begin; i < some.end; ++i) {
+  const auto for_each_slice = [&](std::int64_t to, std::int64_t from, auto move) {
+    for (std::int64_t i = positions.begin; i < positions.end; ++i) {
       const std::int64_t index = IndexAt(copy, i);
       move(Advance(slice.dst, to + (copy.indexes_dst ? index : i) * copy.dst_step, sizeof(T)),
            Advance(slice.src, from + (copy.indexes_dst ? i : index) * copy.src_step, sizeof(T)));
     }
   };
-  const auto for_each_run = [&](auto visit) {
-    ForEachRun<2>(slice.rank, slice.dims, {slice.dst_strides, slice.src_strides}, elements.begin,
-                  elements.end, visit);
-  };
   // The inner loop goes along whichever lies closer together: the slices, or a run's elements.
   const bool slices_are_closer = slice.numel == 1 || std::abs(copy.dst_step) < dst_stride;
-  for_each_run([&](const std::array<std::int64_t, 2>& offsets, std::int64_t count) {
+  const auto copy_run = [&](const std::array<std::int64_t, 2>& offsets, std::int64_t count) {
     if (!slices_are_closer) {
-      return for_each_slice(offsets[0], offsets[1], positions, [&](void* dst, const void* src) {
+      return for_each_slice(offsets[0], offsets[1], [&](void* dst, const void* src) {
         MoveUnaligned(sizeof(T), dst, dst_stride, src, src_stride, count);
       });
     }
     for (std::int64_t i = 0; i < count; ++i) {
-      for_each_slice(offsets[0] + i * dst_stride, offsets[1] + i * src_stride, positions,
+      for_each_slice(offsets[0] + i * dst_stride, offsets[1] + i * src_stride,
                      [](void* dst, const void* src) { std::memcpy(dst, src, sizeof(T)); });
     }
-  });
+  };
+  ForEachRun<2>(slice.rank, slice.dims, {slice.dst_strides, slice.src_strides}, elements.begin,
+                elements.end, copy_run);
 }
 
 // Part `task` of `tasks` nearly equal ones.

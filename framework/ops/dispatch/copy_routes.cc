@@ -19,8 +19,6 @@ namespace {
 // The most that crosses the bus at once when a side needs a buffer.
 constexpr std::size_t kPieceBytes = 4 * kMiB;
 
-bool OnSameSide(Place a, Place b) { return a == b || (!is_gpu_place(a) && !is_gpu_place(b)); }
-
 // Both are contiguous and of one dtype.
 void CopyBytes(const Tensor& dst, const Tensor& src, const Stream& stream, bool blocking) {
   const std::array operands = {Operand::Write(dst), Operand::Read(src)};
