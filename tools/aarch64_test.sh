@@ -40,5 +40,5 @@ unshare --user --map-root-user --mount bash -ec '
   mount -t binfmt_misc none /proc/sys/fs/binfmt_misc
   grep ^: /usr/lib/binfmt.d/qemu-aarch64.conf >/proc/sys/fs/binfmt_misc/register
   exec unshare --map-user=1000 --map-group=1000 "$@"' aarch64_test \
-  tools/test.sh aarch64 "$@" --label-exclude consumers \
+  tools/test.sh aarch64 "$@" --timeout 900 --label-exclude consumers \
   --exclude-regex 'examples_standalone|sanitized_application_test'

@@ -193,9 +193,11 @@ TEST_P(Offloading, ReleaseReturnsEveryPageWithNoLiveBlock) {
 }
 
 TEST_P(Offloading, TensorsComeBackUnderTheLimitThatHeldThem) {
-  SKIP_UNDER_QEMU("runs out of memory over so many reserved ranges");
   const Place place = GetParam();
-  for (unsigned seed = 0; seed < (kSanitized ? 20 : 200) && !HasFailure(); ++seed) {
+  unsigned seeds = kSanitized ? 20 : 200;
+  // Each seed reserves 64 GiB of addresses anew, for which QEMU 7 keeps 384 MiB for good.
+  if (IsUnderQemu()) seeds = 4;
+  for (unsigned seed = 0; seed < seeds && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     SetLimit(place, 0);

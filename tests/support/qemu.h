@@ -5,6 +5,12 @@
 
 #include <cstdlib>
 
+namespace paddle_lite::test {
+
+inline bool IsUnderQemu() { return std::getenv("QEMU_LD_PREFIX") != nullptr; }
+
+}  // namespace paddle_lite::test
+
 // `lack` says where QEMU differs from Linux.
 #define SKIP_UNDER_QEMU(lack) \
-  if (std::getenv("QEMU_LD_PREFIX") != nullptr) GTEST_SKIP() << "QEMU " << (lack)
+  if (::paddle_lite::test::IsUnderQemu()) GTEST_SKIP() << "QEMU " << (lack)

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "tests/framework/training/states.h"
+#include "tests/support/qemu.h"
 
 namespace paddle_lite::test {
 namespace {
@@ -275,6 +276,7 @@ TEST_F(SaveStateTest, AnOrdinaryExitFinishesTheSave) {
 
 TEST_F(SaveStateTest, AForkedChildNeitherWaitsForNorDisturbsTheSave) {
   SKIP_ON_SIMULATOR();
+  SKIP_UNDER_QEMU("can leave a lock of its own held in the child of a busy process");
   if (kSanitized) GTEST_SKIP() << "too slow with shadow memory";
   const PendingSave save = SaveState(path_, {{"w", Counting({kLarge})}});
   std::fflush(nullptr);

@@ -139,7 +139,7 @@ TEST_P(StateFaults, AHundredKillsAtRandomMoments) {
   SaveCleanly(0);
   const auto start = std::chrono::steady_clock::now();
   for (int i = 0; i < 3; ++i) SaveVersion(path_, 0).Wait();
-  const auto span = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1);
+  auto span = (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1);
   std::mt19937 random(3);
   int version = 0;
   int leftovers = 0;
@@ -151,6 +151,8 @@ TEST_P(StateFaults, AHundredKillsAtRandomMoments) {
     ASSERT_EQ(RunRanks({.size = ranks, .killed = World::kAll}, kRanksTimeout).failures, "");
     const int found = LoadVersion(path_);
     ASSERT_GE(found, std::exchange(version, found));
+    // In a new process of an emulator, the first save is far slower than those that were timed.
+    if (version == 0) span += span / 2;
     if (EntriesOf(folder_.path()).size() > 1) ++leftovers;
   }
   EXPECT_GT(version, 0);
