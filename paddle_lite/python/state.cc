@@ -102,19 +102,10 @@ void BindState(nb::module_& module) {
   module.def("_refuse_reentry", RefuseReentry, "Raises in a signal handler that runs in a wait.");
   module.def("_close_as_interrupted", distributed::CloseAsInterrupted, "group"_a,
              "Fails the other ranks' calls.");
-  module.def(
-      "_set_call_number",
-      [](const ProcessGroup& group, std::uint64_t number) {
-        GroupAccess::Of(group).health().set_call_number(number);
-      },
-      "group"_a, "number"_a, "Says which call this rank is in.");
-  module.def(
-      "_closed_by_call",
-      [](const ProcessGroup& group, std::uint64_t number) {
-        const distributed::GroupHealth& health = GroupAccess::Of(group).health();
-        return health.IsClosed() && health.ClosedInCall() <= number;
-      },
-      "group"_a, "number"_a, "Whether a rank closed it in that call or an earlier one.");
+  module.def("_set_call_number", distributed::SetCallNumber, "group"_a, "number"_a,
+             "Says which call this rank is in.");
+  module.def("_closed_by_call", distributed::IsClosedByCall, "group"_a, "number"_a,
+             "Whether a rank closed it in that call or an earlier one.");
   module.def(
       "_fingerprint",
       [](const CheckpointReader& reader) {

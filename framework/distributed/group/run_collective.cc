@@ -80,6 +80,14 @@ void RefuseCall(const ProcessGroup& handle, const std::exception& why) {
 
 bool IsClosed(const ProcessGroup& group) { return GroupAccess::Of(group).health().IsClosed(); }
 
+void SetCallNumber(const ProcessGroup& group, std::uint64_t number) {
+  GroupAccess::Of(group).health().set_call_number(number);
+}
+
+bool IsClosedByCall(const ProcessGroup& group, std::uint64_t number) {
+  return IsClosed(group) && GroupAccess::Of(group).health().ClosedInCall() <= number;
+}
+
 void CloseBecauseThisRank(const ProcessGroup& group, std::string_view what) {
   const LocalRanks& local = *GroupAccess::Of(group).local();
   local.health().Close(ErrorCode::kUnavailable,

@@ -6,6 +6,7 @@
 // the functions below. Whatever else throws in `run` closes the group.
 #pragma once
 
+#include <cstdint>
 #include <exception>
 #include <initializer_list>
 #include <mutex>
@@ -40,6 +41,12 @@ void RunCollective(Group& group, Operation operation, std::initializer_list<Tens
 void RefuseCall(const ProcessGroup& group, const std::exception& why);
 
 bool IsClosed(const ProcessGroup& group);
+
+// For a caller that counts its calls, and replaces a closed group. One rank may close it in a call
+// that another has yet to begin, or has already finished.
+void SetCallNumber(const ProcessGroup& group, std::uint64_t number);
+// Whether a rank closed it in that call or an earlier one.
+bool IsClosedByCall(const ProcessGroup& group, std::uint64_t number);
 
 // Ends every rank's waits on the group, for good. `what` completes "Rank 1 ...".
 void CloseBecauseThisRank(const ProcessGroup& group, std::string_view what);

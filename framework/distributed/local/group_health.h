@@ -54,9 +54,7 @@ class GroupHealth {
   // Closes the group and throws. `what` completes "waiting for it ...".
   [[noreturn]] void FailBecauseGone(int rank, std::string_view what) const;
 
-  // For a caller that counts its calls, and replaces a closed group. One rank may close it in a
-  // call that another has yet to begin, or has already finished.
-  void set_call_number(std::uint64_t number) { call_number_ = number; }
+  void set_call_number(std::uint64_t number) const { call_number_ = number; }
 
   bool IsClosed() const;
   // Throws if the group is closed, or if this is a forked child.
@@ -82,7 +80,7 @@ class GroupHealth {
   const int fork_depth_;
   std::vector<Descriptor> processes_;  // A pidfd for each rank.
   bool uses_mpi_ = false;              // Under ProcessLock::kLeaf.
-  std::atomic<std::uint64_t> call_number_{0};
+  mutable std::atomic<std::uint64_t> call_number_{0};
 };
 
 }  // namespace paddle_lite::distributed
