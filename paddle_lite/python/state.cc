@@ -43,7 +43,7 @@ StatePart ToPart(nb::handle item, CallOperands& call) {
 }
 
 PendingSave Save(const nb::callable& describe, PathArg path,
-                 const std::optional<ProcessGroup>& group, bool keep_snapshot) {
+                 const std::optional<ProcessGroup>& group, bool keep_snapshot, nb::set started) {
   CallOperands call;
   std::string folder;
   std::vector<StatePart> parts;
@@ -56,8 +56,15 @@ PendingSave Save(const nb::callable& describe, PathArg path,
     options.metadata = nb::cast<std::map<std::string, std::string>>(described[1]);
   });
   std::optional<PendingSave> save;
-  WhileSaving(
-      [&] { WaitForRanks([&] { call.Run([&] { save = SaveState(folder, parts, options); }); }); });
+  try {
+    WhileSaving([&] {
+      WaitForRanks([&] { call.Run([&] { save = SaveState(folder, parts, options); }); });
+    });
+  } catch (const std::exception&) {
+    if (save) started.add(*save);  // A signal handler has raised since.
+    throw;
+  }
+  started.add(*save);
   return *save;
 }
 
@@ -89,9 +96,11 @@ void BindState(nb::module_& module) {
             WithoutGil([&] { PendingSaveAccess::Of(self).WaitWithoutHearing(); });
           },
           "Blocks likewise, but leaves a failure for wait() or the next save.");
-  module.def("_save_state", Save, "describe"_a, "path"_a, "group"_a.none(), "keep_snapshot"_a,
-             "`describe` gives the parts, each (name, tensor, shape, offsets), and the metadata.\n"
-             "If it raises, so do the other ranks' calls.");
+  module.def(
+      "_save_state", Save, "describe"_a, "path"_a, "group"_a.none(), "keep_snapshot"_a, "started"_a,
+      "`describe` gives the parts, each (name, tensor, shape, offsets), and the metadata.\n"
+      "If it raises, so do the other ranks' calls. A save that starts is added to `started`,\n"
+      "even if Ctrl-C then ends the call.");
   module.def(
       "_release_snapshot",
       [](const std::optional<ProcessGroup>& group) {

@@ -10,7 +10,7 @@ namespace paddle_lite {
 // --paddle_num_threads, or this rank's share of the cores.
 int ThreadCount();
 
-// Runs task(0) to task(count - 1) on up to ThreadCount() threads, starting them in order. After a
+// Runs task(0) to task(count - 1) on up to ParallelForThreads(), starting them in order. After a
 // task throws, the rest are skipped and the first exception is rethrown.
 //
 // The threads are the application's if it has lent a pool and ThreadChoice allows that. Otherwise

@@ -9,8 +9,9 @@ from typing import Any, Literal
 from . import _core
 from ._model_matching import listed
 from ._state_format import FORMAT_KEY
-from ._state_groups import Ranks, connected_group, group_of, members_of, wait_for_saves, watch
+from ._state_groups import Ranks, call_on_group, members_of, open_group
 from ._state_loading import Load
+from ._state_pending import outlast_saves, started_saves, wait_for_saves
 from ._state_reading import PlainCheckpoint, SavedState
 from ._state_saving import check_root, flatten
 
@@ -31,11 +32,17 @@ def save_state(
     wait() returns when the new one is durable. `keep_snapshot` keeps the memory of the state's copy
     for the next save.
     """
-    with group_of(group) as ours:
+
+    def save(ours: _core.ProcessGroup | None) -> _core.PendingSave:
         size = ours.size if ours else 1
-        pending = _core._save_state(lambda: flatten(state, size), path, ours, keep_snapshot)
-    watch(pending)
-    return pending
+        return _core._save_state(
+            lambda: flatten(state, size), path, ours, keep_snapshot, started_saves
+        )
+
+    try:
+        return call_on_group(group, save)
+    finally:
+        outlast_saves()
 
 
 def release_snapshot(group: Ranks = None) -> None:
@@ -43,7 +50,7 @@ def release_snapshot(group: Ranks = None) -> None:
     members = members_of(group)
     if members is None:
         _core._release_snapshot(None)
-    elif ours := connected_group(members):
+    elif ours := open_group(members):
         _core._release_snapshot(ours)
 
 
@@ -131,14 +138,7 @@ def load_state(
     All ranks of `group` make the call, and all raise if one does: FileNotFoundError if nothing was
     saved there. Damage that the reading finds leaves `state` partly filled.
     """
-    with group_of(group) as ours:
-        try:
-            return _load(state, path, per_rank, ours, rest)
-        except BaseException as error:
-            # Ctrl-C and sys.exit do not wait to tell the others, as _together does.
-            if ours and not isinstance(error, Exception):
-                _core._close_as_interrupted(ours)
-            raise
+    return call_on_group(group, lambda ours: _load(state, path, per_rank, ours, rest))
 
 
 def _load(

@@ -1,7 +1,7 @@
 """The group that save_state and load_state use for a torch.distributed one.
 
 Ctrl-C closes it, and the ranks then connect anew. They may learn of that in different calls, so
-each numbers its calls, and a call only ever meets those of the same number.
+each numbers its calls, and a new group starts at the same number on all of them.
 """
 
 import contextlib
@@ -9,15 +9,17 @@ import dataclasses
 import logging
 import threading
 import weakref
-from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import torch.distributed as dist
 
 from . import _core
 from ._gloo import GlooEngine, connect_group
+from ._state_pending import wait_for_saves
 
 Ranks: TypeAlias = dist.ProcessGroup | Literal["alone"] | None
+T = TypeVar("T")
 
 # PyTorch's own default: a rank may come late from an evaluation.
 _TIMEOUT_SECONDS = 1800.0
@@ -38,11 +40,40 @@ class _Connection:
     # The last group's, also once that is closed. On one machine it ends as the group forms.
     engine: weakref.ref[GlooEngine] | None = None
 
-    def drop_if_closed_by(self, call: int) -> None:
-        if self.group and _core._closed_by_call(self.group, call):
-            self.group = None
+    def make_call(self, members: Any, work: Callable[[_core.ProcessGroup], T]) -> T:
+        try:
+            self.call += 1
+            self.drop_if_closed_by(self.call - 1)
+            try:
+                return work(self._group_for_call(members))
+            except Exception:
+                if not self.drop_if_closed_by(self.call - 1):
+                    raise
+            # A rank that was still in the last call has closed the group, and will connect anew.
+            return work(self._group_for_call(members))
+        except BaseException as error:
+            # Ctrl-C and sys.exit do not wait to tell the other ranks, as an error does.
+            if self.group and not isinstance(error, Exception):
+                _core._set_call_number(self.group, self.call)
+                _core._close_as_interrupted(self.group)
+            self.drop_if_closed_by(self.call)
+            raise
 
-    def connect(self, members: Any) -> _core.ProcessGroup:
+    def drop_if_closed_by(self, call: int) -> bool:
+        if self.group is None or not _core._closed_by_call(self.group, call):
+            return False
+        self.group = None
+        return True
+
+    def _group_for_call(self, members: Any) -> _core.ProcessGroup:
+        if self.group is None:
+            self.group = self._connect(members)
+        _core._set_call_number(self.group, self.call)
+        if self.call < self.first_call:
+            raise RuntimeError("Another rank was interrupted in this call, or failed, and went on.")
+        return self.group
+
+    def _connect(self, members: Any) -> _core.ProcessGroup:
         wait_for_saves()  # A new group knows nothing of an earlier one's.
         # A traceback may keep the closed group alive, and another machine would wait in it.
         if self.engine and (old := self.engine()):
@@ -58,16 +89,15 @@ class _Connection:
 
 
 _connections: weakref.WeakKeyDictionary[Any, _Connection] = weakref.WeakKeyDictionary()
-# Each lives as long as a save does.
-_watchers: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
 
 @contextlib.contextmanager
 def _hint_if_slow() -> Iterator[None]:
     hint = threading.Timer(_HINT_AFTER_SECONDS, logging.getLogger(__package__).warning, [_HINT])
-    if threading.main_thread().is_alive():  # No thread can start as Python exits.
-        hint.start()
+    hint.daemon = True
     try:
+        if threading.main_thread().is_alive():  # No thread can start as Python exits.
+            hint.start()
         yield
     finally:
         hint.cancel()
@@ -85,44 +115,17 @@ def members_of(ranks: Ranks) -> Any:
     return members if members.size() > 1 else None
 
 
-def connected_group(members: Any) -> _core.ProcessGroup | None:
-    return _connections[members].group if members in _connections else None
+def open_group(members: Any) -> _core.ProcessGroup | None:
+    """The one that the ranks have connected, unless it is closed."""
+    connection = _connections.get(members, _Connection())
+    connection.drop_if_closed_by(connection.call)
+    return connection.group
 
 
-@contextlib.contextmanager
-def group_of(ranks: Ranks) -> Iterator[_core.ProcessGroup | None]:
-    """The group for one call, or None for a rank by itself."""
+def call_on_group(ranks: Ranks, work: Callable[[_core.ProcessGroup | None], T]) -> T:
+    """Makes one call. `work` gets the group, or None for a rank by itself."""
     members = members_of(ranks)
     if members is None:
-        yield None
-        return
+        return work(None)
     _core._refuse_reentry()  # The other ranks would not count such a call.
-    connection = _connections.setdefault(members, _Connection())
-    connection.call += 1
-    connection.drop_if_closed_by(connection.call - 1)
-    if connection.group is None:
-        connection.group = connection.connect(members)
-    _core._set_call_number(connection.group, connection.call)
-    if connection.call < connection.first_call:
-        raise RuntimeError("Another rank was interrupted in this call, or failed, and has gone on.")
-    try:
-        yield connection.group
-    except BaseException:
-        connection.drop_if_closed_by(connection.call)
-        raise
-
-
-def watch(pending: _core.PendingSave) -> None:
-    """Keeps Python from ending before the save does."""
-    if not threading.main_thread().is_alive():  # Python is exiting, and joins no more threads.
-        pending._await_end()
-        return
-    # The save may need Python, which waits for this thread even where it runs no exit handler.
-    watcher = threading.Thread(target=pending._await_end, name="save_state", daemon=False)
-    watcher.start()
-    _watchers.add(watcher)
-
-
-def wait_for_saves() -> None:
-    for watcher in list(_watchers):
-        watcher.join()
+    return _connections.setdefault(members, _Connection()).make_call(members, work)

@@ -152,7 +152,7 @@ TEST_P(StateFaults, AHundredKillsAtRandomMoments) {
     const int found = LoadVersion(path_);
     ASSERT_GE(found, std::exchange(version, found));
     // In a new process of an emulator, the first save is far slower than those that were timed.
-    if (version == 0) span += span / 2;
+    if (version == 0 && kill < 10) span += span / 2;
     if (EntriesOf(folder_.path()).size() > 1) ++leftovers;
   }
   EXPECT_GT(version, 0);

@@ -22,7 +22,7 @@ from torch.distributed.tensor.placement_types import _StridedShard
 
 import paddle_lite as pl
 from paddle_lite import _core, _state, _state_groups
-from paddle_lite.torch import clip_grad_norm_, load_state, save_state
+from paddle_lite.torch import clip_grad_norm_, load_state, release_snapshot, save_state
 
 RANK, SIZE = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 
@@ -278,14 +278,21 @@ def interrupts(folder):
     check_calls_pair()
 
     # Rank 0 closes the group in a call that rank 1 has finished.
-    def end_late(*_):
-        dist.barrier()
-        if RANK == 0:
-            raise KeyboardInterrupt
+    def interrupt_late(delay):
+        def load(*_):
+            dist.barrier()
+            if RANK == 0:
+                time.sleep(delay)
+                raise KeyboardInterrupt
 
-    with contextlib.suppress(KeyboardInterrupt), mock.patch.object(_state, "_load", end_late):
-        load_state({}, path)
+        with contextlib.suppress(KeyboardInterrupt), mock.patch.object(_state, "_load", load):
+            load_state({}, path)
+
+    interrupt_late(0)
     dist.barrier()
+    release_snapshot()
+    check_calls_pair()
+    interrupt_late(0.3)  # By then rank 1 waits in its next call.
     check_calls_pair()
 
 

@@ -372,6 +372,28 @@ def test_an_exit_finishes_the_save(path, ending):
     assert os.listdir(path.parent) == ["state"]
 
 
+@pytest.mark.parametrize("interrupted", ["save(2)", "load()"])
+def test_a_load_waits_for_the_save_also_after_ctrl_c(path, interrupted):
+    run(f"""
+        import contextlib, signal, time, torch
+        from paddle_lite.torch import load_state, release_snapshot, save_state
+        weight = torch.ones(60_000_000)
+        save = lambda step: save_state({{"w": weight, "step": step}}, {str(path)!r})
+        load = lambda: load_state({{"step": 0}}, {str(path)!r}, rest=False)
+        save_state({{"step": 1}}, {str(path)!r}).wait()
+        if {interrupted!r} == "load()":
+            save(2)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.015)
+            {interrupted}
+            time.sleep(60)
+        loaded = load()
+        release_snapshot()  # That waits too.
+        assert loaded == load()
+    """)
+
+
 def test_version_1_opens():
     """Two ranks saved it with the first release that could, and it never changes."""
     model = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3))

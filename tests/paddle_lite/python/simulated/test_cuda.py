@@ -141,7 +141,9 @@ def test_a_frameworks_tensor_is_ordered_both_ways_without_a_host_wait(framework,
 
 def test_a_frameworks_next_write_follows_a_saves_snapshot(framework, tmp_path):
     weight, address = framework.tensor([3, 4])
-    save = pl._core._save_state(lambda: ([("w", weight, (), ())], {}), tmp_path / "s", None, False)
+    save = pl._core._save_state(
+        lambda: ([("w", weight, (), ())], {}), tmp_path / "s", None, False, set()
+    )
     assert weight.deleted == 1
     framework.write(address, [5, 6])
     save.wait()
